@@ -62,8 +62,13 @@ function(convguard_program target)
 endfunction()
 
 # Most of our own programs share one compilation of the library, as docs/install.md advises large projects to.
-add_library(convguard_compiled STATIC EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tools/implementation.cpp")
+function(convguard_compile_library target)
+  add_library(${target} STATIC EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tools/implementation.cpp")
+  target_compile_definitions(${target} PUBLIC CONVGUARD_SEPARATE_COMPILATION ${ARGN})
+  target_link_libraries(${target} PUBLIC convguard::convguard)
+  convguard_program(${target})
+endfunction()
+convguard_compile_library(convguard_compiled)
 add_library(convguard::compiled ALIAS convguard_compiled)
-target_compile_definitions(convguard_compiled PUBLIC CONVGUARD_SEPARATE_COMPILATION)
-target_link_libraries(convguard_compiled PUBLIC convguard::convguard)
-convguard_program(convguard_compiled)
+# For the programs of the GPU kit, which may meet an older cuDNN 9 than the one that they were built with.
+convguard_compile_library(convguard_any_cudnn CONVGUARD_DETAIL_ANY_CUDNN_MINOR)

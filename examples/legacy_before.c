@@ -36,7 +36,7 @@ static float* ones_on_device(size_t count) {
 }
 
 int main(void) {
-  const cudnnConvolutionFwdAlgo_t algo = CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+  const cudnnConvolutionFwdAlgo_t algo = CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING;
   const float one = 1, zero = 0;
   cudnnHandle_t handle;
   cudnnTensorDescriptor_t io; /* input and output have one shape */

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include <convguard/cudnn/cublaslt.hpp>
+#include <convguard/cudnn/description.hpp>
 #include <convguard/guard/dry_run.hpp>
 #include <convguard/guard/entry.hpp>
 #include <convguard/guard/settings.hpp>
@@ -11,23 +13,19 @@
 namespace convguard {
 
 /// The real cuDNN (9.8 or later) ranks and builds the plans, with no GPU and no driver.
+///
+/// In a process that has no GPU, cuDNN leaves out the engines that call cuBLASLt, so a card may get another
+/// plan. The observer is then warned, and the first of each plan's attempts says the same. `convguard plan`
+/// has those engines on any Linux machine.
 class planner {
  public:
-  /// `description` is cuDNN's JSON for a device, as in gpus/. Of the options, the policy, the errata and the
-  /// cap in bytes count.
+  /// `description` is cuDNN's JSON for a device, as in gpus/. Of the options, the policy, the errata, the
+  /// observer and the cap in bytes count.
   CONVGUARD_COLD explicit planner(std::string_view description, const options& wishes = {})
-      : settings_(detail::effective(wishes)) {
-    detail::preflight();
-    if (std::min<std::size_t>(CUDNN_VERSION, cudnnGetVersion()) < detail::first_version_with_descriptions) {
-      detail::refuse(cause::invalid_usage, {"planning without a GPU needs cuDNN 9.8"},
-                     {"upgrade cuDNN, or use context::plan"});
-    }
-    const int capability = read_capability(description);
-    try {
-      device_ = detail::target(description, capability);
-    } catch (const detail::call_failure& failure) {
-      reject(failure.what_failed.status_name);
-    }
+      : settings_(detail::effective(wishes)),
+        device_(detail::described_target(description)),
+        lacks_engines_(detail::cublaslt_engines_are_missing()) {
+    if (lacks_engines_) detail::warn(settings_, missing_engines);
   }
 
   [[nodiscard]] CONVGUARD_COLD plan_info plan(const problem& p) const {
@@ -40,6 +38,7 @@ class planner {
     r.problem = p;
     r.memory.workspace_limit = settings_.policy.workspace_limit;
     r.memory.cap_bytes = settings_.memory.cap_bytes;
+    if (lacks_engines_) r.attempts.push_back(detail::own_step("skip", {missing_engines}));
     detail::symptom s;
     s.planning_only = true;
     const std::size_t limit = std::min(r.memory.workspace_limit, r.memory.cap_bytes);
@@ -48,22 +47,14 @@ class planner {
   }
 
  private:
-  [[noreturn]] CONVGUARD_COLD static void reject(std::string_view why) {
-    detail::refuse(cause::invalid_usage, {"this is no device description that cuDNN reads: ", why},
-                   {"start from one of the files in gpus/"});
-  }
-
-  /// "deviceVer": 900 is compute capability 9.0.
-  CONVGUARD_COLD static int read_capability(std::string_view json) {
-    json.remove_prefix(std::min(json.find("\"deviceVer\""), json.size()));
-    detail::take_until(json, ":");
-    const auto version = detail::parse_number<int>(detail::trimmed(detail::take_until(json, ",}")));
-    if (!version) reject("it has no deviceVer");
-    return version.value_or(0) / 10;
-  }
+  static constexpr const char* missing_engines =
+      "cuDNN's list lacks the engines that use cuBLASLt (FFT, non-fused Winograd and matrix products), "
+      "because "
+      "cuBLASLt does not start without a driver and a GPU; a real card may get another plan";
 
   options settings_;
   detail::target device_;
+  bool lacks_engines_;
 };
 
 }  // namespace convguard

@@ -6,7 +6,7 @@ endif()
 convguard_add_test(
   compat_test
   SOURCES ${sources}
-  LIBRARIES convguard::compiled convguard::sim_control
+  LIBRARIES convguard_any_cudnn convguard::sim_control
   DEVICE any
   LABELS asan)
 if(DLPACK_INCLUDE_DIR)

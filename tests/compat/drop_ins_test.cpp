@@ -149,10 +149,10 @@ TEST_CASE("a success makes no other call, and a known failure is not repeated") 
   CONVGUARD_CHECK(cudnnSetConvolutionMathType(l.conv, CUDNN_FMA_MATH));
   calls_in(l, choice::failing);
   CHECK(gpu->calls_to("cudnnConvolutionForward") == 2);
-  const cg::device_buffer room(sim::mib);
+  const cg::device_buffer room(16 * sim::mib);
   const auto before = gpu->counts().calls;
   cg::checked::convolution_forward(handle, &l.alpha, l.x_desc, l.x.data(), l.w_desc, l.w.data(), l.conv,
-                                   CUDNN_CONVOLUTION_FWD_ALGO_GEMM, room.data(), room.bytes(), &l.beta,
+                                   CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, room.data(), room.bytes(), &l.beta,
                                    l.y_desc, l.y.data());
   CHECK(gpu->counts().calls - before == 1);
   CHECK(gpu->take_launches().back().legacy);

@@ -56,8 +56,8 @@ struct layer {
   }
 
   cudnnStatus_t forward(choice c = choice::failing) const {
-    const auto algo =
-        c == choice::failing ? CUDNN_CONVOLUTION_FWD_ALGO_GEMM : CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
+    const auto algo = c == choice::failing ? CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING
+                                           : CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
     return convguardConvolutionForward(handle, &alpha, x_desc, x.data(), w_desc, w.data(), conv, algo,
                                        nullptr, 0, &beta, y_desc, y.data());
   }

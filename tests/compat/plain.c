@@ -55,7 +55,7 @@ int main(int argc, char** argv) {
   const float alpha = 1, beta = strtof(argv[2], NULL);
   const int rows = strcmp(mistake, "shape") == 0 ? out - 1 : out;
   cudnnConvolutionFwdAlgo_t algo = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM;
-  if (strcmp(mistake, "workspace") == 0) algo = CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+  if (strcmp(mistake, "workspace") == 0) algo = CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING;
   if (strcmp(mistake, "algorithm") == 0) algo = CUDNN_CONVOLUTION_FWD_ALGO_DIRECT; /* never implemented */
 
   cudnnHandle_t handle;

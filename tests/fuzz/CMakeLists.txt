@@ -27,4 +27,4 @@ function(add_fuzzer name seed)
 endfunction()
 
 add_fuzzer(cache "${PROJECT_SOURCE_DIR}/tests/tuning/version-1.cache")
-add_fuzzer(errata "${CMAKE_CURRENT_SOURCE_DIR}/seed.errata")
+add_fuzzer(errata "${CMAKE_CURRENT_SOURCE_DIR}/seed.errata,${CMAKE_CURRENT_SOURCE_DIR}/seed.json")

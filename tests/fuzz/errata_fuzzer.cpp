@@ -1,9 +1,10 @@
-// The errata reader takes all of a text or none of it, and refuses in no other way than with a usage error.
+// The readers of both formats of errata take all that they can of a text or none of it, and refuse in no
+// other way than with a usage error.
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
-#include <convguard/guard/errata.hpp>
+#include <convguard/guard/frontend_errata.hpp>
 
 #include "require.hpp"
 
@@ -19,7 +20,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   cg::errata rules = built_in;
   try {
-    rules.add({reinterpret_cast<const char*>(data), size});
+    const std::string_view text(reinterpret_cast<const char*>(data), size);
+    text.substr(0, 1) == "{" ? void(cg::detail::add_frontend_errata(rules, text, "file"))
+                             : void(rules.add(text));
     static_cast<void>(rules.find({flat, 23, 91000, 90}));
   } catch (const cg::usage_error& refusal) {
     require(rules.find({flat, 23, 91000, 90}) == nullptr, "a refused text adds nothing");

@@ -2,14 +2,21 @@ convguard_add_test(library_test
   SOURCES
     values_test.cpp errata_test.cpp report_test.cpp onnx_test.cpp property_test.cpp rewrite_test.cpp
     bad_input_test.cpp context_test.cpp memory_test.cpp fallback_test.cpp fault_test.cpp history_test.cpp
-    verification_test.cpp capture_test.cpp lifetime_test.cpp
-  LIBRARIES convguard::compiled convguard_sim_control nlohmann_json::nlohmann_json
+    verification_test.cpp capture_test.cpp lifetime_test.cpp frontend_errata_test.cpp planner_test.cpp
+    real_cards_test.cpp
+  LIBRARIES convguard_any_cudnn convguard_sim_control nlohmann_json::nlohmann_json
   DEVICE any LABELS asan)
+target_compile_definitions(library_test PRIVATE "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\"")
+convguard_test_command(planner_with_gpu library_test ARGS "[planner]" DEVICE simulator)
+convguard_test_command(planner_without_gpu library_test ARGS "[no-gpu]" ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 
 convguard_add_test(threads_test SOURCES threads_test.cpp
-  LIBRARIES convguard::compiled convguard_sim_control DEVICE any LABELS tsan)
+  LIBRARIES convguard_any_cudnn convguard_sim_control DEVICE any LABELS tsan)
 
-add_executable(static_context static_context.cpp)
-target_link_libraries(static_context PRIVATE convguard::convguard)
-convguard_program(static_context OPTIMIZE 0)
-convguard_test_command(static_context static_context DEVICE any)
+foreach(program static_context per_thread_stream)
+  add_executable(${program} ${program}.cpp)
+  target_include_directories(${program} PRIVATE ..)
+  target_link_libraries(${program} PRIVATE convguard::convguard convguard::sim_control)
+  convguard_program(${program} OPTIMIZE 0)
+  convguard_test_command(${program} ${program} DEVICE any)
+endforeach()

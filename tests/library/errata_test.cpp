@@ -25,6 +25,33 @@ TEST_CASE("built-in errata are narrow") {
   CHECK_FALSE(barred(volume, 58, 92700, 90));
 }
 
+TEST_CASE("the rule for compute capability 12.0 follows the version of cuBLAS") {
+  static std::optional<std::size_t> cublas;
+  const cg::direction way = GENERATE(from_range(directions));
+  const cg::problem p = small_layer(way);
+  const auto barred_with = [&](std::optional<std::size_t> version) {
+    cublas = version;
+    const std::int64_t engine = way == cg::direction::forward ? 58 : 63;
+    return cg::errata().find({p, engine, 92400, 120, nullptr, [] { return cublas; }}) != nullptr;
+  };
+  for (const std::size_t sound : {120901U, 130401U, 130601U, 140000U}) CHECK_FALSE(barred_with(sound));
+  for (const std::size_t faulty : {130500U, 130501U, 130600U}) CHECK(barred_with(faulty));
+  CHECK(barred_with(std::nullopt));
+}
+
+TEST_CASE("a rule's cuBLAS version is compared with the one that is loaded") {
+  const any_gpu machine;
+  const std::int64_t first = cg::context().plan(small_layer()).engine;
+  const std::size_t loaded = cg::detail::cublas_version().value_or(0);
+  REQUIRE(loaded / 10000 == CUDART_VERSION / 1000);
+  for (const std::size_t version : {loaded, loaded + 1}) {
+    cg::options o;
+    o.errata.add(cg::detail::concat(
+        {"direction=forward engine=", first, " cublas=", cg::detail::version_text(version)}));
+    CHECK((cg::context(o).plan(small_layer()).engine == first) == (version != loaded));
+  }
+}
+
 TEST_CASE("errata are read as editors save them") {
   cg::errata rules;
   rules.add("\xef\xbb\xbf# ours\r\n\r\n  Direction=FORWARD\tengine=7  type=f16 # why\r\n");
@@ -38,7 +65,10 @@ TEST_CASE("a bad erratum is named by its line, and adds nothing") {
       "engine=3", "direction=up engine=3", "direction=forward engine=x", "direction=forward engine=03",
       "direction=forward engine=3 cudnn=9.x", "direction=forward engine=3 cudnn=9.9-9.8",
       "direction=forward engine=3 engine=4", "direction=forward engine=3 colour=red",
-      "direction=forward engine=3 input=1x2", "direction=forward engine=");
+      "direction=forward engine=3 input=1x2", "direction=forward engine=", "direction=forward engine=3 k2=x",
+      "direction=forward engine=3 k=1", "direction=forward engine=3 k2=1 k2=2",
+      "direction=forward engine=3 cublas=new", "direction=forward engine=*",
+      "direction=forward engine=3 input=1x2x3x4x", "direction=forward engine=3 =1");
   cg::errata rules;
   const cg::report r =
       failure_of<cg::usage_error>([&] { rules.add("direction=forward engine=9\r\n" + bad, "ours.txt"); });

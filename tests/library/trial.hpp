@@ -85,8 +85,10 @@ class trial {
     std::vector<char> result = output();
     cg::detail::addresses before{};
     for (const role r : cg::detail::all_roles) before[index(r)] = host_[index(r)].data();
-    // A card may use Winograd or FFT. The simulator computes directly, and is held to the tighter bound.
-    if (auto wrong = cg::detail::find_mismatch(p, before, result.data(), {tf32, !sim::present()}, 1 << 17))
+    // A card may have used Winograd or FFT. The simulator knows, so direct engines are held to the tighter
+    // bound.
+    const bool transforms = !sim::present() || transformed_launches() != transformed_before_;
+    if (auto wrong = cg::detail::find_mismatch(p, before, result.data(), {tf32, transforms}, 1 << 17))
       return *wrong;
     const cg::tensor_desc& out = p.output();
     const std::size_t size = size_of(out.type);
@@ -112,6 +114,11 @@ class trial {
   [[nodiscard]] std::size_t written() const { return index(cg::detail::output_role(p.direction)); }
   [[nodiscard]] cg::device_buffer view(std::size_t i) const { return {cg::borrow, at[i], host_[i].size()}; }
 
+  static std::uint64_t transformed_launches() {
+    return sim::present() ? sim::control().counts().winograd_or_fft_launches : 0;
+  }
+
+  std::uint64_t transformed_before_ = transformed_launches();
   std::array<std::vector<char>, 5> host_;
   std::array<cg::device_buffer, 5> device_;
 };

@@ -5,6 +5,7 @@ set(sim_driver_releases 418.39 450.80.02 525.60.13 580.65.06)
 set(sim_driver_majors 10 11 12 13)
 include(tables.cmake)
 sim_write_tables(generated/tables.hpp)
+sim_write_device_calls(generated/device_calls.inc)
 
 # For tests that steer the simulator. It links nothing, so they also run without it.
 add_library(convguard_sim_control INTERFACE)
@@ -26,12 +27,13 @@ target_link_libraries(convguard_sim_setup PRIVATE nlohmann_json::nlohmann_json)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
 add_library(convguard_sim SHARED ${sources})
+set_source_files_properties(src/core/unsimulated.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 sim_part(convguard_sim 2 UNITY)
 target_include_directories(convguard_sim PRIVATE src)
-target_link_libraries(convguard_sim PRIVATE convguard_sim_setup nlohmann_json::nlohmann_json)
+target_link_libraries(convguard_sim PRIVATE convguard_deviceless convguard_sim_setup nlohmann_json::nlohmann_json)
 target_link_options(convguard_sim PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map"
                     LINKER:--no-undefined)
-target_compile_options(convguard_sim PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_compile_options(convguard_sim PRIVATE -ftree-vectorize -fno-semantic-interposition -fvisibility-inlines-hidden)
 
 # What programs load by name. The launcher puts the fitting folders on the library path.
 set(folders "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sim")
@@ -73,3 +75,12 @@ convguard_add_test(
   DEPENDS convguard-sim
   LABELS asan tsan)
 target_compile_definitions(simulator_test PRIVATE "SIM_LAUNCHER=\"$<TARGET_FILE:convguard-sim>\"")
+
+find_library(CUDART_STATIC_LIBRARY cudart_static PATHS "${CUDARuntime_LIBRARY_DIR}" NO_DEFAULT_PATH)
+if(CUDART_STATIC_LIBRARY)
+  add_executable(static_runtime tests/static_runtime.c)
+  convguard_program(static_runtime NO_SANITIZE)
+  target_link_libraries(static_runtime PRIVATE convguard::headers "${CUDART_STATIC_LIBRARY}" rt stdc++)
+  add_dependencies(simulator_test static_runtime)
+  target_compile_definitions(simulator_test PRIVATE "STATIC_RUNTIME=\"$<TARGET_FILE:static_runtime>\"")
+endif()

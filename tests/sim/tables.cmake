@@ -1,4 +1,4 @@
-# Writes tables.hpp: the cards in gpus/, the names of statuses in NVIDIA's headers, and the driver releases.
+# What the simulator learns from gpus/ and from NVIDIA's headers when it is configured.
 
 function(sim_status_rows result header prefix)
   set(pattern "^ *(${prefix}[A-Za-z0-9_]+)( +[A-Z_]+)? *= *([0-9]+)")
@@ -12,6 +12,7 @@ function(sim_status_rows result header prefix)
   set(${result} "${rows}" PARENT_SCOPE)
 endfunction()
 
+# Writes the cards, the names of statuses, and the driver releases.
 function(sim_write_tables output)
   sim_status_rows(runtime_rows "${CUDARuntime_INCLUDE_DIR}/driver_types.h" "cudaError")
   sim_status_rows(driver_rows "${CUDARuntime_INCLUDE_DIR}/cuda.h" "CUDA_[ES][RU][RC][OC]")
@@ -33,4 +34,27 @@ function(sim_write_tables output)
     string(APPEND release_rows "    {\"${release}\", ${major}},\n")
   endforeach()
   configure_file(setup/tables.hpp.in "${output}" @ONLY)
+endfunction()
+
+# Writes a line for each function in NVIDIA's headers that the real libraries cannot serve without a device.
+function(sim_write_device_calls output)
+  file(READ "${CUDARuntime_INCLUDE_DIR}/cuda_runtime_api.h" runtime)
+  string(REGEX MATCHALL "cudaError_t +CUDARTAPI +cuda[A-Za-z0-9_]+" calls "${runtime}")
+  string(REGEX MATCHALL "__CUDART_API_PT(DS|SZ)\\(cuda[A-Za-z0-9_]+" per_thread "${runtime}")
+  list(TRANSFORM per_thread REPLACE ".*PTDS.(.*)" "\\1_ptds")
+  list(TRANSFORM per_thread REPLACE ".*PTSZ.(.*)" "\\1_ptsz")
+  # The last two are what nvcc makes of <<<...>>> from CUDA 13 on.
+  list(APPEND calls ${per_thread} __cudaLaunchKernel __cudaLaunchKernel_ptsz)
+  foreach(part graph ops cnn adv)
+    file(READ "${cuDNN_INCLUDE_DIR}/cudnn_${part}.h" header)
+    string(REGEX MATCHALL "cudnn[A-Za-z0-9_]+\\([^()]*cudnnHandle_t" with_handle "${header}")
+    list(TRANSFORM with_handle REPLACE "\\(.*" "")
+    list(APPEND calls ${with_handle})
+  endforeach()
+  list(TRANSFORM calls REPLACE ".* " "")
+  list(REMOVE_DUPLICATES calls)
+  list(REMOVE_ITEM calls cudaRuntimeGetVersion)
+  list(TRANSFORM calls REPLACE "(.+)" "SIM_UNSIMULATED(\\1)\n")
+  string(JOIN "" lines ${calls})
+  file(CONFIGURE OUTPUT "${output}" CONTENT "${lines}")
 endfunction()

@@ -164,12 +164,13 @@ void add_commands(CLI::App& app, request& r) {
   const auto add_cache = [&r](option_list& add, const char* help) {
     return add.value("--cache", "FILE", r.cache_file, parse_path, "a file's name", help);
   };
-  subcommand(command::plan, "plan", "Show what would serve a convolution; needs no GPU",
-             [&](option_list& add) {
-               add.text("--gpu", "NAME|FILE", "One of " + built_in_card_names() + ", or a device description",
-                        [&r](const std::string& given) { r.gpu = load_card(given); })
-                   ->required();
-             });
+  subcommand(
+      command::plan, "plan", "Show what would serve a convolution; needs no GPU", [&](option_list& add) {
+        add.text("--gpu", "NAME|FILE", "One of " + built_in_card_names() + ", or a device description",
+                 [&r](const std::string& given) { r.gpu = load_card(given); })
+            ->required();
+        add.flag("--candidates", r.candidates, "List cuDNN's ranking, and why each engine is passed over");
+      });
   subcommand(command::run, "run", "Run a convolution on random data", [&](option_list& add) {
     add.flag("--check", r.check, "Compare the result with the reference");
     add.flag("--verify", r.policy.verify, "Let the library check each plan, and replace one that is wrong");

@@ -36,6 +36,7 @@ struct request {
   std::vector<std::string> errata_files;
 
   card gpu;
+  bool candidates = false;
   std::optional<std::string> cache_file;
   std::chrono::milliseconds budget{2000};
   bool check = false;

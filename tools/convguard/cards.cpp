@@ -48,8 +48,8 @@ std::string built_in_card_names() {
 card load_card(const std::string& name_or_file) {
   try {
     const auto json = nlohmann::json::parse(description_of(name_or_file));
-    // Written anew, which drops the byte order mark that some editors add.
-    return {json.value("deviceName", name_or_file), json.at("deviceVer").get<int>() / 10, json.dump()};
+    const int version = json.value("deviceVer", 0);  // the planner names whatever is missing
+    return {json.value("deviceName", name_or_file), version / 10, json.dump()};
   } catch (const nlohmann::json::exception& fault) {
     std::string_view why = fault.what();
     detail::take_until(why, " ");  // the exception's own number

@@ -11,6 +11,11 @@
 #include <convguard/cache_file.hpp>
 #include <convguard/convguard.hpp>
 
+#if defined(__linux__)
+#include "deviceless/cublaslt_stand_in.hpp"
+#include "deviceless/dlsym_hook.hpp"
+#endif
+
 namespace convguard::cli {
 namespace {
 
@@ -35,11 +40,32 @@ std::vector<finding> doubts_about_plans(const card& gpu) {
 }
 
 worker start_planning(const request& asked, printer& out) {
-  const auto plans = std::make_shared<planner>(asked.gpu.description, options_of(asked, out));
+#if defined(__linux__)
+  // With a GPU in the machine too, since that need not be the card that is asked about.
+  deviceless::hook_dlsym(deviceless::cublaslt_stand_in);
+#endif
+  const options wishes = options_of(asked, out);
+  const auto plans = std::make_shared<planner>(asked.gpu.description, wishes);
   for (const finding& doubt : doubts_about_plans(asked.gpu)) {
     out.warn(detail::concat({doubt.message, " [", to_string(doubt.cause), "]; to fix: ", doubt.remedy}));
   }
-  return [plans](const problem& p) { return result{plans->plan(p), std::nullopt}; };
+  if (!asked.candidates) return [plans](const problem& p) { return result{plans->plan(p), std::nullopt}; };
+
+  const auto device = std::make_shared<detail::target>(detail::described_target(asked.gpu.description));
+  return [plans, device, &out, settings = detail::effective(wishes)](const problem& p) {
+    const auto list = [&](const plan_info* served_by) {
+      const std::size_t limit = std::min(settings.policy.workspace_limit, settings.memory.cap_bytes);
+      out.show(list_candidates(p, {*device, settings.policy, settings.errata}, limit, served_by));
+    };
+    try {
+      result done{plans->plan(p), std::nullopt};
+      list(&done.plan);
+      return done;
+    } catch (const error&) {
+      list(nullptr);
+      throw;
+    }
+  };
 }
 
 [[noreturn]] void report_mismatch(const problem& p, const plan_info& plan, const std::string& mismatch) {

@@ -12,6 +12,8 @@ namespace {
 using detail::index;
 using detail::role;
 
+constexpr int spoiled = 0xff;  // NaN in every type
+
 // Primes, so that no extent is in step with a pattern, and no two tensors' patterns with each other.
 constexpr std::array<std::size_t, detail::all_roles.size()> pattern_lengths{65521, 65519, 65497, 65479,
                                                                             65449};
@@ -88,12 +90,14 @@ const device_buffer& operands::output() const {
 
 void operands::spoil_output() {
   if (detail::reads_output(problem_) || output().bytes() == 0) return;
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaMemset(output().data(), 0xff, output().bytes())));
+  detail::require(CONVGUARD_DETAIL_CUDA(cudaMemset(output().data(), spoiled, output().bytes())));
 }
 
-comparison operands::compare_with_reference(const plan_info& served_by) const {
-  constexpr std::int64_t products = 1 << 24;
+bool operands::output_is_spoiled() const {
+  return output().download<std::byte>() == bytes(output().bytes(), std::byte{spoiled});
+}
 
+comparison operands::compare_with_reference(const plan_info& served_by, std::int64_t products) const {
   std::array<bytes, detail::all_roles.size()> inputs;
   detail::addresses before{};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -109,8 +113,9 @@ comparison operands::compare_with_reference(const plan_info& served_by) const {
   const detail::arithmetic how{served_by.tensor_core, served_by.winograd_or_fft};
   const std::int64_t elements = problem_.output().shape.product();
   const std::int64_t length = detail::reference(problem_, before).reduction_length();
+  const auto worst = detail::compare_with_reference(problem_, before, result.data(), how, products);
   return {static_cast<std::int64_t>(detail::spread_samples(elements, length, products).size()), elements,
-          detail::find_mismatch(problem_, before, result.data(), how, products)};
+          worst.mismatch, worst.share_of_tolerance};
 }
 
 }  // namespace convguard::cli

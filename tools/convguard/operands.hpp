@@ -16,6 +16,7 @@ struct comparison {
   std::int64_t checked = 0;  // of `elements`; all of them are searched for NaN and infinity
   std::int64_t elements = 0;
   std::optional<std::string> mismatch;
+  double share_of_tolerance = 0;  // of the worst element
 };
 
 // Throws unless device memory holds data, which it does not in a dry run on the simulator.
@@ -31,9 +32,12 @@ class operands {
 
   // Fills an output that is not an input with NaN, so that what an earlier run left cannot pass for a result.
   void spoil_output();
+  // Whether nothing has written to the output since.
+  [[nodiscard]] bool output_is_spoiled() const;
 
-  // Holds all the tensors in host memory.
-  [[nodiscard]] comparison compare_with_reference(const plan_info& served_by) const;
+  // Holds all the tensors in host memory, and spends about `products` multiplications.
+  [[nodiscard]] comparison compare_with_reference(const plan_info& served_by,
+                                                  std::int64_t products = 1 << 24) const;
 
  private:
   using bytes = std::vector<std::byte>;

@@ -1,6 +1,7 @@
 #include "printer.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <iterator>
 
@@ -81,6 +82,20 @@ std::string as_json(const problem& p, const result& done, const std::vector<atte
   return json.end_object().str();
 }
 
+void write_candidates(detail::json_writer& json, const std::vector<candidate>& ranking) {
+  json.begin_array("candidates");
+  for (const candidate& c : ranking) {
+    json.begin_object().integer("engine", c.engine);
+    c.workspace_bytes ? json.integer("workspace_bytes", *c.workspace_bytes) : json.null("workspace_bytes");
+    json.begin_object("knobs");
+    for (const detail::knob& k : c.knobs) json.integer(concat({k.type}), k.value);
+    json.end_object().boolean("tensor_core", c.tensor_core).boolean("chosen", c.chosen);
+    c.passed_over.empty() ? json.null("passed_over") : json.text("passed_over", c.passed_over);
+    json.end_object();
+  }
+  json.end_array();
+}
+
 }  // namespace
 
 printer::printer(bool json) : json_(json), on_terminal_(errors_go_to_terminal()) {}
@@ -111,6 +126,7 @@ void printer::warn(const std::string& message) {
 void printer::start(const job& work) {
   if (current_) start_attempts_.clear();
   current_ = work;
+  candidates_.reset();
   warnings_.resize(standing_warnings_);
   if (on_terminal_ && tally_.expected > 1) {
     constexpr std::size_t width = 24;
@@ -129,7 +145,7 @@ void printer::succeed(const problem& p, const result& done) {
   tally_.cached += done.plan.cached ? 1U : 0U;
   tally_.largest_workspace = std::max(tally_.largest_workspace, done.plan.workspace_bytes);
   if (json_) return say(with_job_members(as_json(p, done, start_attempts_)));
-  say(is_list_ ? row_heading() + as_row(p, done) : as_block(p, done));
+  say((is_list_ ? row_heading() + as_row(p, done) : as_block(p, done)) + candidate_table());
 }
 
 void printer::fail(const report& why) {
@@ -142,9 +158,10 @@ void printer::fail(const report& why) {
   } else if (why.cause == cause::invalid_usage) {
     out = "convguard: " + printable(why.message);
   } else {
-    return remark(to_string(why));
+    return remark(to_string(why) + candidate_table());
   }
   if (!why.remedy.empty()) append_line(out, "to fix", {why.remedy});
+  out += candidate_table();
   is_list_&& current_ ? say(out) : remark(out);
 }
 
@@ -178,6 +195,31 @@ void printer::clear_progress() {
   progress_shown_ = false;
 }
 
+std::string printer::candidate_table() const {
+  if (!candidates_) return {};
+  if (candidates_->empty()) return "\n  cuDNN ranks no engine for the whole problem";
+  std::vector<std::array<std::string, 5>> rows{{"engine", "workspace", "tensor cores", "knobs", ""}};
+  for (const candidate& c : *candidates_) {
+    rows.push_back({concat({c.engine}), c.workspace_bytes ? format_bytes(*c.workspace_bytes) : "unknown",
+                    c.tensor_core ? "yes" : "no", knob_text(c),
+                    c.chosen                ? "chosen"
+                    : c.passed_over.empty() ? ""
+                                            : "passed over: " + printable(c.passed_over)});
+  }
+  std::array<std::size_t, 5> widths{};
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string out;
+  for (const auto& row : rows) {
+    out += '\n';
+    for (std::size_t i = 0; i < row.size(); ++i)
+      append(out, {"  ", row[i], std::string(widths[i] - row[i].size(), ' ')});
+    out.erase(out.find_last_not_of(' ') + 1);
+  }
+  return out;
+}
+
 std::string printer::row_heading() const {
   const shape_row& row = current_->row;
   return concat({"line ", row.line, row.name.empty() ? "" : " (" + printable(row.name) + ")", ": "});
@@ -187,6 +229,7 @@ std::string printer::with_job_members(std::string object) const {
   detail::json_writer json;
   json.begin_object();
   if (is_list_ && current_) json.integer("line", current_->row.line).text("name", current_->row.name);
+  if (candidates_) write_candidates(json, *candidates_);
   json.begin_array("warnings");
   for (const std::string& warning : warnings_) json.text({}, warning);
   object.back() = ',';

@@ -4,12 +4,14 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <convguard/core/choice.hpp>
 #include <convguard/core/notice.hpp>
 #include <convguard/core/report.hpp>
 
+#include "candidates.hpp"
 #include "jobs.hpp"
 #include "operands.hpp"
 
@@ -32,6 +34,8 @@ class printer {
   void warn(const std::string& message);
 
   void start(const job& work);
+  // They are printed with the job's result or failure.
+  void show(std::vector<candidate> ranking) { candidates_ = std::move(ranking); }
   void succeed(const problem& p, const result& done);
   void fail(const report& why);
   void summarise();
@@ -40,6 +44,7 @@ class printer {
   void say(const std::string& line);
   void remark(const std::string& line);
   void clear_progress();
+  [[nodiscard]] std::string candidate_table() const;
   [[nodiscard]] std::string row_heading() const;
   [[nodiscard]] std::string with_job_members(std::string object) const;
 
@@ -50,6 +55,7 @@ class printer {
   const char* verb_ = "";
 
   std::optional<job> current_;
+  std::optional<std::vector<candidate>> candidates_;
   std::vector<std::string> warnings_;
   std::size_t standing_warnings_ = 0;  // those that came before the first job, and concern all
   std::vector<attempt> start_attempts_;

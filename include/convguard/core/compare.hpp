@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ struct arithmetic {
   bool tf32 = false;         ///< It rounds f32 inputs to 11 bits.
   bool transforms = false;   ///< Winograd or FFT: errors are larger, and spread over neighbouring elements.
   bool narrow_sums = false;  ///< It keeps partial sums in the output's type.
+  bool filter_5x5 =
+      false;  ///< For which cuDNN's Winograd engines use 13x13 tiles, whose errors are far larger.
 };
 
 inline double unit_roundoff(dtype type) {
@@ -32,8 +35,11 @@ CONVGUARD_COLD inline double tolerance(const reference_value& r, double typical_
   double bound = operand * (4 * r.parts + 8 * r.norm) + underflow;
   bound += 4 * accumulator * std::sqrt(static_cast<double>(length)) *
            std::min(r.magnitude, 16 * (r.peak + r.norm));
-  if (how.transforms) bound += (32 * operand + 8192 * accumulator) * std::max(r.norm, typical_norm);
-  return bound;
+  if (!how.transforms) return bound;
+  const double spread = std::max(r.norm, typical_norm);
+  const double growth = how.filter_5x5 ? 0x1p20 : 0x1p13;
+  return bound + 32 * operand * spread +
+         growth * unit_roundoff(type == dtype::f64 ? type : dtype::f32) * (spread + r.peak);
 }
 
 /// The ordinal of the first NaN or infinity in a tensor, if there is one.
@@ -65,13 +71,20 @@ CONVGUARD_COLD inline std::vector<std::int64_t> spread_samples(std::int64_t elem
   return ordinals;
 }
 
-/// Describes an element of `result` that is wrong, or gives nothing. It spends about `products`
-/// multiplications, which cover the whole of a small output. A NaN is found wherever it is.
-CONVGUARD_COLD inline std::optional<std::string> find_mismatch(const problem& valid, const addresses& before,
-                                                               const void* result, arithmetic how,
-                                                               std::int64_t products = 1 << 20) {
+/// The element whose error is the largest share of its tolerance.
+struct worst_element {
+  double share_of_tolerance = 0;
+  std::optional<std::string> mismatch;  ///< Describes it, if that share is over 1.
+};
+
+/// It spends about `products` multiplications, which cover the whole of a small output. A NaN is found
+/// wherever it is.
+CONVGUARD_COLD inline worst_element compare_with_reference(const problem& valid, const addresses& before,
+                                                           const void* result, arithmetic how,
+                                                           std::int64_t products) {
   const reference truth(valid, before);
   const tensor_desc& out = truth.output();
+  how.filter_5x5 = valid.w.shape.size() == 4 && valid.w.shape[2] == 5 && valid.w.shape[3] == 5;
   const std::int64_t length = truth.reduction_length();
   std::vector<std::int64_t> ordinals = spread_samples(out.shape.product(), length, products);
   if (const auto suspect = first_non_finite(out, result)) ordinals.push_back(*suspect);
@@ -83,15 +96,31 @@ CONVGUARD_COLD inline std::optional<std::string> find_mismatch(const problem& va
     mean_square += expected[i].norm * expected[i].norm / static_cast<double>(ordinals.size());
   }
   const double largest = out.type == dtype::f16 ? 65504 : out.type == dtype::f64 ? 1e308 : 3.38e38;
+  worst_element worst;
   for (std::size_t i = 0; i < ordinals.size(); ++i) {
     const double got = load(out.type, result, offset_of(out, position_of(out.shape, ordinals[i])));
     const double allowed = tolerance(expected[i], std::sqrt(mean_square), length, out.type, how);
     const bool may_overflow = !(expected[i].parts + allowed < largest);
-    if (std::fabs(got - expected[i].value) <= allowed || (may_overflow && !std::isfinite(got))) continue;
-    return concat({"element ", to_string(position_of(valid.output().shape, ordinals[i])), " is ", got,
-                   " and should be ", expected[i].value});
+    const double error = std::fabs(got - expected[i].value);
+    const bool within = error <= allowed;
+    if (!within && may_overflow && !std::isfinite(got)) continue;
+    const double share = std::isfinite(error) ? error / allowed
+                         : within             ? 0
+                                              : std::numeric_limits<double>::max();
+    if (share <= worst.share_of_tolerance) continue;
+    worst.share_of_tolerance = share;
+    if (within) continue;
+    worst.mismatch = concat({"element ", to_string(position_of(valid.output().shape, ordinals[i])), " is ",
+                             got, " and should be ", expected[i].value});
   }
-  return std::nullopt;
+  return worst;
+}
+
+/// Describes an element of `result` that is wrong, or gives nothing.
+CONVGUARD_COLD inline std::optional<std::string> find_mismatch(const problem& valid, const addresses& before,
+                                                               const void* result, arithmetic how,
+                                                               std::int64_t products = 1 << 20) {
+  return compare_with_reference(valid, before, result, how, products).mismatch;
 }
 
 }  // namespace convguard::detail

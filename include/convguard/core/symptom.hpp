@@ -5,6 +5,11 @@
 
 namespace convguard::detail {
 
+/// With less free memory than this, a failure may be for lack of it, whatever its status says.
+inline constexpr std::size_t room_to_launch = std::size_t{64} << 20;
+/// The same for a CUDA context, a handle and its first kernels.
+inline constexpr std::size_t room_to_start = std::size_t{512} << 20;
+
 struct symptom {
   int device = -1;                 ///< The device in use or asked for; -1 if none was chosen yet.
   int cuda_error = 0;              ///< The cudaError_t that ended the work, if any.
@@ -12,9 +17,10 @@ struct symptom {
   int pending_error = 0;           ///< The cudaError_t that the host had left before our call, if any.
   bool forked = false;             ///< CUDA was started in a parent of this process.
   bool allocation_failed = false;  ///< The device refused memory, as opposed to a limit of ours barring it.
-  bool no_engines = false;         ///< cuDNN offered no precompiled engine for any form of the problem.
-  bool planning_only = false;      ///< No GPU is involved, so the driver and the devices do not matter.
-  bool check_up = false;           ///< Nothing has failed yet: the doctor is looking for faults of any kind.
+  bool had_room = false;    ///< Little memory looks free, but a trial allocation showed that there is more.
+  bool no_engines = false;  ///< cuDNN offered no precompiled engine for any form of the problem.
+  bool planning_only = false;  ///< No GPU is involved, so the driver and the devices do not matter.
+  bool check_up = false;       ///< Nothing has failed yet: the doctor is looking for faults of any kind.
 };
 
 /// After these the CUDA context is lost, and only a new process gets another.

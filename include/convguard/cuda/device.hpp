@@ -36,6 +36,19 @@ inline device_memory query_memory() {
   return memory;
 }
 
+/// Such a GPU shares the machine's memory. What CUDA reports as free leaves out the page cache, which the
+/// system gives up on demand, so only an allocation tells whether there is room.
+inline bool is_integrated(int device) { return device_attribute(device, cudaDevAttrIntegrated) != 0; }
+
+/// Whether the current device is integrated and can allocate `bytes`, whatever it reports as free.
+CONVGUARD_COLD inline bool has_unreported_room(std::size_t bytes) try {
+  void* trial = nullptr;
+  return is_integrated(current_device()) && CONVGUARD_DETAIL_CUDA(cudaMalloc(&trial, bytes)).ok() &&
+         CONVGUARD_DETAIL_CUDA(cudaFree(trial)).ok();
+} catch (const call_failure&) {
+  return false;
+}
+
 /// True as well for a capture that has already been invalidated.
 inline bool is_capturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;

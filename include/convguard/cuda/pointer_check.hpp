@@ -44,6 +44,11 @@ class pointer_check {
       // Grace Hopper and its like read ordinary host memory at full speed.
       return device_attribute(current_device(), cudaDevAttrPageableMemoryAccessUsesHostPageTables) != 0;
     }
+    if (found.devicePointer == nullptr) {
+      // On a new thread no context is current, and CUDA then gives no device address. This makes one current.
+      query_memory();
+      CONVGUARD_DETAIL_CUDA(cudaPointerGetAttributes(&found, pointer)).check();
+    }
     if (found.devicePointer != pointer) return false;
     // Pinned host memory shares its page with ordinary memory.
     if (found.type != cudaMemoryTypeHost) remember(page);

@@ -129,6 +129,14 @@ class engine_config {
   std::uint64_t behaviour_ = 0;
 };
 
+/// Such engines round more than a direct sum does.
+inline bool is_winograd_or_fft(const engine_config& engine, direction way) {
+  // The filter gradient's non-fused Winograd engine lacks the note, in each release tried from 9.18 to 9.29.
+  constexpr std::int64_t winograd_without_note = 17;
+  return engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) || engine.has(CUDNN_NUMERICAL_NOTE_FFT) ||
+         (way == direction::backward_filter && engine.number() == winograd_without_note);
+}
+
 /// One of cuDNN's rankings. The whole list costs twenty times what its first entry does, and the first
 /// nearly always serves, so it is fetched in growing portions.
 class ranking {

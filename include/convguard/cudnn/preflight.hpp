@@ -31,7 +31,7 @@ struct installation {
 
     facts::cudnn_info& cudnn = known.cudnn;
     cudnn.examined = true;
-#if !defined(CONVGUARD_DETAIL_ANY_CUDNN_MINOR)  // for the preload, whose header is not the program's
+#if !defined(CONVGUARD_DETAIL_ANY_CUDNN_MINOR)  // for our programs that must run on any cuDNN 9
     cudnn.header_version = CUDNN_VERSION;
 #endif
     // A cuDNN that is linked statically has nothing to load.

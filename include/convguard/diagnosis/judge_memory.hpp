@@ -21,9 +21,9 @@ inline bool memory_was_refused(const symptom& s) {
 /// put down to it only when very little is free.
 CONVGUARD_COLD inline bool memory_is_suspect(const report& r, const symptom& s, const facts::device& device) {
   const int family = s.cudnn_status / 1000;
-  const std::size_t little = std::size_t{r.kind == error_kind::handle ? 512U : 64U} << 20;
+  const std::size_t little = r.kind == error_kind::handle ? room_to_start : room_to_launch;
   return r.cause == cause::unknown && (s.cudnn_status == 1001 || family == 4 || family == 5) &&
-         device.memory_known && device.free_bytes < little;
+         device.memory_known && device.free_bytes < little && !s.had_room;
 }
 
 struct memory_shares {

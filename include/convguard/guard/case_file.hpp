@@ -13,7 +13,8 @@ namespace convguard::detail {
 /// What the device said when it was last asked.
 struct device_health {
   cudaError_t sticky = cudaSuccess;
-  bool memory_is_tight = false;  ///< So little is free that cuDNN itself may have been refused some.
+  bool memory_is_tight = false;      ///< So little is free that cuDNN itself may have been refused some.
+  bool has_unreported_room = false;  ///< It only looks so.
 
   /// Lack of memory has surfaced under many statuses. It is no fault of the engine's.
   [[nodiscard]] bool starved(const call_failure& failure) const {
@@ -23,10 +24,11 @@ struct device_health {
 
 /// Not during a capture. Unlike the last error, this sees a fault that no runtime call has met yet.
 CONVGUARD_COLD inline device_health check_device() noexcept {
-  constexpr std::size_t tight = std::size_t{64} << 20;
   device_memory now;
   const cuda_result asked = CONVGUARD_DETAIL_CUDA(cudaMemGetInfo(&now.free, &now.total));
-  return {is_sticky(asked.error()) ? asked.error() : cudaSuccess, asked.ok() && now.free < tight};
+  const bool looks_tight = asked.ok() && now.free < room_to_launch;
+  const bool has_room = looks_tight && has_unreported_room(room_to_launch);
+  return {is_sticky(asked.error()) ? asked.error() : cudaSuccess, looks_tight && !has_room, has_room};
 }
 
 class case_file {
@@ -49,6 +51,7 @@ class case_file {
   /// Nothing can be retried in a context that is lost.
   CONVGUARD_COLD device_health require_live_context() {
     const device_health health = check_device();
+    signs.had_room = health.has_unreported_room;
     if (health.sticky == cudaSuccess) return health;
     signs.cuda_error = health.sticky;
     if (!has_launched) signs.pending_error = health.sticky;

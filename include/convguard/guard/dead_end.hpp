@@ -1,6 +1,7 @@
 // What to say when the ladder has no rung left.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 
@@ -48,9 +49,11 @@ CONVGUARD_COLD inline void describe_dead_end(ladder& rungs, report& r, symptom& 
     return;
   }
   s.allocation_failed = false;
-  if (!seen.saw_ranking && !r.attempts.empty() && is_bad_param(r.attempts[0].status)) {
+  const auto first_call =
+      std::find_if(r.attempts.begin(), r.attempts.end(), [](const attempt& a) { return a.status != 0; });
+  if (!seen.saw_ranking && first_call != r.attempts.end() && is_bad_param(first_call->status)) {
     s.no_engines = false;
-    r.message = concat({"cuDNN rejects every form of this valid convolution: ", r.attempts[0].status_name});
+    r.message = concat({"cuDNN rejects every form of this valid convolution: ", first_call->status_name});
     r.remedy = "if the handle was lent, check that it is alive and was made on this context's device";
     return;
   }

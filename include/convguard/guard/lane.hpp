@@ -132,8 +132,7 @@ struct lane {
   /// Takes what the policy allows, or half of that if the device refuses, and so on.
   CONVGUARD_COLD void reserve() {
     constexpr std::size_t grain = std::size_t{32} << 20;  // in which CUDA's pools grow
-    const std::size_t spare =
-        kin->funds.source().is_host() ? query_memory().free : memory.room(headroom::keep);
+    const std::size_t spare = kin->funds.reported_room();
     std::size_t bytes = std::min(kin->funds.cap(), spare / grain * grain);
     while (memory.grow(bytes, headroom::keep)) bytes /= 2;
     if (kin->funds.source().retains()) memory.release();  // into the pool, where siblings find it too
@@ -179,13 +178,8 @@ CONVGUARD_COLD std::shared_ptr<lane> open_lane(const options& o, const host_reso
     auto made = std::make_shared<lane>(std::move(kin), std::move(begun), host);
     if (!first) return made;
     if (o.memory.growth == growth::reserve && !host.workspace) made->reserve();
-    for (const finding& f : preflight_warnings()) {
-      notify(o, {notice_kind::warning,
-                 concat({f.message, " [", to_string(f.cause), "]; to fix: ", f.remedy}),
-                 {},
-                 {},
-                 {}});
-    }
+    for (const finding& f : preflight_warnings())
+      warn(o, concat({f.message, " [", to_string(f.cause), "]; to fix: ", f.remedy}));
     return made;
   });
 }

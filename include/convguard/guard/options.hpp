@@ -8,6 +8,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include <convguard/core/notice.hpp>
@@ -56,4 +58,20 @@ struct options {
   std::shared_ptr<detail::choice_store> cache;  ///< From `cache_file`, in <convguard/cache_file.hpp>.
 };
 
+namespace detail {
+
+/// The observer only watches: nothing that it throws may stop the work.
+CONVGUARD_COLD inline void notify(const options& o, const notice& news) noexcept {
+  try {
+    if (o.observer) o.observer(news);
+  } catch (...) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+/// A warning that concerns no one convolution.
+CONVGUARD_COLD inline void warn(const options& o, std::string message) {
+  notify(o, {notice_kind::warning, std::move(message), {}, {}, {}});
+}
+
+}  // namespace detail
 }  // namespace convguard

@@ -132,8 +132,7 @@ class plan {
     result.tensor_core = true;
     for (const auto& engine : engines_) {
       result.tensor_core = result.tensor_core && engine->tensor_core();
-      result.winograd_or_fft = result.winograd_or_fft || engine->has(CUDNN_NUMERICAL_NOTE_WINOGRAD) ||
-                               engine->has(CUDNN_NUMERICAL_NOTE_FFT);
+      result.winograd_or_fft = result.winograd_or_fft || is_winograd_or_fft(*engine, leaves_[0].direction);
     }
     return result;
   }

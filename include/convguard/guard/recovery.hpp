@@ -131,12 +131,11 @@ class recovery {
     supply_.troubled = saw_wrong_results_ = true;
     // With several engines in one plan there is no telling which it was.
     for (std::size_t leaf = 0; leaf < slot_.plan->leaves().size(); ++leaf) {
-      const engine_use use{slot_.plan->leaves()[leaf], slot_.plan->engine(leaf).number(),
-                           lane_.device.cudnn_version(), lane_.device.capability()};
+      const engine_use use = use_of(slot_.plan->leaves()[leaf], slot_.plan->engine(leaf), lane_.device);
       file_.log().push_back({"verify",
                              0,
                              {},
-                             concat({*fault, "; errata rule: ", rule_for(use)}),
+                             concat({*fault, "; errata rule: ", erratum::describing(use)}),
                              slot_.info.rung,
                              use.engine,
                              slot_.info.workspace_bytes});

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <convguard/core/policy.hpp>
+#include <convguard/cudnn/cublaslt.hpp>
 #include <convguard/cudnn/engine.hpp>
 #include <convguard/guard/errata.hpp>
 
@@ -40,6 +41,28 @@ struct engine_filter {
   bool forgiving = false;  ///< A failed launch bars an engine only from the very problem that it failed on.
   std::size_t runner_up = 0;  ///< How many engines that would serve to pass over.
 };
+
+/// What errata are matched against. It refers to `leaf` and `engine`.
+CONVGUARD_COLD inline engine_use use_of(const problem& leaf, const engine_config& engine,
+                                        const target& device) {
+  const auto knobs = [&engine]() -> std::optional<std::vector<knob>> {
+    try {
+      return engine.to_choice().knobs;
+    } catch (const call_failure&) {
+      return std::nullopt;
+    }
+  };
+  return {leaf, engine.number(), device.cudnn_version(), device.capability(), knobs, cublas_version};
+}
+
+inline constexpr const char* workspace_too_large = "its workspace does not fit";
+
+/// The size is checked again once the plan is built, since the plan has the last word. Throws `call_failure`.
+CONVGUARD_COLD inline bool build_if_it_fits(engine_config& engine, const target& device, std::size_t room) {
+  constexpr std::size_t absurd = std::size_t{1} << 40;  // cuDNN has been seen to ask for over 2^63
+  const auto fits = [&] { return engine.workspace_bytes(device) <= std::min(room, absurd - 1); };
+  return fits() && (engine.build(device), fits());
+}
 
 /// It remembers what cuDNN answered, so asking again, with less memory or more bars, is cheap.
 class selector {
@@ -106,14 +129,6 @@ class selector {
     log_.push_back({"skip", 0, {}, std::move(reason), rung, engine, bytes});
   }
 
- private:
-  struct answers {
-    problem leaf;
-    cudnnBackendHeurMode_t mode;
-    std::unique_ptr<ranking> list;
-    bool refused = false;
-  };
-
   /// Null past the end, and if cuDNN does not take the problem at all.
   CONVGUARD_COLD std::shared_ptr<engine_config> ranked(const problem& leaf, cudnnBackendHeurMode_t mode,
                                                        std::size_t rank) {
@@ -132,6 +147,44 @@ class selector {
     if (!engine && rank == 0 && !known.refused && !quiet) note("cuDNN lists no engine");
     return engine;
   }
+
+  /// Why this engine may not serve; empty if it may.
+  [[nodiscard]] CONVGUARD_COLD std::string objection(const problem& leaf, const engine_filter& filter,
+                                                     const engine_config& engine) const {
+    const convguard::policy& allowed = rules_.policy;
+    if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "it would lower the inputs' precision";
+    if (!allowed.allow_reduced_precision_sums && is_half(leaf.x.type) &&
+        engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
+      return "it sums in 16 bits, which the policy forbids";
+    }
+    if (allowed.deterministic && engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
+      return "the policy is deterministic, and it is not";
+    if (!allowed.allow_tf32 && leaf.x.type == dtype::f32 && engine.tensor_core())
+      return "it uses TF32, which the policy forbids";
+    if (engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) {
+      constexpr int patience = 3;  // when compiling is broken, each try still takes its time
+      if (!allowed.allow_runtime_compiled && !filter.runtime_compiled) return "it compiles at run time";
+      if (failed_compilations_ >= patience) return "it compiles at run time, and that keeps failing";
+    }
+    if (const std::string* rule = rules_.errata.find(use_of(leaf, engine, rules_.device)))
+      return concat({"errata: ", *rule});
+    for (const bar& b : bars) {
+      const bool same_kernel = b.engine == engine.number() && b.leaf.x.type == leaf.x.type &&
+                               b.leaf.bias.has_value() == leaf.bias.has_value();
+      if (!same_kernel || (filter.forgiving && !b.wrong_results && !(b.leaf == leaf))) continue;
+      return b.wrong_results ? "it gave wrong results for this problem"
+                             : "it failed to launch for this problem";
+    }
+    return {};
+  }
+
+ private:
+  struct answers {
+    problem leaf;
+    cudnnBackendHeurMode_t mode;
+    std::unique_ptr<ranking> list;
+    bool refused = false;
+  };
 
   /// Logs a failure of `work`. One that is no refusal gets a second try, lest a hiccup cost the fast engine
   /// for good.
@@ -158,36 +211,6 @@ class selector {
     return failure.cudnn_status() != CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
   }
 
-  /// Why this engine may not serve; empty if it may.
-  [[nodiscard]] CONVGUARD_COLD std::string objection(const problem& leaf, const engine_filter& filter,
-                                                     const engine_config& engine) const {
-    const convguard::policy& allowed = rules_.policy;
-    if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "it would lower the inputs' precision";
-    if (!allowed.allow_reduced_precision_sums && is_half(leaf.x.type) &&
-        engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
-      return "it sums in 16 bits, which the policy forbids";
-    }
-    if (allowed.deterministic && engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
-      return "the policy is deterministic, and it is not";
-    if (!allowed.allow_tf32 && leaf.x.type == dtype::f32 && engine.tensor_core())
-      return "it uses TF32, which the policy forbids";
-    if (engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) {
-      constexpr int patience = 3;  // when compiling is broken, each try still takes its time
-      if (!allowed.allow_runtime_compiled && !filter.runtime_compiled) return "it compiles at run time";
-      if (failed_compilations_ >= patience) return "it compiles at run time, and that keeps failing";
-    }
-    const engine_use use{leaf, engine.number(), rules_.device.cudnn_version(), rules_.device.capability()};
-    if (const std::string* rule = rules_.errata.find(use)) return concat({"errata: ", *rule});
-    for (const bar& b : bars) {
-      const bool same_kernel = b.engine == engine.number() && b.leaf.x.type == leaf.x.type &&
-                               b.leaf.bias.has_value() == leaf.bias.has_value();
-      if (!same_kernel || (filter.forgiving && !b.wrong_results && !(b.leaf == leaf))) continue;
-      return b.wrong_results ? "it gave wrong results for this problem"
-                             : "it failed to launch for this problem";
-    }
-    return {};
-  }
-
   CONVGUARD_COLD bool admit(const problem& leaf, const engine_filter& filter,
                             const std::shared_ptr<engine_config>& engine, std::size_t room) {
     if (std::find(broken_.begin(), broken_.end(), engine) != broken_.end()) return false;
@@ -198,19 +221,13 @@ class selector {
       if (!quiet) note(std::move(reason), engine->number());
       return false;
     }
-    std::size_t bytes = 0;
-    const auto fits = [&] {
-      constexpr std::size_t absurd = std::size_t{1} << 40;  // cuDNN has been seen to ask for over 2^63
-      bytes = engine->workspace_bytes(rules_.device);
-      return bytes <= room && bytes < absurd;
-    };
     bool admitted = false;
-    if (!guarded(engine->number(), [&] { admitted = fits() && (engine->build(rules_.device), fits()); })) {
+    if (!guarded(engine->number(), [&] { admitted = build_if_it_fits(*engine, rules_.device, room); })) {
       broken_.push_back(engine);
       if (engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) ++failed_compilations_;
     } else if (!admitted) {
       saw_too_large = true;
-      if (!quiet) note("its workspace does not fit", engine->number(), bytes);
+      if (!quiet) note(workspace_too_large, engine->number(), engine->workspace_bytes(rules_.device));
     }
     return admitted;
   }

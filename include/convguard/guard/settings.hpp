@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <convguard/guard/frontend_errata.hpp>
 #include <convguard/guard/options.hpp>
 #include <convguard/os/process.hpp>
 
@@ -40,6 +41,19 @@ class variable {
   const char* name_;
   std::string value_;
 };
+
+/// The variable is cudnn-frontend's, and may be set for another program. So no fault of its file stops ours.
+CONVGUARD_COLD inline void apply_frontend_errata(options& o) {
+  constexpr const char* name = "CUDNN_ERRATA_JSON_FILE";
+  if (!variable(name)) return;
+  const std::string path = os::environment(name);
+  try {
+    for (const std::string& left_out : add_frontend_errata(o.errata, read_errata_file(path), path))
+      warn(o, concat({name, ": ", left_out}));
+  } catch (const usage_error& bad) {
+    warn(o, concat({name, " is not applied: ", bad.report().message, "; to fix: ", bad.report().remedy}));
+  }
+}
 
 CONVGUARD_COLD inline void apply_environment(options& o) {
   if (const variable v("CONVGUARD_GROWTH"); v) {
@@ -84,6 +98,7 @@ CONVGUARD_COLD options effective(options o) {
   check_option(o.retry.retries >= 0, "retry.retries", o.retry.retries, "0 or more");
   check_option(o.cache_capacity > 0, "cache_capacity", o.cache_capacity, "1 or more");
   apply_environment(o);
+  apply_frontend_errata(o);
   return o;
 }
 CONVGUARD_COMPILED_ONCE(effective);

@@ -16,14 +16,6 @@
 
 namespace convguard::detail {
 
-/// The observer only watches: nothing that it throws may stop the work.
-CONVGUARD_COLD inline void notify(const options& o, const notice& news) noexcept {
-  try {
-    if (o.observer) o.observer(news);
-  } catch (...) {  // NOLINT(bugprone-empty-catch)
-  }
-}
-
 struct started {
   int device = -1;
   int device_count = 0;
@@ -32,7 +24,8 @@ struct started {
 };
 
 /// Throws `call_failure`.
-CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t lent, started& result) {
+CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t lent, started& result,
+                                      symptom& s) {
   CONVGUARD_DETAIL_CUDA(cudaGetDeviceCount(&result.device_count)).check();
   result.device = device ? *device : current_device();
   if (result.device >= result.device_count) {
@@ -51,7 +44,9 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
     return;
   }
   cudnnHandle_t raw = nullptr;
-  check_cudnn(cudnnCreate(&raw), "cudnnCreate");
+  const cudnnStatus_t status = cudnnCreate(&raw);
+  s.had_room = status != CUDNN_STATUS_SUCCESS && has_unreported_room(room_to_start);
+  check_cudnn(status, "cudnnCreate");
   result.handle = handle_owner(raw);
 }
 
@@ -59,8 +54,6 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
 template <class = void>
 CONVGUARD_COLD started start(const options& o, std::optional<int> device, cudnnHandle_t lent,
                              const budget* pool) {
-  constexpr std::size_t room_to_start = std::size_t{512}
-                                        << 20;  // a CUDA context, a handle and its first kernels
   constexpr std::chrono::milliseconds longest_delay{2000};
   preflight();
   static const process_origin first_start;
@@ -72,7 +65,7 @@ CONVGUARD_COLD started start(const options& o, std::optional<int> device, cudnnH
   started result;
   for (auto delay = o.retry.first_delay;; ++result.retries) {
     try {
-      start_once(device, lent, result);
+      start_once(device, lent, result, s);
       break;
     } catch (const call_failure& failure) {
       r.attempts.push_back(failure.what_failed);

@@ -20,7 +20,8 @@ class budget {
   CONVGUARD_COLD budget(int device, const memory_policy& rules, std::shared_ptr<allocator> host)
       : source_(device, std::move(host), rules.growth == growth::reserve),
         cap_(rules.cap_bytes),
-        headroom_(rules.headroom_bytes) {
+        headroom_(rules.headroom_bytes),
+        free_is_known_(!source_.is_host() && !is_integrated(device)) {
     if (rules.cap_fraction >= 1) return;
     const auto total = static_cast<double>(query_memory().total);
     cap_ = std::min(cap_, static_cast<std::size_t>(rules.cap_fraction * total));
@@ -39,12 +40,18 @@ class budget {
     // Many of the fastest engines need a few bytes. Denying those would protect nobody.
     constexpr std::size_t trifle = std::size_t{4} << 20;
     device_memory now;
-    if (source_.is_host() || !CONVGUARD_DETAIL_CUDA(cudaMemGetInfo(&now.free, &now.total)).ok())
+    if (!free_is_known_ || !CONVGUARD_DETAIL_CUDA(cudaMemGetInfo(&now.free, &now.total)).ok())
       return unlimited;
     const std::size_t ours = returned + std::max(source_.reserved_bytes(), held()) - held();
     const std::size_t all = now.free + std::min(ours, now.total);
     if (margin == headroom::use) return all;
     return std::max({all - std::min(all, headroom_), std::min(all, ours), std::min(all, trifle)});
+  }
+
+  /// What CUDA reports as free, less the headroom. Throws `call_failure`.
+  [[nodiscard]] CONVGUARD_COLD std::size_t reported_room() const {
+    const std::size_t free = query_memory().free;
+    return free - std::min(free, headroom_bytes());
   }
 
   /// Counts `bytes` as held, unless that would break the cap.
@@ -72,6 +79,7 @@ class budget {
   memory_source source_;
   std::size_t cap_;
   std::size_t headroom_;
+  bool free_is_known_;
   std::atomic<std::size_t> held_{0};
   std::atomic<std::size_t> peak_{0};
 };

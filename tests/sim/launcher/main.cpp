@@ -31,6 +31,8 @@ void describe(CLI::App& app, sim::options& chosen) {
   app.add_option("--devices", setup.devices, "How many such cards (default: 1)")->type_name("N");
   text_option("--free", "SIZE", "Free memory; a process without a name holds the rest",
               [&](const std::string& text) { setup.free_bytes = sim::parse_size(text); });
+  text_option("--page-cache", "SIZE", "On an integrated GPU, memory that looks used and can be allocated",
+              [&](const std::string& text) { setup.page_cache_bytes = sim::parse_size(text); });
   text_option("--holder", "PID:NAME:SIZE", "Another process that holds memory on device 0",
               [&](const std::string& text) { setup.holders.push_back(sim::parse_holder(text)); })
       ->take_all();
@@ -49,7 +51,8 @@ void describe(CLI::App& app, sim::options& chosen) {
   app.add_flag("--no-nvml{false}", setup.nvml, "Leave NVML out");
   app.add_flag("--no-pools{false}", setup.memory_pools, "The device has no memory pools");
   app.footer(
-      "The command follows `--`. Its exit status is passed on, but is 70 after misuse of CUDA or cuDNN.");
+      "The command follows `--`. Its exit status is passed on, but is 70 after misuse of CUDA or cuDNN,\n"
+      "and 69 if it needs what is not simulated.");
 }
 
 // Joins the variable's value to `before` and `after`, leaving out what is empty.

@@ -13,8 +13,8 @@ namespace sim {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(holder, pid, name, bytes, device, graphics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(occasions, first, last)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(named_failure, call, status, when)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(machine, gpu, devices, holders, driver, driver_cuda, kernel_module, busy,
-                                   nvml, memory_pools, compute)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(machine, gpu, devices, holders, page_cache_bytes, driver, driver_cuda,
+                                   kernel_module, busy, nvml, memory_pools, compute)
 
 namespace {
 
@@ -37,8 +37,11 @@ std::string card_text(const std::string& name_or_path) {
 
 std::map<int, int> card_attributes(const nlohmann::json& json) {
   const int version = json.at("deviceVer");
+  // A description does not say so. These are Jetson Xavier, Orin and Thor, and the GB10.
+  const bool integrated = version == 720 || version == 870 || version == 1100 || version == 1210;
   std::map<int, int> attributes{{cudaDevAttrComputeCapabilityMajor, version / 100},
                                 {cudaDevAttrComputeCapabilityMinor, version % 100 / 10},
+                                {cudaDevAttrIntegrated, integrated ? 1 : 0},
                                 {cudaDevAttrUnifiedAddressing, 1},
                                 {cudaDevAttrManagedMemory, 1},
                                 {cudaDevAttrConcurrentManagedAccess, 1},
@@ -94,6 +97,16 @@ card load_card(const std::string& name_or_path) {
   return gpu;
 }
 
+std::string fields_missing_from(const card& gpu) {
+  const auto given = nlohmann::json::parse(gpu.description);
+  const auto complete = nlohmann::json::parse(built_in_cards[0].text);
+  std::string names;
+  for (const auto& field : complete.items()) {
+    if (!given.contains(field.key())) names += (names.empty() ? "" : ", ") + field.key();
+  }
+  return names;
+}
+
 void validate(const std::vector<holder>& holders, int devices, const card& gpu) {
   for (const auto& other : holders) {
     if (other.device < 0 || other.device >= devices) {
@@ -111,6 +124,13 @@ void validate(const machine& setup, const card& gpu) {
     throw std::invalid_argument("the number of devices must be 0 to " + std::to_string(max_devices));
   }
   if (setup.pool_chunk_bytes == 0) throw std::invalid_argument("pool_chunk_bytes must not be 0");
+  if (setup.page_cache_bytes != 0 && gpu.attributes.at(cudaDevAttrIntegrated) == 0) {
+    throw std::invalid_argument("the " + gpu.name +
+                                " has memory of its own, and so no page cache; try agx-orin");
+  }
+  if (setup.page_cache_bytes > gpu.total_bytes - std::min(gpu.total_bytes, setup.free_bytes.value_or(0))) {
+    throw std::invalid_argument("the free memory and the page cache add up to more than " + capacity(gpu));
+  }
   validate(setup.holders, setup.devices, gpu);
   for (int device = 0; device < setup.devices; ++device) {
     if (setup.free_bytes.value_or(0) > gpu.total_bytes - held_on(device, setup.holders, gpu)) {

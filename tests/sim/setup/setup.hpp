@@ -37,6 +37,8 @@ struct options {
 
 card load_card(const std::string& name_or_path);
 bool is_built_in_card(const std::string& name);
+/// Of those that the built-in descriptions have, as a list for a message.
+std::string fields_missing_from(const card& gpu);
 void validate(const machine& setup, const card& gpu);
 void validate(const std::vector<holder>& holders, int devices, const card& gpu);
 

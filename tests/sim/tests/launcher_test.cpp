@@ -80,6 +80,30 @@ TEST_CASE("the command's exit status is passed on, unless it leaves a fault") {
   CHECK_THAT(output, ContainsSubstring("convguard-sim: fault [bad-free] cudaFree: "));
 }
 
+TEST_CASE("child: calls softmax", "[.]") {
+  cudnnSoftmaxForward(make_handle(), {}, {}, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+}
+
+TEST_CASE("child: launches a kernel", "[.]") {
+  cudaLaunchKernel(static_cast<const void*>(nullptr), {}, {}, nullptr, 0, nullptr);
+}
+
+TEST_CASE("a call that is not simulated ends the program with its name") {
+  const auto [name, call] = GENERATE(table<std::string, std::string>(
+      {{"child: calls softmax", "cudnnSoftmaxForward"}, {"child: launches a kernel", "cudaLaunchKernel"}}));
+  const auto [status, output] = launch_case("", name);
+  CHECK(status == 69);
+  CHECK_THAT(output, ContainsSubstring("convguard-sim: " + call + " is not simulated"));
+}
+
+#if defined(STATIC_RUNTIME)
+TEST_CASE("so does a static CUDA runtime") {
+  const auto [status, output] = launch("-- '" STATIC_RUNTIME "'");
+  CHECK(status == 69);
+  CHECK_THAT(output, ContainsSubstring("static_runtime has a static CUDA runtime"));
+}
+#endif
+
 TEST_CASE("another preload stays in front") {
   CHECK_THAT(launch("-- printenv LD_PRELOAD", "libm.so.6").output, Catch::Matchers::StartsWith("libm.so.6:"));
 }
@@ -93,6 +117,7 @@ TEST_CASE("bad usage is named, and exits with 2") {
       {"--free lots -- true", "not a size"},
       {"--free 1TiB -- true", "more than"},
       {"--holder python3:1GiB -- true", "PID:NAME:SIZE"},
+      {"--page-cache 1GiB -- true", "agx-orin"},
       {"--devices 99 -- true", "0 to 16"},
       {"--driver new -- true", "12.4"},
       {"--fail cudnnCreat=CUDNN_STATUS_INTERNAL_ERROR -- true", "'cudnnCreat'"},

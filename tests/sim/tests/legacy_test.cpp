@@ -162,6 +162,34 @@ TEST_CASE_METHOD(legacy, "an algorithm runs only if it is supported and has its 
   }
 }
 
+TEST_CASE_METHOD(legacy, "GEMM needs no workspace, and FFT tiling what the real engine does") {
+  const layer l = GENERATE(layer{{1, 16, 32, 32}, {16, 16, 3, 3}}, layer{{3, 8, 12, 12}, {4, 8, 3, 3}});
+  const auto needs = [&](cudnnConvolutionFwdAlgo_t algorithm) {
+    std::size_t bytes = 1;
+    CUDNN_OK(cudnnGetConvolutionForwardWorkspaceSize(handle, tensor(l.x), filter(l.w), geometry(),
+                                                     tensor(l.y()), algorithm, &bytes));
+    return static_cast<std::int64_t>(bytes);
+  };
+  CHECK(needs(CUDNN_CONVOLUTION_FWD_ALGO_GEMM) == 0);
+
+  constexpr std::int64_t fft_tiling = 4;
+  const descriptor graph = make_graph(handle, l);
+  const descriptor engine = builder{CUDNN_BACKEND_ENGINE_DESCRIPTOR}
+                                .set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph)
+                                .set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, sizes{fft_tiling})
+                                .done();
+  const descriptor config =
+      builder{CUDNN_BACKEND_ENGINECFG_DESCRIPTOR}.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine).done();
+  CHECK(needs(CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING) ==
+        number(make_plan(handle, config), CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
+}
+
+TEST_CASE_METHOD(legacy, "a bias gradient in bf16 is refused on every card") {
+  CHECK(cudnnConvolutionBackwardBias(handle, &one, tensor({2, 4, 2, 2}, CUDNN_DATA_BFLOAT16), allocate(64),
+                                     &zero, tensor({1, 4, 1, 1}, CUDNN_DATA_BFLOAT16),
+                                     allocate(8)) == CUDNN_STATUS_NOT_SUPPORTED);
+}
+
 TEST_CASE_METHOD(legacy, "the fused call applies ReLU for identity on all algorithms but one") {
   auto* const point = tensor({1, 1, 1, 1});
   const auto result_on = [&](cudnnConvolutionFwdAlgo_t algorithm) {

@@ -61,6 +61,7 @@ struct counters {
   std::uint64_t heuristic_queries = 0;
   std::uint64_t plans_built = 0;
   std::uint64_t launches = 0;  ///< Convolutions accepted, whether or not they have run.
+  std::uint64_t winograd_or_fft_launches = 0;
 };
 
 /// Any thread may call any member. Bad arguments throw std::invalid_argument.

@@ -29,6 +29,9 @@ struct machine {
   /// What cudaMemGetInfo first reports on each device. A holder without a name has the rest.
   std::optional<std::size_t> free_bytes;
   std::vector<holder> holders;
+  /// Only on an integrated GPU: memory that cudaMemGetInfo counts as used, and that can be allocated all the
+  /// same.
+  std::size_t page_cache_bytes = 0;
 
   driver_state driver = driver_state::ok;
   int driver_cuda = 0;        ///< As cudaDriverGetVersion gives it (12040); 0 matches the runtime.

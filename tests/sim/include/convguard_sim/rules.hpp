@@ -15,6 +15,9 @@ namespace sim {
 
 enum class direction { forward, backward_data, backward_filter };
 
+/// How an engine computes, which decides how it rounds.
+enum class method { direct, fused_winograd, winograd, fft };
+
 struct tensor {
   cudnnDataType_t type = CUDNN_DATA_FLOAT;
   std::vector<std::int64_t> dims, strides;
@@ -45,6 +48,7 @@ struct convolution {
   bool legacy = false;       ///< From a legacy call, where `engine` is the algorithm.
   std::int64_t engine = -1;  ///< The global index.
   bool tensor_core = false;
+  sim::method method = sim::method::direct;
   std::size_t workspace_bytes = 0;
 
   // Known only at launch.
@@ -77,6 +81,9 @@ class match {
   }
   [[nodiscard]] match tensor_core(bool wanted = true) const {
     return when([=](const convolution& c) { return c.tensor_core == wanted; });
+  }
+  [[nodiscard]] match method(sim::method wanted) const {
+    return when([=](const convolution& c) { return c.method == wanted; });
   }
   [[nodiscard]] match fused(bool wanted = true) const {
     return when([=](const convolution& c) { return c.fused == wanted; });

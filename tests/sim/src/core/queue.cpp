@@ -60,7 +60,8 @@ stream& find_stream(world& w, cudaStream_t handle) {
   }
   auto& me = w.thread();
   const auto& on = w.enter_context(me.device);
-  if (handle != cudaStreamPerThread) return w.streams.at(on.legacy_stream);
+  const bool own = handle == cudaStreamPerThread || (handle == nullptr && me.null_stream_is_own);
+  if (!own) return w.streams.at(on.legacy_stream);
   auto& id = me.own_streams[static_cast<std::size_t>(me.device)];
   if (w.streams.count(id) == 0) {
     id = new_id();

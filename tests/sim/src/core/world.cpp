@@ -191,6 +191,10 @@ std::size_t world::free_bytes(const device& on) const {
   return gpu.total_bytes - std::min(taken, gpu.total_bytes);
 }
 
+std::size_t world::reported_free_bytes(const device& on) const {
+  return free_bytes(on) - std::min(free_bytes(on), setup.page_cache_bytes);
+}
+
 void world::charge(int ordinal, std::size_t bytes) {
   auto& on = device_at(ordinal);
   if (bytes > free_bytes(on)) throw cuda_failure{cudaErrorMemoryAllocation};
@@ -199,7 +203,7 @@ void world::charge(int ordinal, std::size_t bytes) {
 
 void world::set_free(device& on, std::size_t bytes) const {
   on.unnamed_bytes = 0;
-  std::size_t spare = free_bytes(on);
+  std::size_t spare = reported_free_bytes(on);
   if (on.context == 0) spare -= std::min(spare, setup.context_bytes);
   on.unnamed_bytes = spare - std::min(spare, bytes);
 }
@@ -209,8 +213,9 @@ device_status world::describe(int index) {
   std::array<char, 16> bus{};
   std::snprintf(bus.data(), bus.size(), "0000:%02X:00.0", (index + 1) & 0xFF);
 
-  device_status status{gpu.name,        bus.data(),     uuid_of(index), gpu.attributes,
-                       gpu.total_bytes, free_bytes(on), on.holders};
+  device_status status{gpu.name,       bus.data(),      uuid_of(index),
+                       gpu.attributes, gpu.total_bytes, reported_free_bytes(on),
+                       on.holders};
   status.has_context = on.context != 0;
   status.attributes[cudaDevAttrPciBusId] = index + 1;
   status.attributes[cudaDevAttrMemoryPoolsSupported] = setup.memory_pools ? 1 : 0;

@@ -42,6 +42,7 @@ struct thread_state {
   int device;
   bool has_context;
   bool in_host_function;
+  bool null_stream_is_own;  ///< Inside a _ptds or _ptsz entry point.
   cudaError_t last_error;
   cudaStreamCaptureMode capture_mode;
   std::array<object_id, max_devices> own_streams;
@@ -103,7 +104,10 @@ struct world {
   device& device_at(int ordinal);
   /// Makes the device's context if there is none, and binds the calling thread.
   device& enter_context(int ordinal);
+  /// What can be allocated.
   [[nodiscard]] std::size_t free_bytes(const device& on) const;
+  /// The same less the page cache, which an integrated GPU counts as used until an allocation evicts it.
+  [[nodiscard]] std::size_t reported_free_bytes(const device& on) const;
   /// Takes device memory, or fails with cudaErrorMemoryAllocation.
   void charge(int ordinal, std::size_t bytes);
   void set_free(device& on, std::size_t bytes) const;

@@ -110,7 +110,7 @@ SIM_EXPORT cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host,
 
 SIM_EXPORT cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   return cuda_call(call::cudaMemGetInfo, [&](world& w) {
-    if (free != nullptr) *free = w.free_bytes(w.device_at(w.thread().device));
+    if (free != nullptr) *free = w.reported_free_bytes(w.device_at(w.thread().device));
     if (total != nullptr) *total = w.gpu.total_bytes;
   });
 }
@@ -126,9 +126,10 @@ SIM_EXPORT cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attribute
     if (memory->kind == memory_kind::device) found.type = cudaMemoryTypeDevice;
     if (memory->kind == memory_kind::managed) found.type = cudaMemoryTypeManaged;
     found.device = memory->device;
-    // There is no peer access, so another device's memory has no address on this one.
+    // There is no peer access, so another device's memory has no address on this one. Nor has any memory
+    // while no context is current, and this call does not make one current.
     const bool reachable = memory->host_visible() || memory->device == w.thread().device;
-    if (reachable) found.devicePointer = const_cast<void*>(address);
+    if (reachable && w.thread().has_context) found.devicePointer = const_cast<void*>(address);
     if (memory->host_visible()) found.hostPointer = const_cast<void*>(address);
   });
 }

@@ -195,6 +195,7 @@ SIM_EXPORT cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int o
     p.sharedMemPerBlockOptin = static_cast<std::size_t>(known[cudaDevAttrMaxSharedMemoryPerBlockOptin]);
     p.memPitch = static_cast<std::size_t>(known[cudaDevAttrMaxPitch]);
     p.l2CacheSize = known[cudaDevAttrL2CacheSize];
+    p.integrated = known[cudaDevAttrIntegrated];
     p.pciBusID = known[cudaDevAttrPciBusId];
     p.memoryPoolsSupported = known[cudaDevAttrMemoryPoolsSupported];
     p.unifiedAddressing = p.managedMemory = p.concurrentManagedAccess = 1;

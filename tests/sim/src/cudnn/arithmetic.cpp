@@ -6,6 +6,8 @@
 #include <numeric>
 #include <type_traits>
 
+#include "cudnn/transforms.hpp"
+
 namespace sim {
 
 namespace {
@@ -134,22 +136,7 @@ struct group_slice {
 };
 
 template <class T>
-values convolve_in(const convolution& c, const values& first, const values& second) {
-  const bool tf32 = c.tensor_core && c.x.type == CUDNN_DATA_FLOAT;
-  const values* next = &first;
-  const auto packed = [&](const tensor& t) {
-    std::vector<T> elements(static_cast<size_t>(t.elements()) + panel_columns);
-    if (&t == &c.output()) return elements;
-    std::transform(next->begin(), next->end(), elements.begin(), [&](double value) {
-      return tf32 ? T{to_tf32(static_cast<float>(value))} : static_cast<T>(value);
-    });
-    next = &second;
-    return elements;
-  };
-  auto x = packed(c.x);
-  auto w = packed(c.w);
-  auto y = packed(c.y);
-
+void convolve_directly(const convolution& c, std::vector<T>& x, std::vector<T>& w, std::vector<T>& y) {
   const auto channels = static_cast<size_t>(c.w.dims[1]);
   const auto groups = static_cast<size_t>(c.x.dims[1]) / channels;
   const auto filters = static_cast<size_t>(c.w.dims[0]) / groups;
@@ -172,6 +159,30 @@ values convolve_in(const convolution& c, const values& first, const values& seco
                      table.data()}
           .run(c.pass, buffer);
     }
+  }
+}
+
+template <class T>
+values convolve_in(const convolution& c, const values& first, const values& second) {
+  const bool tf32 = c.tensor_core && c.x.type == CUDNN_DATA_FLOAT;
+  const values* next = &first;
+  const auto packed = [&](const tensor& t) {
+    std::vector<T> elements(static_cast<size_t>(t.elements()) + panel_columns);
+    if (&t == &c.output()) return elements;
+    std::transform(next->begin(), next->end(), elements.begin(), [&](double value) {
+      return tf32 ? T{to_tf32(static_cast<float>(value))} : static_cast<T>(value);
+    });
+    next = &second;
+    return elements;
+  };
+  auto x = packed(c.x);
+  auto w = packed(c.w);
+  auto y = packed(c.y);
+
+  if constexpr (std::is_same_v<T, float>) {
+    c.method == method::direct ? convolve_directly(c, x, w, y) : convolve_transformed(c, {&x, &w, &y});
+  } else {
+    convolve_directly(c, x, w, y);  // cuDNN has no Winograd or FFT engine for f64
   }
   const auto& result = c.pass == direction::forward ? y : (c.pass == direction::backward_data ? x : w);
   return values(result.begin(), result.end() - panel_columns);

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "core/unsimulated.hpp"
 #include "cudnn/shadow.hpp"
 
 namespace sim {
@@ -46,7 +47,14 @@ cudnnBackendDescriptor_t card_properties(const world& w) {
            "the simulator plans only with cuDNN 9.8 or newer");
     auto made = std::make_unique<own_descriptor>(device_type);
     describe_card(w, made->get());
-    pass_on(SIM_REAL(cudnnBackendFinalize)(made->get()));
+    const cudnnStatus_t status = SIM_REAL(cudnnBackendFinalize)(made->get());
+    if (status == CUDNN_STATUS_BAD_PARAM) {
+      const std::string missing = fields_missing_from(w.gpu);
+      end_unsimulated(
+          "this cuDNN refuses the description of the " + w.gpu.name +
+          (missing.empty() ? "; compare its values with a file in gpus/" : ", which lacks " + missing));
+    }
+    pass_on(status);
     kept = std::move(made);
   }
   return kept->get();

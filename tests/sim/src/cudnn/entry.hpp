@@ -32,8 +32,8 @@ void* find_real(const char* name);
     return real;                                                                           \
   }()
 
-/// Hides from LeakSanitizer what the real library allocates meanwhile. It leaks when cuBLASLt finds no
-/// device and each time that it unloads NVRTC. Leaked descriptors show in `simulator::live` instead.
+/// Hides from LeakSanitizer what the real library allocates meanwhile. It leaks each time that it
+/// unloads NVRTC. Leaked descriptors show in `simulator::live` instead.
 struct foreign_allocations {
   foreign_allocations();
   ~foreign_allocations();

@@ -147,8 +147,13 @@ convolution with_engine(convolution problem, cudnnBackendDescriptor_t config) {
   std::array<cudnnBackendNumericalNote_t, 32> notes{};
   const auto count = read_attribute(raw, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                     notes.size(), notes.data());
-  problem.tensor_core =
-      std::count(notes.begin(), notes.begin() + count, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) != 0;
+  const auto noted = [&](auto note) { return std::count(notes.begin(), notes.begin() + count, note) != 0; };
+  problem.tensor_core = noted(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  // cuDNN gives no note for the non-fused Winograd engine of the filter gradient.
+  const bool unnoted_winograd = problem.pass == direction::backward_filter && problem.engine == 17;
+  if (noted(CUDNN_NUMERICAL_NOTE_WINOGRAD) || unnoted_winograd) problem.method = method::winograd;
+  if (noted(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4)) problem.method = method::fused_winograd;
+  if (noted(CUDNN_NUMERICAL_NOTE_FFT)) problem.method = method::fft;
   return problem;
 }
 

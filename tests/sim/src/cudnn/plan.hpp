@@ -28,7 +28,7 @@ class own_descriptor {
 std::int64_t read_attribute(cudnnBackendDescriptor_t from, cudnnBackendAttributeName_t name,
                             cudnnBackendAttributeType_t type, std::int64_t capacity, void* elements);
 
-/// `problem` with the engine and tensor-core note of an engine configuration.
+/// `problem` with the engine, method and tensor-core note of an engine configuration.
 convolution with_engine(convolution problem, cudnnBackendDescriptor_t config);
 
 struct plan_program {

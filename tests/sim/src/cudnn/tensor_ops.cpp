@@ -168,6 +168,8 @@ SIM_EXPORT cudnnStatus_t cudnnConvolutionBackwardBias(cudnnHandle_t handle, cons
   return cudnn_call(call::cudnnConvolutionBackwardBias, [&](cudnn_call_state& state) {
     const auto& on = state.use_here(handle);
     const auto gradient = read_tensor(state.w(), dy_layout, dy);
+    expect(gradient.type != CUDNN_DATA_BFLOAT16, CUDNN_STATUS_NOT_SUPPORTED,
+           "there is no bias gradient in bf16");
     kernel job;
     job.inputs = {{"dy", gradient}};
     job.output = read_tensor(state.w(), db_layout, db);

@@ -1,0 +1,73 @@
+#include "candidates.hpp"
+
+#include <algorithm>
+
+#include <convguard/guard/rewrite.hpp>
+#include <convguard/guard/selector.hpp>
+#include <convguard/guard/splits.hpp>
+
+namespace convguard::cli {
+namespace {
+
+// Fills in all that depends on the engine alone.
+candidate examine(const problem& leaf, detail::engine_config& engine, const detail::selector& engines,
+                  const detail::target& device, std::size_t room) {
+  candidate found;
+  found.engine = engine.number();
+  found.tensor_core = engine.tensor_core();
+  found.passed_over = engines.objection(leaf, {}, engine);
+  try {
+    found.knobs = engine.to_choice().knobs;
+    std::sort(found.knobs.begin(), found.knobs.end(), [](auto& a, auto& b) { return a.type < b.type; });
+    found.workspace_bytes = engine.workspace_bytes(device);
+    if (found.passed_over.empty() && !detail::build_if_it_fits(engine, device, room))
+      found.passed_over = detail::workspace_too_large;
+  } catch (const detail::call_failure& failure) {
+    if (found.passed_over.empty())
+      found.passed_over = "it does not build: " + failure.what_failed.status_name;
+  }
+  return found;
+}
+
+std::string preference_for(const plan_info& plan, const problem& leaf) {
+  if (plan.slices > 1 && detail::is_oversized(leaf))
+    return "a tensor spans 2^32 bytes or more, so it is split";
+  return detail::concat({"the ladder comes first to engine ", plan.engine, " (", plan.rung, "), ",
+                         plan.tensor_core ? "on" : "without", " tensor cores"});
+}
+
+}  // namespace
+
+std::string knob_text(const candidate& c) {
+  std::string text;
+  for (const detail::knob& k : c.knobs)
+    detail::append(text, {text.empty() ? "k" : " k", k.type, "=", k.value});
+  return text;
+}
+
+std::vector<candidate> list_candidates(const problem& valid, const detail::ground_rules& rules,
+                                       std::size_t limit, const plan_info* served_by) {
+  const problem p = detail::canonical(valid);
+  detail::recipe whole;
+  whole.unfused = detail::has_epilogue(p) && !(served_by != nullptr && served_by->fused);
+  const std::optional<detail::schedule> steps = detail::rewriter::apply(p, whole);
+  if (!steps || steps->leaves.empty()) return {};  // an empty batch needs no engine
+  const problem& leaf = steps->leaves[0];
+  const std::size_t room = limit - std::min(limit, steps->scratch_bytes);
+
+  std::vector<attempt> log;
+  detail::selector engines(rules, log);
+  std::vector<candidate> all;
+  bool before_choice = served_by != nullptr;
+  while (const auto engine = engines.ranked(leaf, CUDNN_HEUR_MODE_A, all.size())) {
+    candidate& next = all.emplace_back(examine(leaf, *engine, engines, rules.device, room));
+    if (!before_choice || !next.passed_over.empty()) continue;
+    next.chosen = served_by->rung == detail::rung_name(whole) && served_by->engine == next.engine &&
+                  served_by->tensor_core == next.tensor_core;
+    before_choice = !next.chosen;
+    if (before_choice) next.passed_over = preference_for(*served_by, leaf);
+  }
+  return all;
+}
+
+}  // namespace convguard::cli

@@ -1,0 +1,43 @@
+#include "deviceless/dlsym_hook.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <initializer_list>
+
+namespace convguard::deviceless {
+namespace {
+
+using lookup = void* (*)(void*, const char*) noexcept;
+
+std::atomic<symbol_replacer> current_replacer{nullptr};
+// Not a local static: sanitizers call dlsym before they are ready for the guard of one.
+std::atomic<lookup> known_dlsym{nullptr};
+
+// The C library's, or another hook's: a program with this one may run on the simulator, which has its own.
+lookup next_dlsym() {
+  // Only dlvsym can find dlsym. Its version is the first since glibc 2.34; before, the second on x86-64 and
+  // the third on Arm.
+  for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
+    if (known_dlsym != nullptr) break;
+    if (const auto system = reinterpret_cast<lookup>(dlvsym(RTLD_NEXT, "dlsym", version)))
+      known_dlsym = reinterpret_cast<lookup>(system(RTLD_NEXT, "dlsym"));
+  }
+  return known_dlsym;
+}
+
+}  // namespace
+
+void hook_dlsym(symbol_replacer replacer) { current_replacer = replacer; }
+
+}  // namespace convguard::deviceless
+
+extern "C" __attribute__((visibility("default"))) void* dlsym(void* handle, const char* name) noexcept {
+  using namespace convguard::deviceless;
+  const symbol_replacer replace = current_replacer;
+  if (replace != nullptr && handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
+    if (void* const replacement = replace(name, __builtin_return_address(0))) return replacement;
+  }
+  // This has to compile to a jump, because RTLD_NEXT and RTLD_DEFAULT go by the return address.
+  return next_dlsym()(handle, name);
+}

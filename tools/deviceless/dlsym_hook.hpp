@@ -1,0 +1,13 @@
+// The module that links this defines dlsym for the whole process, and can replace what a lookup finds.
+#pragma once
+
+namespace convguard::deviceless {
+
+/// Returns what dlsym should give in place of `name`, or null to leave the lookup alone. `caller` is an
+/// address in the code that asked.
+using symbol_replacer = void* (*)(const char* name, const void* caller);
+
+/// From now on `replacer` sees each lookup in a library's own handle, but none in RTLD_DEFAULT or RTLD_NEXT.
+void hook_dlsym(symbol_replacer replacer);
+
+}  // namespace convguard::deviceless
