@@ -20,9 +20,3 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND cuDNN_VERSION VERSION_GREATER_EQUAL 9.
     target_compile_definitions(convguard-bench PRIVATE BENCH_FRONTEND)
   endif()
 endif()
-
-# Speed on a card: docs/gpu.md.
-add_executable(convguard-gpu-bench gpu/main.cpp)
-convguard_program(convguard-gpu-bench)
-target_include_directories(convguard-gpu-bench PRIVATE .)
-target_link_libraries(convguard-gpu-bench PRIVATE convguard::compiled)

@@ -149,6 +149,13 @@ configure() {
   say "Using $(<"$build_dir/nvidia.txt")"
 }
 
+# Outside data is no part of the repository. Without it, the tests that need it are skipped.
+find_test_data() {
+  [[ -z ${CONVGUARD_TEST_DATA+set} && -d ../shared/data ]] || return 0
+  CONVGUARD_TEST_DATA=$(readlink -f ../shared/data)
+  export CONVGUARD_TEST_DATA
+}
+
 # build TARGET...
 build() {
   cmake --build "$build_dir" --parallel "$jobs" --target "$@"

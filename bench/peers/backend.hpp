@@ -8,10 +8,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <convguard/core/problem.hpp>
@@ -19,7 +21,9 @@
 namespace bench::backend {
 
 struct failure : std::runtime_error {
-  explicit failure(cudnnStatus_t status) : std::runtime_error(cudnnGetErrorString(status)) {}
+  explicit failure(cudnnStatus_t given) : std::runtime_error(cudnnGetErrorString(given)), status(given) {}
+
+  cudnnStatus_t status;
 };
 
 inline void check(cudnnStatus_t status) {
@@ -64,6 +68,7 @@ struct plan {
   std::int64_t engine = -1;
   std::size_t workspace_bytes = 0;
   bool tensor_core = false;
+  bool winograd_or_fft = false;
 
   void launch(cudnnHandle_t handle, const object& pack) const {
     check(cudnnBackendExecute(handle, built.get(), pack.get()));
@@ -82,10 +87,17 @@ inline object variant_pack(const convguard::buffers& at, void* workspace) {
   return pack;
 }
 
+/// Whether the engine with this number may be used. An empty one allows all.
+using engine_test = std::function<bool(std::int64_t)>;
+
 /// An operation graph. It must outlive the plans that it builds.
 class graph {
  public:
-  graph(cudnnHandle_t handle, const convguard::problem& p) : handle_(handle) {
+  graph(cudnnHandle_t handle, const convguard::problem& p, engine_test allowed = {})
+      : handle_(handle),
+        allowed_(std::move(allowed)),
+        way_(p.direction),
+        half_(p.x.type == convguard::dtype::f16) {
     const std::array tensors{&p.x, &p.w, &p.y};
     for (std::size_t i = 0; i < tensors.size(); ++i) tensors_[i] = describe(*tensors[i], uids[i]);
 
@@ -140,8 +152,25 @@ class graph {
     return configs;
   }
 
+  /// A configuration with default knobs for each engine that takes one, whether or not it is ranked.
+  [[nodiscard]] std::vector<object> each_engine() const {
+    std::int64_t count = 0;
+    get(graph_, CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, CUDNN_TYPE_INT64, 1, &count);
+    std::vector<object> configs;
+    for (std::int64_t number = 0; number < count; ++number) {
+      const object& engine = engines_.emplace_back(create(CUDNN_BACKEND_ENGINE_DESCRIPTOR));
+      set(engine, CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph_);
+      set(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, number);
+      if (cudnnBackendFinalize(engine.get()) != CUDNN_STATUS_SUCCESS) continue;
+      object config = create(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+      set(config, CUDNN_ATTR_ENGINECFG_ENGINE, engine);
+      if (cudnnBackendFinalize(config.get()) == CUDNN_STATUS_SUCCESS) configs.push_back(std::move(config));
+    }
+    return configs;
+  }
+
   /// Nothing if it does not build, or if convguard's default policy would not take it either: it compiles at
-  /// run time, or lowers the inputs' precision. `config` must outlive the plan.
+  /// run time, lowers the inputs' precision, or sums f16 in 16 bits. `config` must outlive the plan.
   [[nodiscard]] std::optional<plan> build(const object& config) const try {
     const object engine = create(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     cudnnBackendDescriptor_t raw = engine.get();
@@ -149,12 +178,17 @@ class graph {
     const notes numerical(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
     const notes behaviour(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
     if (behaviour.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) ||
-        numerical.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS))
+        numerical.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
+        (half_ && numerical.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)))
       return std::nullopt;
 
     plan made{create(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)};
     made.tensor_core = numerical.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
     get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &made.engine);
+    if (allowed_ && !allowed_(made.engine)) return std::nullopt;
+    made.winograd_or_fft =
+        numerical.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) || numerical.has(CUDNN_NUMERICAL_NOTE_FFT) ||
+        (way_ == convguard::direction::backward_filter && made.engine == 17);  // it has no note
     set(made.built, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_);
     set(made.built, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
     check(cudnnBackendFinalize(made.built.get()));
@@ -189,18 +223,23 @@ class graph {
   }
 
   cudnnHandle_t handle_;
+  engine_test allowed_;
+  convguard::direction way_;
+  bool half_;
   std::array<object, 3> tensors_;
   object window_ = create(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
   object operation_;
   object graph_ = create(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+  mutable std::vector<object> engines_;  // which the configurations of `each_engine` refer to
 };
 
 /// What most wrappers run: the first engine in cuDNN's ranking that builds and fits, then the fallback list.
 class first_that_fits {
  public:
   /// `peek` asks for the top entry alone before the whole list, which is the cheapest way to a plan.
-  first_that_fits(cudnnHandle_t handle, const convguard::problem& p, std::size_t limit, bool peek = false)
-      : graph_(handle, p) {
+  first_that_fits(cudnnHandle_t handle, const convguard::problem& p, std::size_t limit, bool peek = false,
+                  engine_test allowed = {})
+      : graph_(handle, p, std::move(allowed)) {
     const bool found = (peek && take(graph_.ranked(CUDNN_HEUR_MODE_A, 1), limit)) ||
                        take(graph_.ranked(CUDNN_HEUR_MODE_A), limit) ||
                        take(graph_.ranked(CUDNN_HEUR_MODE_FALLBACK), limit);

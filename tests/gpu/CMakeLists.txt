@@ -7,12 +7,11 @@ target_link_libraries(hold_memory PRIVATE CUDARuntime::cudart)
 convguard_add_test(
   card_test
   SOURCES assumptions_test.cpp pressure_test.cpp
-  LIBRARIES convguard::compiled convguard::sim_control
+  LIBRARIES convguard_any_cudnn convguard::sim_control
   OPTIMIZE 1
   DEVICE any
   DEPENDS hold_memory
   ARGS "[assumption]")
-target_compile_definitions(card_test PRIVATE "HOLD_MEMORY=\"$<TARGET_FILE:hold_memory>\"")
 convguard_test_command(card_engines card_test DEVICE any ARGS "[engines]")
 
 # Each of these needs a process that has not started CUDA, and the card to itself.

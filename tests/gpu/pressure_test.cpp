@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -18,14 +19,13 @@ namespace {
 void require_leave_to_fill() {
   if (!sim::present() && std::getenv("CONVGUARD_TEST_FILL_GPU") == nullptr)
     SKIP("this fills the GPU, so it runs only under ./run gpu or with CONVGUARD_TEST_FILL_GPU=1");
-  if (cg::detail::device_attribute(0, cudaDevAttrIntegrated) != 0) SKIP("this GPU's memory is the host's");
+  if (cg::detail::is_integrated(0)) SKIP("this GPU's memory is the host's");
 }
 
 /// A second process that holds all but `left_mib`.
 class neighbour {
  public:
-  explicit neighbour(std::size_t left_mib)
-      : output_(popen(("exec '" HOLD_MEMORY "' " + std::to_string(left_mib)).c_str(), "r"), pclose) {
+  explicit neighbour(std::size_t left_mib) : output_(start(left_mib), pclose) {
     std::size_t bytes = 0;
     REQUIRE(output_ != nullptr);
     REQUIRE(std::fscanf(output_.get(), "%u %zu", &pid_, &bytes) == 2);
@@ -58,6 +58,13 @@ class neighbour {
   }
 
  private:
+  /// hold_memory lies beside this program, wherever the two have been carried.
+  static FILE* start(std::size_t left_mib) {
+    setenv("HOLD_MEMORY",
+           std::filesystem::read_symlink("/proc/self/exe").replace_filename("hold_memory").c_str(), 1);
+    return popen(("exec \"$HOLD_MEMORY\" " + std::to_string(left_mib)).c_str(), "r");
+  }
+
   std::unique_ptr<FILE, int (*)(FILE*)> output_;
   unsigned pid_ = 0;
 };

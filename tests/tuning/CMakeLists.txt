@@ -1,7 +1,7 @@
 convguard_add_test(
   tuning_test
   SOURCES autotune_test.cpp cache_file_test.cpp cache_format_test.cpp ledger_test.cpp
-  LIBRARIES convguard::compiled convguard::sim_control
+  LIBRARIES convguard_any_cudnn convguard::sim_control
   DEVICE simulator
   ARGS "~[any-device]"
   LABELS asan)

@@ -3,48 +3,12 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
-#include <random>
-#include <stdexcept>
 #include <vector>
 
-#include <convguard/core/element.hpp>
-#include <convguard/resources.hpp>
+#include "problems.hpp"
 
-namespace bench {
-
-namespace cg = convguard;
-
-inline void check(cudaError_t error) {
-  if (error != cudaSuccess) throw std::runtime_error(cudaGetErrorString(error));
-}
-
-/// Random values, because a card draws less power and runs faster on zeros.
-inline cg::device_buffer random_tensor(const cg::tensor_desc& t) {
-  constexpr std::int64_t distinct = 16381;
-  std::vector<char> pattern(distinct * cg::size_of(t.type));
-  std::mt19937 random(1);
-  std::uniform_real_distribution<double> value(-1, 1);
-  for (std::int64_t i = 0; i < distinct; ++i) cg::detail::store(t.type, pattern.data(), i, value(random));
-
-  cg::device_buffer made(t.span_bytes());
-  pattern.resize(std::min(pattern.size(), made.bytes()));
-  made.upload(pattern);
-  for (std::size_t done = pattern.size(); done < made.bytes(); done *= 2) {
-    check(cudaMemcpy(made.data<char>() + done, made.data(), std::min(done, made.bytes() - done),
-                     cudaMemcpyDeviceToDevice));
-  }
-  return made;
-}
-
-struct random_operands {
-  explicit random_operands(const cg::problem& p)
-      : x(random_tensor(p.x)), w(random_tensor(p.w)), y(random_tensor(p.y)) {}
-  [[nodiscard]] cg::buffers at() const { return {x.data(), w.data(), y.data()}; }
-
-  cg::device_buffer x, w, y;
-};
+namespace kit {
 
 using launcher = std::function<void()>;
 
@@ -65,7 +29,7 @@ inline double glance(const launcher& launch) {
 }
 
 /// Each runner's median over rounds of about 2 ms. They take turns, so that a drifting clock hits all alike.
-/// bench/gpu/pytorch.py times in the same way.
+/// runner/pytorch.py times in the same way.
 inline std::vector<double> race(const std::vector<launcher>& runners) {
   constexpr std::size_t rounds = 5;
   constexpr double round_us = 2000;
@@ -84,4 +48,4 @@ inline std::vector<double> race(const std::vector<launcher>& runners) {
   return medians;
 }
 
-}  // namespace bench
+}  // namespace kit

@@ -1,8 +1,9 @@
-"""Times PyTorch with cudnn.benchmark. It reads and answers problems as convguard-gpu-bench does."""
+"""Times PyTorch with cudnn.benchmark. It reads and answers problems as convguard-kit does."""
 
 from __future__ import annotations
 
 import importlib
+import json
 import statistics
 import sys
 import time
@@ -22,16 +23,16 @@ ROUND_US = 2000
 
 def launcher(problem: str, device: str) -> Callable[[], object]:
     way, type_name, layout, *numbers = problem.split()
-    n, c, h, w, k, r, s, pad_h, pad_w, stride_h, stride_w = map(int, numbers)
+    n, c, h, w, k, r, s, pad_h, pad_w, stride_h, stride_w, groups = map(int, numbers)
     dtype = torch.float16 if type_name == "f16" else torch.float32
     order = torch.channels_last if layout == "nhwc" else torch.contiguous_format
 
     def random(*shape: int) -> object:
         return torch.empty(shape, dtype=dtype, device=device, memory_format=order).uniform_(-1, 1)
 
-    x, filters = random(n, c, h, w), random(k, c, r, s)
+    x, filters = random(n, c, h, w), random(k, c // groups, r, s)
     # Strides, paddings, dilations, whether it is transposed, output paddings and groups.
-    window = ([stride_h, stride_w], [pad_h, pad_w], [1, 1], False, [0, 0], 1)
+    window = ([stride_h, stride_w], [pad_h, pad_w], [1, 1], False, [0, 0], groups)
     if way == "forward":
         forward = torch.convolution
         return lambda: forward(x, filters, None, *window)
@@ -71,12 +72,12 @@ def main(device: str) -> int:
             print(f"PyTorch {torch.__version__} cannot use the GPU", file=sys.stderr)
             return UNAVAILABLE
         release = f"{torch.__version__} with cuDNN {torch.backends.cudnn.version()}"
-    print("problem\tfailure\tpytorch_us\trelease", flush=True)
     for problem in map(str.strip, sys.stdin):
         try:
-            print(f"{problem}\t\t{median_us(launcher(problem, device), device):.6g}\t{release}", flush=True)
+            answer = {"pytorch_us": median_us(launcher(problem, device), device), "release": release}
         except RuntimeError as failure:
-            print(problem, str(failure).partition("\n")[0], sep="\t", flush=True)
+            answer = {"failure": str(failure).partition("\n")[0]}
+        print(json.dumps({"problem": problem, **answer}), flush=True)
     return 0
 
 

@@ -1,0 +1,53 @@
+#include <stdexcept>
+
+#include "experiment.hpp"
+#include "verbs.hpp"
+
+namespace kit {
+namespace {
+
+struct experiment {
+  const char* name;
+  outcome (*run)();
+  const char* question;  // null for one that only another experiment runs
+};
+
+constexpr experiment experiments[] = {
+    {"capture", capture_before_first_launch, "Can a plan that never ran be captured?"},
+    {"full-card-engines", engines_on_full_card, "Does a full card make engines vanish?"},
+    {"empty-card-engines", engines_on_empty_card, nullptr},
+    {"create", starting_with_little_memory, "What does cudnnCreate need, and return when memory is short?"},
+    {"partial-write", refusal_on_full_card, "Can a refusal follow a partial write?"},
+    {"relu-nan", relu_keeps_nan, "Does ReLU keep NaN, fused and unfused?"},
+    {"winograd", transform_errors, "Are Winograd engines, 5x5 too, and FFT engines within our tolerance?"},
+    {"legacy-workspace", legacy_workspaces,
+     "Which legacy algorithms need a workspace, and refuse a short one?"},
+    {"new-thread", pointer_on_new_thread, "Does a thread's first CUDA call get a pointer's device address?"},
+    {"bf16-bias", bf16_bias_gradient, "Does cuDNN sum a bias gradient in bf16?"}};
+
+}  // namespace
+
+int list_experiments() {
+  for (const experiment& e : experiments) {
+    json row;
+    if (e.question != nullptr) print(row.begin_object().text("name", e.name).text("question", e.question));
+  }
+  return 0;
+}
+
+int run_experiment(const std::string& name) {
+  for (const experiment& e : experiments) {
+    if (name != e.name) continue;
+    const outcome found = e.run();
+    json row;
+    row.begin_object().text("answer", found.answer);
+    found.as_assumed ? row.boolean("as_assumed", *found.as_assumed) : row.null("as_assumed");
+    row.begin_array("observations");
+    for (const std::string& line : found.observations) row.text({}, line);
+    print(row.end_array());
+    return 0;
+  }
+  throw std::runtime_error("there is no experiment '" + name + "'");
+}
+
+}  // namespace kit

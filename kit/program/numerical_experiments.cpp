@@ -1,0 +1,85 @@
+// How engines round, and what they do with NaN.
+#include <cmath>
+#include <limits>
+
+#include "experiment.hpp"
+
+namespace kit {
+namespace {
+
+/// Puts a NaN in the first element of the bias. True if it reaches the first element of the output.
+bool keeps_nan(cg::context& gpu, const cg::problem& p, cg::plan_info& served_by) {
+  const cg::cli::operands data(p, 1);
+  const cg::buffers at = data.addresses();
+  std::vector<char> element(cg::size_of(p.y.type));
+  cg::detail::store(p.y.type, element.data(), 0, std::numeric_limits<double>::quiet_NaN());
+  cg::device_buffer(cg::borrow, const_cast<void*>(at.bias), element.size()).upload(element);
+  check(cudaMemset(at.y, 0, element.size()));
+  served_by = cg::run(gpu, p, at);
+  element = cg::device_buffer(cg::borrow, at.y, element.size()).download<char>();
+  return std::isnan(cg::detail::load(p.y.type, element.data(), 0));
+}
+
+}  // namespace
+
+outcome relu_keeps_nan() {
+  const cg::handle handle;
+  outcome found;
+  int fused = 0, fused_kept = 0, unfused = 0, unfused_kept = 0;
+  for (const char* form : {"forward f32 nchw", "forward f16 nchw", "forward f16 nhwc"}) {
+    cg::problem p = read_problem(square_layer(form, 3));
+    p.bias = cg::tensor(p.y.type, {p.y.shape[1]}).desc();
+    p.relu = true;
+    cg::options wishes;
+    wishes.host.handle = handle.get();
+    // Each fused engine is barred once it has run, until the ladder comes to an unfused plan.
+    for (cg::plan_info plan; plan.engine < 0 || plan.fused;) {
+      cg::context gpu(wishes);
+      const bool kept = keeps_nan(gpu, p, plan);
+      ++(plan.fused ? fused : unfused);
+      (plan.fused ? fused_kept : unfused_kept) += kept ? 1 : 0;
+      found.observations.push_back(concat({form, ", ", summary(plan), kept ? ": keeps it" : ": LOSES it"}));
+      wishes.errata.add(concat({"direction=forward fused=yes engine=", plan.engine}));
+    }
+  }
+  found.as_assumed = fused_kept == fused && unfused_kept == unfused;
+  found.answer = concat({fused_kept, " of ", fused, " fused plans keep it, and ", unfused_kept, " of ",
+                         unfused, " unfused ones."});
+  return found;
+}
+
+// Every engine is tried by its number, since a card's ranking may leave these out.
+outcome transform_errors() {
+  const peer by_hand = peer_with_room();
+  outcome found;
+  std::array<double, 2> worst{};  // for 3x3 and for 5x5
+  for (const int filter : {3, 5}) {
+    for (const char* way : {"forward", "backward-data", "backward-filter"}) {
+      for (const char* form : {" f32 nchw", " f16 nchw"}) {
+        const std::string layer = square_layer(concat({way, form}), filter);
+        const cg::problem p = read_problem(layer);
+        cg::cli::operands data(p, 1);
+        const backend::graph graph(by_hand.handle.get(), p, peer::errata_for(p));
+        for (const backend::object& config : graph.each_engine()) {
+          const std::optional<backend::plan> plan = graph.build(config);
+          if (!plan || !plan->winograd_or_fft || plan->workspace_bytes > by_hand.workspace.bytes()) continue;
+          data.spoil_output();
+          by_hand.launcher_for(*plan, data.addresses())();
+          const double share = compare(data, *plan).share_of_tolerance;
+          worst.at(filter == 5) = std::max(worst.at(filter == 5), share);
+          found.observations.push_back(
+              concat({layer, ", engine ", plan->engine, ": ", share, " of the tolerance"}));
+        }
+      }
+    }
+  }
+  if (found.observations.empty()) return {"cuDNN offers no such engine here.", std::nullopt, {}};
+  const auto percent = [](double share) { return std::ceil(1000 * share) / 10; };
+  found.as_assumed = worst[0] <= 1 && worst[1] <= 1;
+  found.answer = concat({*found.as_assumed ? "Yes" : "No", ": over ", found.observations.size(),
+                         " plans, the worst error is ", percent(worst[0]), "% of the tolerance for 3x3, and ",
+                         percent(worst[1]), "% for 5x5."});
+  return found;
+}
+
+}  // namespace kit

@@ -1,0 +1,106 @@
+// convguard's speed, against engines that are picked by hand.
+#include <optional>
+
+#include <convguard/autotune.hpp>
+
+#include "convguard/operands.hpp"
+#include "peer.hpp"
+#include "verbs.hpp"
+
+namespace kit {
+namespace {
+
+cg::options tuned_within(std::size_t workspace_bytes) {
+  cg::options wishes = limited_to(workspace_bytes);
+  wishes.tuning = cg::autotune();
+  return wishes;
+}
+
+/// Every configuration in cuDNN's three lists, timed: one launch each, then the best few in earnest.
+class best_engine {
+ public:
+  best_engine(const peer& by_hand, const cg::problem& p, const cg::buffers& at)
+      : graph_(by_hand.handle.get(), p, peer::errata_for(p)) {
+    std::vector<std::pair<double, backend::plan>> field;
+    for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
+      for (backend::object& config : ranked_or_none(mode)) {
+        std::optional<backend::plan> plan = graph_.build(configs_.emplace_back(std::move(config)));
+        if (!plan || plan->workspace_bytes > by_hand.workspace.bytes()) continue;
+        try {
+          const double time = glance(by_hand.launcher_for(*plan, at));
+          field.emplace_back(time, std::move(*plan));
+        } catch (const backend::failure&) {
+          check(cudaDeviceSynchronize());
+          static_cast<void>(cudaGetLastError());
+        }
+      }
+    }
+    if (field.empty()) throw std::runtime_error("no engine ran by hand");
+    std::sort(field.begin(), field.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+    constexpr std::size_t most_finalists = 8;
+    std::vector<launcher> finalists;
+    for (const auto& [time, plan] : field) {
+      if (finalists.size() < most_finalists && time <= 1.3 * field[0].first + 5)
+        finalists.push_back(by_hand.launcher_for(plan, at));
+    }
+    const std::vector<double> times = race(finalists);
+    const auto winner = std::min_element(times.begin(), times.end()) - times.begin();
+    plan_ = std::move(field[static_cast<std::size_t>(winner)].second);
+  }
+
+  [[nodiscard]] const backend::plan& chosen() const { return plan_; }
+
+ private:
+  [[nodiscard]] std::vector<backend::object> ranked_or_none(cudnnBackendHeurMode_t mode) const try {
+    return graph_.ranked(mode);
+  } catch (const backend::failure&) {
+    return {};
+  }
+
+  backend::graph graph_;
+  std::vector<backend::object> configs_;
+  backend::plan plan_;
+};
+
+/// Races convguard, tuned and untuned, against `theirs`. The operands should be random, because a card draws
+/// less power and runs faster on zeros.
+void race_against(const peer& by_hand, const backend::plan& theirs, cg::context& tuning, cg::context& plain,
+                  const cg::problem& p, const cg::buffers& at, json& row) {
+  cg::convolution tuned(tuning, p), untuned(plain, p);
+  const std::vector<double> times =
+      race({[&] { tuned(at); }, [&] { untuned(at); }, by_hand.launcher_for(theirs, at)});
+  row.real("tuned_us", times[0]).real("untuned_us", times[1]).real("peer_us", times[2]);
+  row.text("tuned", summary(tuned.plan())).text("untuned", summary(untuned.plan()));
+  row.integer("peer_engine", theirs.engine);
+}
+
+}  // namespace
+
+int time_tuned() {
+  cg::handle handle;
+  const std::size_t limit = std::min(cg::detail::query_memory().free / 4, 4096 * mib);
+  const peer by_hand{std::move(handle), cg::device_buffer(limit)};
+  cg::context tuning(tuned_within(limit)), plain(limited_to(limit));
+  return answer_each([&](const cg::problem& p, json& row) {
+    const cg::cli::operands data(p, 1);
+    // The winner is timed afresh, or it would keep the luck by which it won.
+    const best_engine best(by_hand, p, data.addresses());
+    race_against(by_hand, best.chosen(), tuning, plain, p, data.addresses(), row);
+  });
+}
+
+int time_limited() {
+  const peer by_hand{cg::handle(), cg::device_buffer(small_limit)};
+  cg::context tuning(tuned_within(small_limit)), plain(limited_to(small_limit));
+  return answer_each([&](const cg::problem& p, json& row) {
+    const backend::first_that_fits first(by_hand.handle.get(), p, cg::unlimited, true, peer::errata_for(p));
+    const bool affected = first.chosen().workspace_bytes > small_limit;
+    row.boolean("affected", affected);
+    if (!affected) return;
+    const cg::cli::operands data(p, 1);
+    const backend::first_that_fits next(by_hand.handle.get(), p, small_limit, false, peer::errata_for(p));
+    race_against(by_hand, next.chosen(), tuning, plain, p, data.addresses(), row);
+  });
+}
+
+}  // namespace kit

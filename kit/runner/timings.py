@@ -1,0 +1,74 @@
+"""The steps that time convguard against its peers."""
+
+from __future__ import annotations
+
+import statistics
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import problems
+from machine import PROGRAM
+from visit import Visit, by_suite
+
+if TYPE_CHECKING:
+    from steps import Row
+
+LONG_US = 100  # beyond this, the host's time between launches no longer shows
+
+
+def add_speed(visit: Visit, measure: str, covered: str, ratios: list[float], least: float = 0) -> None:
+    mean = statistics.geometric_mean(ratios) if ratios else None
+    result = "-" if mean is None else f"{mean:.3f}x, worst {min(ratios):.2f}x"
+    target = f"at least {least:g}x" if least else ""
+    holds = None if mean is None or not least or visit.machine.rehearsal else mean >= least
+    visit.report.add(measure, covered, result, target, holds, timed=True, speed=mean)
+
+
+def speeds(rows: list[Row], ours: str, theirs: str = "peer_us") -> list[float]:
+    return [row[theirs] / row[ours] for row in rows]
+
+
+def measure(visit: Visit, verb: str) -> list[Row]:
+    command = visit.machine.command(PROGRAM.name, verb, compute=False)
+    answers = visit.steps.ask(verb, command, visit.steps.until, problems.interleave(visit.suites))
+    visit.report.figures[verb] = answers
+    return answers
+
+
+def time_limited(visit: Visit) -> None:
+    for suite, covered, rows in by_suite(visit.suites, measure(visit, "limited")):
+        affected = [row for row in rows if row["affected"]]
+        for kind in ("untuned", "tuned"):
+            name = f"{suite}: 8 MiB, {kind}, against the next engine that fits"
+            add_speed(
+                visit, name, f"{len(affected)} affected in {covered}", speeds(affected, f"{kind}_us"), 2
+            )
+
+
+def time_tuned(visit: Visit) -> None:
+    visit.report.notes.append("Speeds are geometric means; above 1x, convguard is faster.")
+    for suite, covered, rows in by_suite(visit.suites, measure(visit, "tuned")):
+        add_speed(visit, f"{suite}: tuned, against the best engine", covered, speeds(rows, "tuned_us"), 0.99)
+        add_speed(visit, f"{suite}: untuned, against the best engine", covered, speeds(rows, "untuned_us"))
+
+
+def time_pytorch(visit: Visit) -> None:
+    ours = {row["problem"]: row for row in visit.report.figures.get("tuned", [])}
+    device = "cpu" if visit.machine.rehearsal else "cuda"
+    command = [visit.python, "-B", Path(__file__).with_name("pytorch.py"), device]
+    answers = visit.report.figures["pytorch"] = visit.steps.ask(
+        "pytorch", command, visit.steps.until, list(ours)
+    )
+    if not answers:
+        visit.report.notes.append("PyTorch was not timed; see pytorch.log.")
+        return
+    visit.report.notes.append(f"PyTorch {answers[0]['release']}.")
+    if visit.machine.rehearsal:  # a CPU against a made-up clock has no ratio
+        return
+    both = [{**ours[row["problem"]], **row} for row in answers]
+    for suite, covered, rows in by_suite(visit.suites, both):
+        add_speed(
+            visit, f"{suite}: tuned, against PyTorch", covered, speeds(rows, "tuned_us", "pytorch_us"), 1
+        )
+        long = speeds([row for row in rows if row["tuned_us"] >= LONG_US], "tuned_us", "pytorch_us")
+        add_speed(visit, f"{suite}: the same, launches over {LONG_US} us", f"{len(long)} in {covered}", long)

@@ -1,0 +1,31 @@
+"""What every step of the kit works with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from machine import Machine
+from report import Report
+from steps import Steps
+
+if TYPE_CHECKING:
+    from steps import Row
+
+
+@dataclass
+class Visit:
+    steps: Steps
+    machine: Machine
+    report: Report
+    suites: dict[str, list[str]]  # the problems that are ranked and timed
+    quick: bool
+    python: str  # the interpreter that may have PyTorch
+
+
+def by_suite(suites: dict[str, list[str]], rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
+    """Each suite's name, how much of it was answered, and those answers."""
+    for name, members in suites.items():
+        own = [row for row in rows if row["problem"] in members]
+        yield name, f"{len(own)} of {len(members)}", own
