@@ -83,8 +83,8 @@ TEST_CASE("distinct shapes leave host memory bounded") {
   std::size_t early = 0;
   for (std::int64_t i = 0; i < count; ++i) {
     if (i == count / 4) early = mallinfo2().uordblks;
-    // Not 1x1 filters: with no real device, cuBLASLt itself leaks about 200 bytes for each plan of theirs.
-    cg::run(gpu, layer({1, 8, 3 + i % 400, 3 + i / 400}, {8, 8, 3, 3}),
+    const std::int64_t taps = i % 2 == 0 ? 3 : 1;  // cuBLASLt takes part in planning the second kind
+    cg::run(gpu, layer({1, 8, 3 + i % 400, 3 + i / 400}, {8, 8, taps, taps}),
             {memory[0].data(), memory[1].data(), memory[2].data()});
   }
   const std::size_t late = mallinfo2().uordblks;
