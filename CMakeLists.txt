@@ -10,7 +10,7 @@ project(
   LANGUAGES CXX)
 
 option(CONVGUARD_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
-option(CONVGUARD_BUILD_TOOLS "Build the tools, if CLI11 and nlohmann/json are found" ${PROJECT_IS_TOP_LEVEL})
+option(CONVGUARD_BUILD_TOOLS "Build the tools, if the libraries that they need are found" ${PROJECT_IS_TOP_LEVEL})
 option(CONVGUARD_BUILD_TESTS "Build the tools, simulator, tests, examples and benchmarks" OFF)
 
 list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
@@ -33,10 +33,10 @@ endif()
 if(CONVGUARD_BUILD_TOOLS OR CONVGUARD_BUILD_TESTS)
   include(cmake/programs.cmake)
   include(cmake/dependencies.cmake)
-  if(CLI11_FOUND AND nlohmann_json_FOUND)
+  if(CLI11_FOUND AND nlohmann_json_FOUND AND libcsv_FOUND AND ICU_FOUND)
     add_subdirectory(tools)
   else()
-    message(STATUS "convguard: leaving out the tools, which need CLI11 and nlohmann/json (-DCONVGUARD_FETCH=ON)")
+    message(STATUS "convguard: leaving out the tools, which need ${convguard_missing_libraries}")
   endif()
 endif()
 

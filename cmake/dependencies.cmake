@@ -1,7 +1,7 @@
 # Libraries of the tools, tests and benchmarks. The convguard target needs none of them.
 include("${CMAKE_CURRENT_LIST_DIR}/pinned_libraries.cmake")
 
-option(CONVGUARD_FETCH "Download and build any tool or test library that is not installed" OFF)
+option(CONVGUARD_FETCH "Download and build the missing tool and test libraries that have a pinned source" OFF)
 
 function(convguard_build_from_source name)
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW) # lets the variables below stand in for their options
@@ -27,15 +27,24 @@ set(libraries ${convguard_tool_libraries})
 if(CONVGUARD_BUILD_TESTS)
   list(APPEND libraries ${convguard_test_libraries})
 endif()
+set(libcsv_advice "Debian, Ubuntu: apt install libcsv-dev")
+set(ICU_advice "Debian, Ubuntu: apt install libicu-dev")
+set(convguard_missing_libraries "")
 foreach(name IN LISTS libraries)
-  find_package(${name} ${${name}_minimum} CONFIG QUIET)
-  if(NOT ${name}_FOUND AND CONVGUARD_FETCH)
-    convguard_build_from_source(${name})
-    set(${name}_FOUND TRUE)
+  convguard_find_library(${name})
+  if(NOT ${name}_FOUND AND DEFINED ${name}_source)
+    set(${name}_advice "install it, or add -DCONVGUARD_FETCH=ON")
+    if(CONVGUARD_FETCH)
+      convguard_build_from_source(${name})
+      set(${name}_FOUND TRUE)
+    endif()
+  endif()
+  if(NOT ${name}_FOUND AND NOT name STREQUAL "benchmark") # the benchmarks are optional
+    list(APPEND convguard_missing_libraries "${name} (${${name}_advice})")
   endif()
 endforeach()
+list(JOIN convguard_missing_libraries " and " convguard_missing_libraries)
 
-if(CONVGUARD_BUILD_TESTS AND NOT (Catch2_FOUND AND CLI11_FOUND AND nlohmann_json_FOUND))
-  message(FATAL_ERROR "The tests need Catch2 3, CLI11 and nlohmann/json. "
-                      "Use `./run test`, install them, or add -DCONVGUARD_FETCH=ON.")
+if(CONVGUARD_BUILD_TESTS AND convguard_missing_libraries)
+  message(FATAL_ERROR "The tests need ${convguard_missing_libraries}. `./run test` fetches what is missing.")
 endif()

@@ -53,6 +53,22 @@ conda_fetch() {
   return 1
 }
 
+# apt_fetch FOLDER PACKAGE...: unpacks the packages without installing them, which needs no root.
+apt_fetch() {
+  local folder=$1 work=$1.partial archive
+  local apt=(apt-get -o "Dir::State::lists=$work/lists" -o "Dir::Cache=$work")
+  shift
+  have apt-get || return 1
+  say "Fetching into ${folder#"$PWD"/} with apt: $*"
+  rm -rf "$folder" "$work"
+  mkdir -p "$work/lists/partial"
+  # One unreachable source fails the update, though the packages may come from another.
+  quietly "${apt[@]}" update || true
+  (cd "$work" && quietly "${apt[@]}" download "$@") || return 1
+  for archive in "$work"/*.deb; do dpkg-deb --extract "$archive" "$folder" || return 1; done
+  rm -rf "$work"
+}
+
 need_compiler() {
   if ! have "${CXX:-c++}" || ! have "${CC:-cc}"; then
     die "a C++17 compiler is needed. Install one (Debian, Ubuntu: apt install g++; Fedora: dnf install gcc-c++)."
@@ -106,17 +122,32 @@ fetch_nvidia() {
   [[ -n $cuda_major ]] || cmake_arguments+=("-DCUDAToolkit_ROOT=$folder")
 }
 
-# conda-forge's later builds of Catch2 and Google Benchmark need a newer libstdc++ than g++ 12's.
+# fetch_packages FETCHER FOLDER PREFIX ARGUMENT...: fetches unless the folder has just these, and probes again.
+fetch_packages() {
+  local fetcher=$1 folder=$2 prefix=$3
+  shift 3
+  [[ $(cat "$folder/packages" 2>/dev/null) == "$*" ]] || "$fetcher" "$folder" "$@" || return 0
+  echo "$*" >"$folder/packages"
+  prefixes+=${prefixes:+;}$prefix
+  cmake_arguments+=("-DCMAKE_PREFIX_PATH=$prefixes")
+  probe
+}
+
+# conda-forge's later builds of Catch2, Google Benchmark and ICU need a newer libstdc++ than g++ 12's.
 fetch_libraries() {
-  local -A pinned=([Catch2]=catch2=3.5.4 [CLI11]='cli11=2' [nlohmann_json]='nlohmann_json=3' [benchmark]=benchmark=1.8.5)
-  local name packages=()
-  for name in "${missing_libraries[@]}"; do packages+=("${pinned[$name]}"); done
-  if [[ $(cat "$deps/libraries/packages" 2>/dev/null) == "${packages[*]}" ]] ||
-    conda_fetch "$deps/libraries" --no-deps "${packages[@]}"; then
-    echo "${packages[*]}" >"$deps/libraries/packages"
-    cmake_arguments+=("-DCMAKE_PREFIX_PATH=$deps/libraries")
-    probe
-  fi
+  local -A conda=([Catch2]=catch2=3.5.4 [CLI11]='cli11=2' [nlohmann_json]='nlohmann_json=3' [benchmark]=benchmark=1.8.5
+    [ICU]=icu=73)
+  local -A debian=([libcsv]=libcsv-dev [ICU]=libicu-dev) # these have no pinned source
+  local name packages=() prefixes=
+  for name in "${missing_libraries[@]}"; do packages+=(${conda[$name]:+"${conda[$name]}"}); done
+  ((${#packages[@]} == 0)) || fetch_packages conda_fetch "$deps/libraries" "$deps/libraries" --no-deps "${packages[@]}"
+  packages=()
+  for name in "${missing_libraries[@]}"; do packages+=(${debian[$name]:+"${debian[$name]}"}); done
+  ((${#packages[@]} == 0)) || fetch_packages apt_fetch "$deps/debian" "$deps/debian/usr" "${packages[@]}"
+  for name in "${missing_libraries[@]}"; do
+    [[ -z ${debian[$name]:-} ]] || die "$name is needed and could not be fetched." \
+      "Install it (Debian, Ubuntu: apt install ${debian[$name]}; Fedora: dnf install ${debian[$name]}el)."
+  done
   ((${#missing_libraries[@]})) || return 0
   say "Building from source: ${missing_libraries[*]}"
   cmake_arguments+=(-DCONVGUARD_FETCH=ON)
@@ -139,7 +170,7 @@ configure() {
     if [[ -n $missing_nvidia ]] && ! cudnn_is_named; then fetch_nvidia; fi
     if ((${#missing_libraries[@]})); then fetch_libraries; fi
     # Forget what an earlier set-up found.
-    cmake_arguments=(-U{cuDNN_,CUDARuntime_,CUDAToolkit_ROOT,CMAKE_DISABLE_FIND_PACKAGE_}\* "${cmake_arguments[@]}")
+    cmake_arguments=(-U{libcsv_,ICU_,cuDNN_,CUDARuntime_,CUDAToolkit_ROOT,CMAKE_DISABLE_FIND_PACKAGE_}\* "${cmake_arguments[@]}")
   fi
   [[ -f $build_dir/CMakeCache.txt ]] || cmake_arguments+=(-G Ninja)
   rm -f "$stamp"

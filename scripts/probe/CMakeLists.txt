@@ -20,7 +20,7 @@ set(main_of_Catch2 Catch2::Catch2WithMain)
 set(main_of_benchmark benchmark::benchmark_main)
 file(WRITE "${PROJECT_BINARY_DIR}/empty.cpp" "")
 foreach(name IN LISTS convguard_tool_libraries convguard_test_libraries)
-  find_package(${name} ${${name}_minimum} CONFIG QUIET)
+  convguard_find_library(${name})
   if(${name}_FOUND AND DEFINED main_of_${name})
     try_compile(${name}_links "${PROJECT_BINARY_DIR}/${name}" "${PROJECT_BINARY_DIR}/empty.cpp"
                 LINK_LIBRARIES ${main_of_${name}})
