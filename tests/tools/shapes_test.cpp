@@ -51,6 +51,14 @@ std::string utf16(std::u16string_view text, bool big_endian) {
   return bytes;
 }
 
+std::string utf32(std::u32string_view text) {
+  std::string bytes;
+  for (const char32_t unit : text) {
+    for (const int shift : {0, 8, 16, 24}) bytes += static_cast<char>(unit >> shift & 0xFF);
+  }
+  return bytes;
+}
+
 const std::string mixed_ranks =
     "name,spatial_dims,n,c,d,h,w,k,t,r,s,groups,pad_d,pad_h,pad_w,pad_end_d,pad_end_h,pad_end_w,"
     "stride_d,stride_h,stride_w,dilation_d,dilation_h,dilation_w,out_d,out_h,out_w,symmetric\n"
@@ -78,7 +86,11 @@ TEST_CASE("a table reads the same however it was saved or typed") {
            "\xEF\xBB\xBFn,c,w,k,s,pad_w\r\n2,3,1024,8,5,1\r\n"s,
            "n,c,w,k,s,pad_w\r2,3,1024,8,5,1"s,
            utf16(u"\uFEFFn\tc\tw\tk\ts\tpad_w\r\n2\t3\t1024\t8\t5\t1\r\n", false),
-           utf16(u"n,c,w,k,s,pad_w\n2,3,1024,8,5,1\n", true),
+           utf16(u"\uFEFFn,c,w,k,s,pad_w\n2,3,1024,8,5,1\n", true),
+           utf32(U"\uFEFFn,c,w,k,s,pad_w\n2,3,1024,8,5,1\n"),
+           "name;n;c;w;k;s;pad;note\r\nd\xE9ploy\xE9;2;3;1024;8;5;1;\x80\r\n"s,
+           "n c w k s pad\n2.000000000000000000e+00 3.0e+00\t1.024000000000000000e+03 8 5 1\n"s,
+           "\"Big\" layers\nn,c,w,k,s,pad\n# from,\"v2\" on\n2,3,\"1,024.00\",8,5,1\n"s,
            "sep=;\nN;C;W;K;S;Pad W\n2,0;3;1.024;8;5;1,00\n"s,
            "\"n\",\"c\",\"w\",\"k\",\"s\",\"pad_w\"\n\"2\", \"3\" ,\"1,024\",8,5,1\n"s,
            " n , c , w , k , s , padW \n 2 , 3 , 1\u00A0024 , 8 , 5 , 1 \n"s,
@@ -98,7 +110,7 @@ TEST_CASE("a table reads the same however it was saved or typed") {
 TEST_CASE("names come out as UTF-8") {
   const auto name = [](const std::string& bytes) { return parse_shapes(bytes, "f.csv").at(0).name; };
   CHECK(name("name,n,c,w,k,s\nd\xE9"
-             "but \x96 1,1,1,1,1,1") == "d\u00E9but \u2013 1");
+             "but \x96 1,1,1,1,1,1") == "d\uFFFDbut \uFFFD 1");
   CHECK(name(utf16(u"\uFEFFname,n,c,w,k,s\n\u5C42\U0001F600,1,1,1,1,1", false)) == "\u5C42\U0001F600");
   CHECK(name("name,n,c,w,k,s\n\"a \"\"b\"\", c\",1,1,1,1,1") == "a \"b\", c");
   CHECK(name("name,n,c,w,k,s\n#1,1,1,1,1,1") == "#1");
@@ -113,17 +125,25 @@ TEST_CASE("a repeated header starts a new table") {
 TEST_CASE("a fault is named by its place") {
   const std::pair<std::string, const char*> cases[] = {
       {"", "f.csv: the file is empty"},
-      {"PK\3\4", "save a workbook as CSV"},
-      {"1,2,9,4,5\n", "no header row found"},
+      {"PK\3\4", "save it as CSV UTF-8"},
+      {utf16(u"n,c,w,k,s\n1,2,9,4,5", false), "UTF-16 without a byte order mark"},
+      {"n,c,w,k,s\n1,2,224\xD7"
+       "224,4,5",
+       "column 3 (w): \"224\uFFFD224\" has a character that is not UTF-8"},
+      {"n,c,w,k,s\r\n\r\n1,2,9,4,x\r\n", "line 3, column 5 (s)"},
+      {"n,c,w,k,s\n1,2,9,4," + std::string(100000, '1'), "is not a whole number"},
+      {"name,n,c,w,k,s\n\"a\" x,1,2,9,4,5\n\"b\",1,2,9,4,5",
+       "line 2, column 1: this cell starts with a quote"},
+      {"1,2,9,4,5\n", "there is no header row"},
       {"n,c,w,k,s\n", "no shapes under the header"},
       {"1,2,9,4,5\nn,c,w,k,s\n1,2,9,4,5", "line 1: a row of numbers comes before the header"},
       {"n,c,w,k\n1,2,9,4", "line 1: the header has no column s"},
-      {"n,c,w,k,s,stirde_w\n", "line 1, column 6 (stirde_w): unknown column; did you mean stride_w?"},
-      {"n,c,w,k,s,u\n", "column 6 (u): unknown column; the columns are"},
+      {"n,c,w,k,s,stirde_w\n", "line 1, column 6 (stirde_w): this column is not known"},
+      {"n,c,w,k,s,u\n", "column 6 (u): this column is not known. The usual ones are"},
       {"n,c,w,k,s,Batch\n", "column 6 (Batch): column 1 already gives n"},
       {"n,c,w,k,s,pad,pad_w\n", "column 7 (pad_w): the column pad already gives this"},
-      {"n,c,h,w,k,r,s,pad_h\n", "column 8 (pad_h): needs a column pad_w"},
-      {"n,c,h,w,k,s\n", "column 3 (h): needs a column r"},
+      {"n,c,h,w,k,r,s,pad_h\n", "column 8 (pad_h): this needs a column pad_w"},
+      {"n,c,h,w,k,s\n", "column 3 (h): this needs a column r"},
       {"\nn,c,w,k,s\n\n1,2,9x9,4,5", "line 4, column 3 (w): \"9x9\" is not a whole number"},
       {"note,n,c,w,k,s\n\"a\nb\",1,2,9,4,5\nc,1,2,9,4,2.5", "line 4, column 6 (s): \"2.5\" is not a whole"},
       {"n,c,w,k,s\n1,2,1.000,4,1", "\"1.000\" could mean 1 or 1000"},
@@ -136,7 +156,7 @@ TEST_CASE("a fault is named by its place") {
       {"n,c,h,w,k,r,s\n1,2,,9,4,1,1", "column 3 (h): the value is missing"},
       {"n,c,w,k,s\n1,2,1,024,4,5", "line 2, column 6: \"5\" has no column name above it"},
       {"name,n,c,w,k,s\na,1,2,9,4,5\nb;1;2;9;4;5", "line 3, column 2 (n): the value is missing"},
-      {"name,n,c,w,k,s\n\"a,1,2,9,4,5\nb,1,2,9,4,5", "line 2, column 1: a quote is never closed"},
+      {"name,n,c,w,k,s\n\"a,1,2,9,4,5\nb,1,2,9,4,5", "line 2, column 1: this cell starts with a quote"},
       {"n,c,w,k,s,groups\n1,3,9,4,5,2", "column 2 (c): \"3\" does not divide into 2 groups"},
       {"n,c,w,k,s,dilation\n1,2,9,4,4,3",
        "column 5 (s): \"4\" at dilation 3 is larger than the padded input, 9"},

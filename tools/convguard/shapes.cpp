@@ -189,9 +189,9 @@ std::vector<shape_row> read_rows(const std::vector<table::record>& rows, char de
   std::optional<shapes_header> header;
   for (const table::record& row : rows) {
     const bool comment = is_comment(row, header);
-    if (row.open_quote) {
+    if (row.open_quote && !comment && (header || shapes_header::resembles(row))) {
       throw shapes_error(file + ", line " + to_string(row.line) + ", column " + to_string(row.cells.size()) +
-                         ": a quote is never closed");
+                         ": this cell starts with a quote but does not end with one");
     }
     // A header may come again, as in files joined end to end. In a comment it counts only if no other does.
     const auto is_plain_header = [](const table::record& other) {
@@ -217,9 +217,12 @@ std::vector<shape_row> read_rows(const std::vector<table::record>& rows, char de
 
 std::vector<shape_row> parse_shapes(std::string_view bytes, std::string_view file_name) {
   const std::string file(file_name);
+  if (bytes.size() > INT32_MAX) throw shapes_error(file + ": the file is too large to be a list of shapes");
   const std::string text = table::decode(bytes);
   if (bytes.substr(0, 4) == "PK\3\4" || text.find('\0') != std::string::npos) {
-    throw shapes_error(file + ": this is not a text file; save a workbook as CSV first");
+    throw shapes_error(file +
+                       ": this is a workbook or other binary file, or UTF-16 without a byte order mark; save "
+                       "it as CSV UTF-8");
   }
   if (text.find_first_not_of(" \t\n") == std::string::npos) throw shapes_error(file + ": the file is empty");
 
@@ -234,7 +237,8 @@ std::vector<shape_row> parse_shapes(std::string_view bytes, std::string_view fil
       }
     }
   }
-  throw shapes_error(file + ": no header row found; it names the columns, as in n,c,h,w,k,r,s,pad,stride");
+  throw shapes_error(
+      file + ": there is no header row; add one that names the columns, such as n,c,h,w,k,r,s,pad,stride");
 }
 
 std::vector<shape_row> read_shapes(const std::filesystem::path& file) {

@@ -1,16 +1,6 @@
 // Reads the list of convolutions that --shapes names.
-//
-// The file is a table with a header row. Its columns, in any order:
-//
-//   n, c, k              batch, input channels and output channels, both totals over all groups
-//   d, h, w and t, r, s  sizes of the input and of the filter; a 2-D list needs no d or t, a 1-D list no h or
-//   r pad, pad_end, stride, dilation   optional; one column for all axes, or one each as in pad_d, pad_h,
-//   pad_w groups, spatial_dims, name, set  optional out_d, out_h, out_w, symmetric   optional; checked
-//   against the rest of the row
-//
-// Columns of remarks (note, comment, model, ...) and any whose name starts with # are passed over. Every
-// other column is an error, because a misspelt `stride` would otherwise change the problem unseen.
-// Blank rows, titles, rows that start with # and rows labelled Total, Sum or Average are passed over too.
+// docs/cli.md describes the file. An unknown column is an error, because a misspelt `stride` would otherwise
+// change the problem unseen.
 #pragma once
 
 #include <cstddef>

@@ -2,10 +2,7 @@
 
 #include "shapes.hpp"
 
-#include <algorithm>
-#include <numeric>
 #include <set>
-#include <utility>
 
 namespace convguard::cli {
 namespace {
@@ -50,34 +47,6 @@ bool is_remark(const std::string& key) {
   return key.empty() || key[0] == '#' || remarks.count(key) != 0;
 }
 
-std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t j = 1; j < row.size(); ++j) {
-      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({replaced, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-std::string advice_for_unknown(const std::string& key) {
-  std::string advice =
-      "the columns are name, n, c, d, h, w, k, t, r, s, groups, and pad, pad_end, stride and dilation, alone "
-      "or "
-      "with _d, _h, _w.";
-  std::size_t nearest = std::min<std::size_t>(key.size() / 2, 3);
-  for (const auto& [spelling, name] : spellings()) {
-    if (const std::size_t distance = edit_distance(key, spelling); distance < nearest) {
-      nearest = distance;
-      advice = "did you mean " + name + "?";
-    }
-  }
-  return advice + " To pass over a column, start its name with #";
-}
-
 }  // namespace
 
 bool shapes_header::resembles(const table::record& row) {
@@ -97,7 +66,12 @@ shapes_header::shapes_header(const table::record& row, std::string_view file_nam
       key.erase(0, 1);
     if (is_remark(key)) continue;
     const auto known = spellings().find(key);
-    if (known == spellings().end()) fail(line_, column, "unknown column; " + advice_for_unknown(key));
+    if (known == spellings().end()) {
+      fail(line_, column,
+           "this column is not known. The usual ones are name, n, c, d, h, w, k, t, r, s and groups, "
+           "and pad, pad_end, stride and dilation, alone or with _d, _h or _w. "
+           "To pass over a column, start its name with #");
+    }
     if (const auto [first, added] = columns_.emplace(known->second, column); !added) {
       fail(line_, column, "column " + std::to_string(first->second + 1) + " already gives " + known->second);
     }
@@ -111,7 +85,7 @@ void shapes_header::check_complete() const {
   }
   const auto require = [&](const std::string& given, const std::string& needed) {
     if (const auto column = find(given); column && !find(needed)) {
-      fail(line_, *column, "needs a column " + needed + " as well");
+      fail(line_, *column, "this needs a column " + needed + " as well");
     }
   };
   require("d", "h");
