@@ -24,6 +24,9 @@ target_compile_features(convguard INTERFACE cxx_std_17)
 target_include_directories(convguard INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(convguard INTERFACE cuDNN::cuDNN CUDARuntime::cudart Threads::Threads ${CMAKE_DL_LIBS})
 
+include(cmake/compiled.cmake)
+_convguard_define_compiled("${PROJECT_SOURCE_DIR}/src/implementation.cpp")
+
 if(CONVGUARD_BUILD_TESTS)
   enable_language(C)
   enable_testing()

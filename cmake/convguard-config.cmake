@@ -1,4 +1,5 @@
-# find_package(convguard) defines convguard::convguard, with the CUDA runtime and cuDNN of this machine.
+# find_package(convguard) defines convguard::convguard and convguard::compiled,
+# with the CUDA runtime and cuDNN of this machine.
 if(CMAKE_VERSION VERSION_LESS 3.21)
   set(convguard_FOUND FALSE)
   set(convguard_NOT_FOUND_MESSAGE "convguard needs CMake 3.21 or later")
@@ -20,6 +21,8 @@ set(_convguard_dependencies_found FALSE)
 _convguard_find_dependencies()
 if(_convguard_dependencies_found)
   include("${CMAKE_CURRENT_LIST_DIR}/convguard-targets.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/compiled.cmake")
+  _convguard_define_compiled("${CMAKE_CURRENT_LIST_DIR}/implementation.cpp")
 else()
   set(convguard_FOUND FALSE)
   set(convguard_NOT_FOUND_MESSAGE

@@ -15,6 +15,7 @@ install(EXPORT convguard NAMESPACE convguard:: FILE convguard-targets.cmake DEST
 write_basic_package_version_file(convguard-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(FILES cmake/convguard-config.cmake "${PROJECT_BINARY_DIR}/convguard-config-version.cmake"
               cmake/FindCUDARuntime.cmake cmake/FindcuDNN.cmake cmake/nvidia_search.cmake
+              cmake/compiled.cmake src/implementation.cpp
         DESTINATION "${package_dir}")
 
 # cuDNN has no .pc file to depend on, so ours records what was found here, in variables that can be overridden.

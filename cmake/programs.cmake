@@ -61,14 +61,16 @@ function(convguard_program target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O${arg_OPTIMIZE}>)
 endfunction()
 
-# Most of our own programs share one compilation of the library, as docs/install.md advises large projects to.
-function(convguard_compile_library target)
-  add_library(${target} STATIC EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tools/implementation.cpp")
-  target_compile_definitions(${target} PUBLIC CONVGUARD_SEPARATE_COMPILATION ${ARGN})
-  target_link_libraries(${target} PUBLIC convguard::convguard)
-  convguard_program(${target})
-endfunction()
-convguard_compile_library(convguard_compiled)
-add_library(convguard::compiled ALIAS convguard_compiled)
+# Most of our own programs share convguard::compiled. In a subproject it keeps the parent's flags.
+if(PROJECT_IS_TOP_LEVEL)
+  convguard_program(convguard_compiled)
+  # It was defined before the variables above were set.
+  foreach(property ARCHIVE_OUTPUT_DIRECTORY EXPORT_COMPILE_COMMANDS CXX_STANDARD CXX_EXTENSIONS)
+    set_property(TARGET convguard_compiled PROPERTY ${property} "${CMAKE_${property}}")
+  endforeach()
+endif()
+
 # For the programs of the GPU kit, which may meet an older cuDNN 9 than the one that they were built with.
-convguard_compile_library(convguard_any_cudnn CONVGUARD_DETAIL_ANY_CUDNN_MINOR)
+_convguard_add_compiled_library(convguard_any_cudnn "${PROJECT_SOURCE_DIR}/src/implementation.cpp")
+target_compile_definitions(convguard_any_cudnn PUBLIC CONVGUARD_DETAIL_ANY_CUDNN_MINOR)
+convguard_program(convguard_any_cudnn)
