@@ -20,19 +20,28 @@ as_a_user+=(-G Ninja -DCMAKE_DISABLE_FIND_PACKAGE_{Catch2,CLI11,nlohmann_json,be
 
 simulate() { quietly "$build/bin/convguard-sim" -- "$@"; }
 
-# consume NAME SOURCE CMAKE_ARGUMENT...
+# consume NAME SOURCE CMAKE_ARGUMENT...: SOURCE with the headers alone, then all that links convguard::compiled.
 consume() {
   local project=$work/$1
   say "Consumer: $1"
   cp -r tests/packaging/consumer "$project"
   cp "$2" "$project/main.cpp"
-  quietly cmake -S "$project" -B "$project/build" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON "${as_a_user[@]}" "${@:3}"
+  quietly cmake -S "$project" -B "$project/build" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_CXX_FLAGS=-DCONSUMER_FLAG \
+    "${as_a_user[@]}" "${@:3}"
   quietly cmake --build "$project/build"
   simulate "$project/build/consumer"
 
-  local commands
+  local objects commands program
+  objects=$(find "$project/build" -path '*.dir/*' -name '*.o')
+  [[ $objects != *$'\n'* ]] || die "$1 compiled more than its own file: $objects"
+
+  quietly cmake --build "$project/build" --target programs --parallel "$jobs"
+  for program in "$project"/build/programs/with_*; do simulate "$program"; done
+  objects=$(find "$project/build" -name implementation.cpp.o)
+  [[ -f $objects ]] || die "$1 did not compile the library exactly once: $objects"
+
   commands=$(grep '"command"' "$project/build/compile_commands.json")
-  [[ $commands != *$'\n'* ]] || die "$1 compiled more than its own file: $commands"
+  grep -q -- '-DCONSUMER_FLAG .*implementation[.]cpp' <<<"$commands" || die "$1 kept its flags from the library"
   [[ ! $commands =~ \ -(W|O|fsanitize) ]] || die "$1 inherited our flags: $commands"
   if grep -iE '^(Catch2|CLI11|nlohmann_json|benchmark)_' "$project/build/CMakeCache.txt"; then
     die "$1 looked for our test or tool libraries"
@@ -50,7 +59,11 @@ if grep -rlF "$checkout" "$work/unpacked/share/cmake"; then die "the package ref
 for tool in "$work"/unpacked/bin/*; do
   [[ ! -e $tool ]] || quietly "$tool" --help
 done
-consume find_package "$example" "-DCMAKE_PREFIX_PATH=$work/unpacked"
+mv "$work/unpacked" "$work/moved archive"
+consume archive "$example" "-DCMAKE_PREFIX_PATH=$work/moved archive"
+
+say "Consumer: a project without C++"
+quietly cmake -S tests/packaging/c_only -B "$work/c_only" "${as_a_user[@]}" "-DCMAKE_PREFIX_PATH=$work/moved archive"
 
 # A repository of the working tree, so that changes are tested before they are committed.
 repository=$work/repository
@@ -58,12 +71,19 @@ git init --quiet --initial-branch main "$repository"
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$repository"
 git -C "$repository" add --all
 git -C "$repository" -c user.name=test -c user.email= -c commit.gpgsign=false commit --quiet --message snapshot
-consume FetchContent "$example" "-Dconvguard_git_url=file://$repository"
+consume FetchContent "$quick" "-Dconvguard_git_url=file://$repository"
 consume add_subdirectory "$quick" "-Dconvguard_folder=$repository"
 
-say "Consumer: pkg-config, after a plain install without the test libraries"
+say "A plain install, without the test libraries"
 quietly cmake -S "$repository" -B "$work/plain" "${as_a_user[@]}"
-quietly cmake --install "$work/plain" --prefix "$work/installed"
+quietly cmake --install "$work/plain" --prefix "$work/prefix"
+mv "$work/prefix" "$work/installed"
+rm -rf "$repository" "$work/plain"
+cuda=()
+if have nvcc; then cuda=(-Dwith_cuda=ON); else say "No nvcc: leaving out the CUDA program"; fi
+consume install "$quick" "-DCMAKE_PREFIX_PATH=$work/installed" "${cuda[@]}"
+
+say "Consumer: pkg-config"
 flags=$(PKG_CONFIG_PATH=$work/installed/share/pkgconfig pkg-config --cflags --libs convguard)
 read -ra flags <<<"$flags"
 "${CXX:-c++}" -std=c++17 "$quick" "${flags[@]}" -o "$work/pkg-config"

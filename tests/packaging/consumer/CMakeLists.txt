@@ -1,6 +1,9 @@
 # A user's project. consumers.sh copies it out of the checkout and adds main.cpp.
 cmake_minimum_required(VERSION 3.21)
-project(consumer CXX)
+project(consumer C CXX)
+if(with_cuda)
+  enable_language(CUDA)
+endif()
 
 if(DEFINED convguard_git_url)
   include(FetchContent)
@@ -9,8 +12,15 @@ if(DEFINED convguard_git_url)
 elseif(DEFINED convguard_folder)
   add_subdirectory("${convguard_folder}" convguard)
 else()
-  find_package(convguard 0.1 REQUIRED)
+  set(from_package ON)
 endif()
 
+# These find the package for themselves, before this directory does.
+add_subdirectory(library EXCLUDE_FROM_ALL)
+add_subdirectory(programs EXCLUDE_FROM_ALL)
+
+if(from_package)
+  find_package(convguard 0.1 REQUIRED)
+endif()
 add_executable(consumer main.cpp)
 target_link_libraries(consumer PRIVATE convguard::convguard)
