@@ -146,6 +146,7 @@ TEST_CASE("a fault is named by its place") {
       {"n,c,h,w,k,s\n", "column 3 (h): this needs a column r"},
       {"\nn,c,w,k,s\n\n1,2,9x9,4,5", "line 4, column 3 (w): \"9x9\" is not a whole number"},
       {"note,n,c,w,k,s\n\"a\nb\",1,2,9,4,5\nc,1,2,9,4,2.5", "line 4, column 6 (s): \"2.5\" is not a whole"},
+      {"n,c,w,k,s\n#REF!,2,9,4,5\n1,2,9,4,5", "line 2, column 1 (n): \"#REF!\" is not a whole number"},
       {"n,c,w,k,s\n1,2,1.000,4,1", "\"1.000\" could mean 1 or 1000"},
       {"n,c,w,k,s\n1,2,2.500,4,1", "is not a whole number; if it means 2500, write that"},
       {"n,c,w,k,s\n1,2,1.02E+03,4,1", "may have been rounded"},

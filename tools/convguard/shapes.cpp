@@ -153,10 +153,12 @@ class row_reader {
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-// "# text" and "#resnet,4,..." are comments, but "#1" is a name.
+// "# text" and "#resnet,4,..." are comments, but "#1" is a name and "#REF!" a formula that failed.
 bool is_comment(const table::record& row, const std::optional<shapes_header>& header) {
   const std::string& first = row.cells.front();
-  if (first.empty() || first[0] != '#') return false;
+  static const std::set<std::string> errors{"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
+                                            "#NUM!",   "#REF!", "#VALUE!"};
+  if (first.empty() || first[0] != '#' || errors.count(first) != 0) return false;
   const bool holds_names = header && (header->find("name") == 0U || header->find("set") == 0U);
   return !holds_names || first.size() == 1 || !is_digit(first[1]);
 }
