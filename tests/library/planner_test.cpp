@@ -60,4 +60,16 @@ TEST_CASE("a description that cuDNN refuses is answered with the field at fault"
   CHECK_NOTHROW(cg::planner{"\xef\xbb\xbf" + h100()});
 }
 
+TEST_CASE("a description with a number that no card has is refused", "[.][no-gpu]") {
+  const auto refusal_with = [](const char* field, int value) {
+    nlohmann::json changed = nlohmann::json::parse(h100());
+    changed[field] = value;
+    return refusal_of(changed.dump(2));
+  };
+  for (const int version : {-900, 0, 9, 90, 120})
+    CHECK_THAT(refusal_with("deviceVer", version), ContainsSubstring("no compute capability times 100"));
+  for (const int count : {-1, 0})
+    CHECK_THAT(refusal_with("multiProcessorCount", count), ContainsSubstring("Count\" is below 1"));
+}
+
 }  // namespace test

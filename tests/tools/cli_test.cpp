@@ -25,6 +25,8 @@ TEST_CASE_METHOD(sandbox, "bad usage is status 2 and names the mistake", "[cli]"
   write("bad.csv", "n,c,h,w,k,r,s\n1,3,8,eight,4,3,3\n");
   write("bad.txt", "direction=sideways engine=1\n");
   write("partial.json", R"({"deviceVer": 900})");
+  write("quoted.json", R"({"deviceVer": "900"})");
+  write("numbered.json", R"({"deviceName": 5})");
   const std::pair<std::string, const char*> mistakes[] = {
       {"convguard", "plan, run or tune"},
       {"convguard convolve", "convolve"},
@@ -37,6 +39,8 @@ TEST_CASE_METHOD(sandbox, "bad usage is status 2 and names the mistake", "[cli]"
       {"convguard plan --gpu ." + small, "readable file"},
       {"convguard plan --gpu bad.csv" + small, "no device description"},
       {"convguard plan --gpu partial.json" + small, "no device description"},
+      {"convguard plan --gpu quoted.json" + small, "same kind as in \"deviceVer\""},
+      {"convguard plan --gpu numbered.json" + small, "same kind as in \"deviceName\""},
       {plan + " --input 1x1x4x4", "--filter"},
       {plan + " --input 1x1x4x --filter 1x1x3x3", "'1x1x4x'"},
       {plan + small + " --type f8", "bf16"},

@@ -48,8 +48,11 @@ std::string built_in_card_names() {
 card load_card(const std::string& name_or_file) {
   try {
     const auto json = nlohmann::json::parse(description_of(name_or_file));
-    const int version = json.value("deviceVer", 0);  // the planner names whatever is missing
-    return {json.value("deviceName", name_or_file), version / 10, json.dump()};
+    // The planner names whatever is missing or of the wrong kind.
+    const auto version = json.find("deviceVer"), name = json.find("deviceName");
+    return {name != json.end() && name->is_string() ? name->get<std::string>() : name_or_file,
+            version != json.end() && version->is_number_integer() ? version->get<int>() / 10 : 0,
+            json.dump()};
   } catch (const nlohmann::json::exception& fault) {
     std::string_view why = fault.what();
     detail::take_until(why, " ");  // the exception's own number

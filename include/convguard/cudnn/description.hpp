@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -71,6 +72,13 @@ CONVGUARD_COLD inline std::string faulty_fields(std::string_view json) {
                  malformed.empty() ? "" : "it needs values of the same kind as in ", malformed});
 }
 
+/// The value of `name`, which is given with its quotes. Nothing if it is missing or no number.
+CONVGUARD_COLD inline std::optional<double> described_number(std::string_view json, std::string_view name) {
+  json.remove_prefix(std::min(json.find(name), json.size()));
+  take_until(json, ":");
+  return parse_number<double>(trimmed(take_until(json, ",}")));
+}
+
 /// Throws `usage_error` for a description that cuDNN refuses.
 CONVGUARD_COLD inline target described_target(std::string_view json) {
   preflight();
@@ -80,18 +88,21 @@ CONVGUARD_COLD inline target described_target(std::string_view json) {
   }
   json = without_byte_order_mark(json);
   // "deviceVer": 900 is compute capability 9.0.
-  std::string_view rest = json.substr(std::min(json.find("\"deviceVer\""), json.size()));
-  take_until(rest, ":");
-  const int capability = parse_number<int>(trimmed(take_until(rest, ",}"))).value_or(0) / 10;
+  constexpr double lowest_version = 200, highest_version = 100'000;  // 120 is meant as 12.0, not as 1.2
+  const std::optional<double> version = described_number(json, "\"deviceVer\"");
   std::string why = "its \"deviceVer\" is no compute capability times 100";
-  try {
-    target device(json, capability);
-    if (capability > 0) return device;
-  } catch (const call_failure& failure) {
-    why = faulty_fields(json);
-    if (why.empty()) {
-      why = concat({"it is not a JSON object, or lacks a field that is new in this release (",
-                    failure.what_failed.status_name, ": ", failure.what_failed.reason, ")"});
+  if (described_number(json, "\"multiProcessorCount\"").value_or(1) < 1) {
+    why = "its \"multiProcessorCount\" is below 1";
+  } else if (!version || (*version >= lowest_version && *version <= highest_version)) {
+    try {
+      target device(json, static_cast<int>(version.value_or(0)) / 10);
+      if (version) return device;
+    } catch (const call_failure& failure) {
+      why = faulty_fields(json);
+      if (why.empty()) {
+        why = concat({"it is not a JSON object, or lacks a field that is new in this release (",
+                      failure.what_failed.status_name, ": ", failure.what_failed.reason, ")"});
+      }
     }
   }
   refuse(cause::invalid_usage,
