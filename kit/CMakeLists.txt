@@ -12,14 +12,26 @@ set(programs convguard-kit convguard-doctor convguard-sim card_test hold_memory 
 set(libraries convguard_preload convguard_sim)
 add_custom_target(gpu-kit DEPENDS ${programs} ${libraries})
 
+# The manual's other pages are not in the kit, so its copy of this one names them without a link.
+set(page "${PROJECT_SOURCE_DIR}/docs/gpu.md")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
+file(READ "${page}" readme)
+string(REGEX REPLACE "\\[([^]]+)\\]\\(([^):#]+)(#[^)]*)?\\)" "\\1 (docs/\\2 in convguard's source)" readme "${readme}")
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/README.md" "${readme}")
+
 set(in_kit COMPONENT gpu-kit EXCLUDE_FROM_ALL)
 install(TARGETS ${programs} ${libraries} RUNTIME DESTINATION bin ${in_kit} LIBRARY DESTINATION lib ${in_kit})
 install(DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sim" DESTINATION lib ${in_kit})
 install(DIRECTORY runner "${PROJECT_SOURCE_DIR}/gpus" DESTINATION . ${in_kit} PATTERN __pycache__ EXCLUDE)
 install(FILES "${PROJECT_SOURCE_DIR}/bench/tables.py" DESTINATION runner ${in_kit})
 install(FILES "${PROJECT_BINARY_DIR}/nvidia.txt" DESTINATION . RENAME built-with.txt ${in_kit})
-install(FILES "${PROJECT_SOURCE_DIR}/docs/gpu.md" DESTINATION . RENAME README.md ${in_kit})
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/README.md" DESTINATION . ${in_kit})
 install(PROGRAMS run DESTINATION . ${in_kit})
 
 convguard_test_command(kit_runner python3 ARGS -B "${PROJECT_SOURCE_DIR}/tests/kit/runner_test.py"
                        ENVIRONMENT "PYTHONPATH=${CMAKE_CURRENT_SOURCE_DIR}/runner:${PROJECT_SOURCE_DIR}/bench")
+convguard_test_command(
+  kit_experiments python3
+  DEPENDS convguard-sim convguard-kit
+  ARGS -B "${PROJECT_SOURCE_DIR}/tests/kit/experiments_test.py" "$<TARGET_FILE:convguard-sim>"
+       "$<TARGET_FILE:convguard-kit>")

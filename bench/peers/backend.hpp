@@ -68,7 +68,7 @@ struct plan {
   std::int64_t engine = -1;
   std::size_t workspace_bytes = 0;
   bool tensor_core = false;
-  bool winograd_or_fft = false;
+  bool fft = false;
 
   void launch(cudnnHandle_t handle, const object& pack) const {
     check(cudnnBackendExecute(handle, built.get(), pack.get()));
@@ -94,10 +94,7 @@ using engine_test = std::function<bool(std::int64_t)>;
 class graph {
  public:
   graph(cudnnHandle_t handle, const convguard::problem& p, engine_test allowed = {})
-      : handle_(handle),
-        allowed_(std::move(allowed)),
-        way_(p.direction),
-        half_(p.x.type == convguard::dtype::f16) {
+      : handle_(handle), allowed_(std::move(allowed)), half_(p.x.type == convguard::dtype::f16) {
     const std::array tensors{&p.x, &p.w, &p.y};
     for (std::size_t i = 0; i < tensors.size(); ++i) tensors_[i] = describe(*tensors[i], uids[i]);
 
@@ -186,9 +183,7 @@ class graph {
     made.tensor_core = numerical.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
     get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &made.engine);
     if (allowed_ && !allowed_(made.engine)) return std::nullopt;
-    made.winograd_or_fft =
-        numerical.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) || numerical.has(CUDNN_NUMERICAL_NOTE_FFT) ||
-        (way_ == convguard::direction::backward_filter && made.engine == 17);  // it has no note
+    made.fft = numerical.has(CUDNN_NUMERICAL_NOTE_FFT);
     set(made.built, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_);
     set(made.built, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
     check(cudnnBackendFinalize(made.built.get()));
@@ -224,7 +219,6 @@ class graph {
 
   cudnnHandle_t handle_;
   engine_test allowed_;
-  convguard::direction way_;
   bool half_;
   std::array<object, 3> tensors_;
   object window_ = create(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);

@@ -1,4 +1,5 @@
 // What the card is, how cuDNN ranks its engines, and whether their results are right.
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -55,11 +56,12 @@ int describe_card() {
     backend::check(cudnnBackendFinalize(card.get()));
     std::string text(backend::get(card, as_json, CUDNN_TYPE_CHAR, 0, nullptr), 0);
     backend::get(card, as_json, CUDNN_TYPE_CHAR, text.size(), text.data());
-    std::cout << text.c_str() << '\n';  // the count may include the terminator
+    std::replace(text.begin(), text.end(), '\n', ' ');
+    std::cout << R"({"description":)" << text.c_str() << "}\n";  // the count may include the terminator
     return 0;
   }
 #endif
-  std::cout << "{}\n";  // cuDNN starts, but has no descriptions before 9.8
+  std::cout << R"({"description":{}})" << '\n';  // cuDNN starts, but has no descriptions before 9.8
   return 0;
 }
 

@@ -43,24 +43,46 @@ outcome capture_before_first_launch() {
   const peer by_hand = peer_with_room();
   backend::check(cudnnSetStream(by_hand.handle.get(), stream.get()));
   outcome found;
-  std::size_t tried = 0;
+  int captured = 0, blamed = 0;
   for (const std::string& layer : varied_layers()) {
-    const cg::problem p = read_problem(layer);
-    cg::cli::operands data(p, 1);
-    for (const backend::plan& plan : ranked_plans(by_hand, p)) {
-      ++tried;
-      data.spoil_output();
-      check(cudaDeviceSynchronize());
-      std::string fault = capture_and_replay(by_hand.launcher_for(plan, data.addresses()), stream.get());
-      if (fault.empty()) fault = compare(data, plan).mismatch.value_or("");
-      if (!fault.empty())
-        found.observations.push_back(concat({layer, ", engine ", plan.engine, ": ", fault}));
-    }
+    found.attempt(layer, [&] {
+      const cg::problem p = read_problem(layer);
+      cg::cli::operands data(p, 1);
+      const auto spoil = [&] {
+        data.spoil_output();
+        check(cudaDeviceSynchronize());
+      };
+      for (const backend::plan& plan : ranked_plans(by_hand, p)) {
+        const std::string name = concat({layer, ", engine ", plan.engine});
+        const auto mismatch = [&] { return compare(data, plan, p.direction).mismatch; };
+        found.attempt(name, [&] {
+          const launcher launch = by_hand.launcher_for(plan, data.addresses());
+          spoil();
+          std::string fault = capture_and_replay(launch, stream.get());
+          if (fault.empty()) fault = mismatch().value_or("");
+          if (fault.empty()) {
+            ++captured;
+            return;
+          }
+          found.observe(concat({name, ", captured: ", fault}));
+          const bool works_directly = found.attempt(name + ", launched directly", [&] {
+            spoil();
+            launch();
+            check(cudaDeviceSynchronize());
+            if (const auto wrong = mismatch()) throw std::runtime_error(*wrong);
+          });
+          if (!works_directly) return;
+          found.observe(name + ", launched directly: right");
+          ++blamed;
+        });
+      }
+    });
   }
-  found.as_assumed = found.observations.empty();
-  found.answer =
-      concat({found.observations.empty() ? "Yes: " : "Not always: ", tried - found.observations.size(),
-              " of ", tried, " plans were captured and gave the right result on replay."});
+  found.judge(blamed > 0, captured > 0);
+  found.answer = captured + blamed == 0
+                     ? "No plan worked, captured or not."
+                     : concat({blamed == 0 ? "Yes: " : "Not always: ", captured, " of ", captured + blamed,
+                               " plans were captured and gave the right result on replay."});
   return found;
 }
 
@@ -80,13 +102,18 @@ outcome legacy_workspaces() {
 
   outcome found;
   std::array<std::size_t, CUDNN_CONVOLUTION_FWD_ALGO_COUNT> needs{};
-  bool tiling_refuses = false, wrote = false;
+  bool gemm_known = false, tiling_tried = false, tiling_refuses = false, wrote = false;
   for (std::size_t i = 0; i < needs.size(); ++i) {
     const auto algorithm = static_cast<cudnnConvolutionFwdAlgo_t>(i);
     cudnnStatus_t status =
         cudnnGetConvolutionForwardWorkspaceSize(handle, image, filter, window, image, algorithm, &needs[i]);
-    std::string& line = found.observations.emplace_back(concat({"algorithm ", i, ": "}));
-    line += status == CUDNN_STATUS_SUCCESS ? concat({needs[i], " B"}) : cudnnGetErrorString(status);
+    found.observe(
+        concat({"algorithm ", i, ": ",
+                status == CUDNN_STATUS_SUCCESS ? concat({needs[i], " B"}) : cudnnGetErrorString(status)}));
+    if (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM) gemm_known = status == CUDNN_STATUS_SUCCESS;
+    // A tiling that needs nothing contradicts us without a launch.
+    if (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING)
+      tiling_tried = status == CUDNN_STATUS_SUCCESS && needs[i] <= by_hand.workspace.bytes();
     if (status != CUDNN_STATUS_SUCCESS || needs[i] == 0 || needs[i] > by_hand.workspace.bytes()) continue;
     // The memory is all there, so a cuDNN that ignores the size harms nothing.
     const float one = 1, zero = 0;
@@ -94,17 +121,20 @@ outcome legacy_workspaces() {
     status = cudnnConvolutionForward(handle, &one, image, at.x, filter, at.w, window, algorithm,
                                      by_hand.workspace.data(), needs[i] / 2, &zero, image, at.y);
     const bool refused_late = cg::detail::is_refusal(status) && !data.output_is_spoiled();
-    line +=
-        concat({"; with half of that, ", cudnnGetErrorString(status), refused_late ? ", after writing" : ""});
+    found.observe(concat({"algorithm ", i, " with half of that: ", cudnnGetErrorString(status),
+                          refused_late ? ", after writing" : ""}));
     wrote = wrote || refused_late;
     if (algorithm == CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING) tiling_refuses = cg::detail::is_bad_param(status);
   }
   const std::size_t gemm = needs[CUDNN_CONVOLUTION_FWD_ALGO_GEMM];
-  found.as_assumed = gemm == 0 && tiling_refuses && !wrote;
-  found.answer =
-      concat({"GEMM needs ", gemm, " B. FFT_TILING needs ", needs[CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING],
-              " B, and ", tiling_refuses ? "gives" : "does not give", " BAD_PARAM with half. ",
-              wrote ? "A" : "No", " refusal had written."});
+  found.judge((gemm_known && gemm != 0) || (tiling_tried && !tiling_refuses) || wrote,
+              gemm_known && tiling_tried);
+  found.answer = gemm_known ? concat({"GEMM needs ", gemm, " B. "}) : "GEMM is not offered. ";
+  found.answer += tiling_tried
+                      ? concat({"FFT_TILING needs ", needs[CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING], " B, and ",
+                                tiling_refuses ? "gives" : "does not give", " BAD_PARAM with half. "})
+                      : "FFT_TILING could not be tried. ";
+  found.answer += wrote ? "A refusal had written." : "No refusal had written.";
   return found;
 }
 
@@ -131,9 +161,14 @@ outcome bf16_bias_gradient() {
   const cudnnStatus_t status =
       cudnnConvolutionBackwardBias(handle.get(), &one, image, dy.data(), &zero, bias, db.data());
   check(cudaDeviceSynchronize());
-  return {concat({status == CUDNN_STATUS_SUCCESS ? "Yes" : "No", ": ", cudnnGetErrorString(status), "."}),
-          cg::detail::is_refusal(status),
-          {}};
+  const bool summed = status == CUDNN_STATUS_SUCCESS, refused = cg::detail::is_refusal(status);
+  outcome found;
+  found.judge(summed, refused);
+  found.answer = concat({summed    ? "Yes"
+                         : refused ? "No"
+                                   : "The call failed",
+                         ": ", cudnnGetErrorString(status), "."});
+  return found;
 }
 
 }  // namespace kit

@@ -1,4 +1,5 @@
 // How engines round, and what they do with NaN.
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -20,6 +21,12 @@ bool keeps_nan(cg::context& gpu, const cg::problem& p, cg::plan_info& served_by)
   return std::isnan(cg::detail::load(p.y.type, element.data(), 0));
 }
 
+struct engine_family {
+  const char* name;
+  int plans = 0;
+  double worst = 0;  // as a share of the tolerance
+};
+
 }  // namespace
 
 outcome relu_keeps_nan() {
@@ -33,16 +40,18 @@ outcome relu_keeps_nan() {
     cg::options wishes;
     wishes.host.handle = handle.get();
     // Each fused engine is barred once it has run, until the ladder comes to an unfused plan.
-    for (cg::plan_info plan; plan.engine < 0 || plan.fused;) {
-      cg::context gpu(wishes);
-      const bool kept = keeps_nan(gpu, p, plan);
-      ++(plan.fused ? fused : unfused);
-      (plan.fused ? fused_kept : unfused_kept) += kept ? 1 : 0;
-      found.observations.push_back(concat({form, ", ", summary(plan), kept ? ": keeps it" : ": LOSES it"}));
-      wishes.errata.add(concat({"direction=forward fused=yes engine=", plan.engine}));
-    }
+    found.attempt(form, [&] {
+      for (cg::plan_info plan; plan.engine < 0 || plan.fused;) {
+        cg::context gpu(wishes);
+        const bool kept = keeps_nan(gpu, p, plan);
+        ++(plan.fused ? fused : unfused);
+        (plan.fused ? fused_kept : unfused_kept) += kept ? 1 : 0;
+        found.observe(concat({form, ", ", summary(plan), kept ? ": keeps it" : ": LOSES it"}));
+        wishes.errata.add(concat({"direction=forward fused=yes engine=", plan.engine}));
+      }
+    });
   }
-  found.as_assumed = fused_kept == fused && unfused_kept == unfused;
+  found.judge(fused_kept < fused || unfused_kept<unfused, fused> 0 && unfused > 0);
   found.answer = concat({fused_kept, " of ", fused, " fused plans keep it, and ", unfused_kept, " of ",
                          unfused, " unfused ones."});
   return found;
@@ -52,33 +61,52 @@ outcome relu_keeps_nan() {
 outcome transform_errors() {
   const peer by_hand = peer_with_room();
   outcome found;
-  std::array<double, 2> worst{};  // for 3x3 and for 5x5
+  std::array<engine_family, 3> families{{{"Winograd 3x3"}, {"Winograd 5x5"}, {"FFT"}}};
+  const auto try_layer = [&](const std::string& layer, engine_family& winograd) {
+    const cg::problem p = read_problem(layer);
+    cg::cli::operands data(p, 1);
+    const backend::graph graph(by_hand.handle.get(), p, peer::errata_for(p));
+    for (const backend::object& config : graph.each_engine()) {
+      const std::optional<backend::plan> plan = graph.build(config);
+      if (!plan || !is_winograd_or_fft(*plan, p.direction)) continue;
+      engine_family& family = plan->fft ? families[2] : winograd;
+      const std::string name = concat({layer, ", engine ", plan->engine, " (", family.name, ")"});
+      found.attempt(name, [&] {
+        if (plan->workspace_bytes > by_hand.workspace.bytes())
+          throw std::runtime_error(concat({"it needs a workspace of ", plan->workspace_bytes, " B"}));
+        data.spoil_output();
+        by_hand.launcher_for(*plan, data.addresses())();
+        const double share = compare(data, *plan, p.direction).share_of_tolerance;
+        ++family.plans;
+        family.worst = std::max(family.worst, share);
+        found.observe(concat({name, ": ", share, " of the tolerance"}));
+      });
+    }
+  };
   for (const int filter : {3, 5}) {
     for (const char* way : {"forward", "backward-data", "backward-filter"}) {
       for (const char* form : {" f32 nchw", " f16 nchw"}) {
         const std::string layer = square_layer(concat({way, form}), filter);
-        const cg::problem p = read_problem(layer);
-        cg::cli::operands data(p, 1);
-        const backend::graph graph(by_hand.handle.get(), p, peer::errata_for(p));
-        for (const backend::object& config : graph.each_engine()) {
-          const std::optional<backend::plan> plan = graph.build(config);
-          if (!plan || !plan->winograd_or_fft || plan->workspace_bytes > by_hand.workspace.bytes()) continue;
-          data.spoil_output();
-          by_hand.launcher_for(*plan, data.addresses())();
-          const double share = compare(data, *plan).share_of_tolerance;
-          worst.at(filter == 5) = std::max(worst.at(filter == 5), share);
-          found.observations.push_back(
-              concat({layer, ", engine ", plan->engine, ": ", share, " of the tolerance"}));
-        }
+        found.attempt(layer, [&] { try_layer(layer, families[filter == 3 ? 0 : 1]); });
       }
     }
   }
-  if (found.observations.empty()) return {"cuDNN offers no such engine here.", std::nullopt, {}};
-  const auto percent = [](double share) { return std::ceil(1000 * share) / 10; };
-  found.as_assumed = worst[0] <= 1 && worst[1] <= 1;
-  found.answer = concat({*found.as_assumed ? "Yes" : "No", ": over ", found.observations.size(),
-                         " plans, the worst error is ", percent(worst[0]), "% of the tolerance for 3x3, and ",
-                         percent(worst[1]), "% for 5x5."});
+
+  bool beyond = false, each_ran = true;
+  std::string errors;
+  for (const engine_family& family : families) {
+    beyond = beyond || family.worst > 1;
+    each_ran = each_ran && family.plans > 0;
+    errors += concat({errors.empty() ? "" : "; ", family.name, ", "});
+    errors += family.plans == 0
+                  ? "no plan ran"
+                  : concat({std::ceil(1000 * family.worst) / 10, "% over ", family.plans, " plans"});
+  }
+  found.judge(beyond, each_ran);
+  found.answer = concat({beyond     ? "No. "
+                         : each_ran ? "Yes. "
+                                    : "",
+                         "The worst error, of the tolerance: ", errors, "."});
   return found;
 }
 

@@ -28,6 +28,7 @@ cg::problem read_problem(const std::string& line) {
 }
 
 int answer_each(const std::function<void(const cg::problem&, json&)>& answer) {
+  std::cout << "ready" << std::endl;
   for (std::string line; std::getline(std::cin, line);) {
     json row;
     row.begin_object().text("problem", line);
@@ -36,9 +37,8 @@ int answer_each(const std::function<void(const cg::problem&, json&)>& answer) {
       answer(read_problem(line), answered);
       print(answered);
     } catch (const std::exception& failure) {
-      const std::string text = failure.what();
-      print(row.text("failure", text.substr(0, text.find('\n'))));
-      std::cerr << line << ": " << text << '\n';
+      print(row.text("failure", first_line(failure)));
+      std::cerr << line << ": " << failure.what() << '\n';
       if (cg::detail::is_sticky(cudaDeviceSynchronize())) return 1;
       static_cast<void>(cudaGetLastError());
     }
@@ -57,6 +57,11 @@ cg::options limited_to(std::size_t workspace_bytes) {
 std::string summary(const cg::plan_info& plan) {
   return cg::detail::concat(
       {"engine ", plan.engine, ", ", plan.rung, ", ", plan.slices, " slices, ", plan.workspace_bytes, " B"});
+}
+
+std::string first_line(const std::exception& failure) {
+  const std::string text = failure.what();
+  return text.substr(0, text.find('\n'));
 }
 
 void check(cudaError_t error) {

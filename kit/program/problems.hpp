@@ -2,6 +2,7 @@
 // so that the program may be stopped at any time.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <string>
 
@@ -21,7 +22,8 @@ inline constexpr std::size_t small_limit = 8 * mib;
 cg::problem read_problem(const std::string& line);
 
 /// `answer` adds its members to the object. A problem that fails gets a "failure" instead, and the others go
-/// on unless it has corrupted the CUDA context. Returns the exit status.
+/// on unless it has corrupted the CUDA context. The line "ready" comes before the first. Returns the exit
+/// status.
 int answer_each(const std::function<void(const cg::problem&, json&)>& answer);
 
 void print(json& object);
@@ -30,6 +32,8 @@ cg::options limited_to(std::size_t workspace_bytes);
 
 /// Such as "engine 38, split, 4 slices, 6684944 B".
 std::string summary(const cg::plan_info& plan);
+
+std::string first_line(const std::exception& failure);
 
 void check(cudaError_t error);
 

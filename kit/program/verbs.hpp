@@ -1,6 +1,7 @@
 // What the kit's program can be asked to do. Each returns the exit status.
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 namespace kit {
@@ -26,5 +27,8 @@ int time_limited();
 /// Prints the name and the question of each experiment.
 int list_experiments();
 int run_experiment(const std::string& name);
+/// One try of the experiment on starting, on a card with `free_bytes`. With `fill`, this process takes all
+/// that is left once it has its CUDA context.
+int start_once(std::size_t free_bytes, bool fill);
 
 }  // namespace kit

@@ -9,6 +9,8 @@ from typing import Any
 
 import problems
 from machine import KIT, PROGRAM, find_gpu, find_libraries
+from report import Coverage
+from steps import Ending
 from visit import Visit, by_suite
 
 CARD_TESTS = (
@@ -30,7 +32,7 @@ def start(visit: Visit) -> None:
         report.heading = (
             f"A rehearsal on the simulator, because {visit.machine.why}. Nothing here is a GPU result."
         )
-    found = report.figures["libraries"] = find_libraries(steps, visit.python)
+    found = report.figures["libraries"] = find_libraries(steps, visit.machine, visit.python)
     if found:
         report.notes.append(
             "CUDA {cuda} ({cuda_path}), cuDNN {cudnn} ({cudnn_path}), cuBLAS {cublas}.".format(**found)
@@ -44,7 +46,11 @@ def start(visit: Visit) -> None:
         )
         report.diagnosis = f"{ending.errors}\n{doctor.output}".strip()
         return
-    card = report.figures["description"] = json.loads(ending.output[ending.output.index("{") :])
+    described = ending.rows("description")
+    if not described:
+        steps.fail("describe", "it printed no description")
+        return
+    card = report.figures["description"] = described[0]["description"]
     if not report.rehearsal:
         report.heading = f"On the {card.get('deviceName', 'GPU')}."
 
@@ -67,20 +73,30 @@ def check_results(visit: Visit) -> None:
             visit.steps.fail("check", f"only {covered} convolutions of {name} were shown to be right")
 
 
+def outcome_of(ending: Ending) -> dict[str, Any]:
+    """An experiment's answer, or else what it had observed by the time it ended."""
+    if answers := ending.rows("as_assumed"):
+        return answers[0]
+    observations = re.findall(r"observed: (.*)", ending.errors)
+    tried = re.findall(r"trying: (.*)", ending.errors)
+    where = f" at {tried[-1]}" if tried else ""
+    answer = f"No answer: {ending}{where}. Observations kept: {len(observations)}."
+    return {"answer": answer, "as_assumed": None, "observations": observations}
+
+
 def run_experiments(visit: Visit) -> None:
     steps = visit.steps
     listing = steps.run("experiments", [PROGRAM, "experiment"], steps.portion(0.2))
     if listing.status != 0:
         steps.fail("experiments", listing)
-    listed = listing.rows()
+    listed = listing.rows("question")
     for done, experiment in enumerate(listed):
         name = f"experiment-{experiment['name']}"
         command = visit.machine.command(PROGRAM.name, "experiment", experiment["name"])
         ending = steps.run(name, command, steps.portion(max(0.35, 1 / (len(listed) - done))))
         if ending.status != 0:
             steps.fail(name, ending)
-        unsettled = {"answer": f"No answer: {ending}.", "as_assumed": None}
-        visit.report.experiments.append({**experiment, **(ending.rows() or [unsettled])[0]})
+        visit.report.experiments.append({**experiment, **outcome_of(ending)})
 
 
 def run_tests(visit: Visit, measure: str, commands: list[tuple[str, ...]], must_finish: bool) -> None:
@@ -90,11 +106,14 @@ def run_tests(visit: Visit, measure: str, commands: list[tuple[str, ...]], must_
     if not (KIT / "data").is_dir():
         del steps.environment["CONVGUARD_TEST_DATA"]
     passed = failed = skipped = 0
+    cut_off = []
     for done, words in enumerate(commands):
         name = "-".join(re.findall(r"\w+", " ".join(words)))
         ending = steps.run(
             name, visit.machine.command(*words), steps.portion(max(0.5, 1 / (len(commands) - done)))
         )
+        if ending.status is None:
+            cut_off.append(" ".join(words))
         if re.search(r"^test cases: +\d+ \| +\d+ skipped$", ending.output, re.MULTILINE):
             skipped += 1
         elif ending.status == 0:
@@ -105,6 +124,8 @@ def run_tests(visit: Visit, measure: str, commands: list[tuple[str, ...]], must_
     ended = passed + failed + skipped
     holds = False if failed else True if ended == len(commands) else None
     result = f"{passed} passed, {failed} failed, {skipped} skipped"
+    if cut_off:
+        result += f"; cut off: {', '.join(cut_off)}"
     visit.report.add(measure, f"{ended} of {len(commands)}", result, "all pass", holds)
 
 
@@ -175,7 +196,7 @@ def compare_rankings(visit: Visit) -> None:
         holds = min(same) == len(rows) if rows else None
         report.add(
             f"Planning without a GPU, from {source}",
-            f"{len(rows)} of {len(asked)}",
+            Coverage(len(rows), len(asked), visit.quick),
             result,
             "all equal",
             holds,

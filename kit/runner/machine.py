@@ -76,14 +76,17 @@ def library_paths(steps: Steps, python: str) -> Iterator[list[Path]]:
     yield [*given, *system, *wheels]  # whichever cuDNN the loader finds by itself
 
 
-def find_libraries(steps: Steps, python: str) -> dict[str, str]:
+def find_libraries(steps: Steps, machine: Machine, python: str) -> dict[str, str]:
     """Sets the library path of `steps`, and returns what then loads. Raises CannotStart if nothing does."""
-    complaints = []
+    complaints: list[str] = []
     for folders in library_paths(steps, python):
         steps.environment["LD_LIBRARY_PATH"] = ":".join(map(str, folders))
-        ending = steps.run("libraries", [PROGRAM, "libraries"], steps.portion(0.7))
+        # On the simulator in a rehearsal, because some releases of cuDNN do not load without a driver.
+        ending = steps.run("libraries", machine.command(PROGRAM.name, "libraries"), steps.portion(0.7))
         if ending.status == 0:
-            return ending.rows()[0]
+            if complaints:
+                steps.notes.append("Another cuDNN was tried first, and did not load; see libraries.log.")
+            return ending.rows("cudnn_path")[0]
         if ending.status is None:  # a slow disk, perhaps; the later steps may still work
             steps.fail("libraries", ending)
             return {}

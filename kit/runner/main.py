@@ -102,7 +102,7 @@ def main() -> int:
         signal.signal(stop, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="convguard-kit-") as folder:
         steps = Steps(Path(folder), began + options.seconds - SECONDS_TO_WRITE, dict(os.environ))
-        report = Report(steps.failures)
+        report = Report(steps.failures, notes=steps.notes)
         try:
             suites = load_suites(options.quick)
             options.out.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from steps import UNAVAILABLE
+from steps import READY, UNAVAILABLE
 
 try:
     torch = importlib.import_module("torch")  # by name, so that the static checks do not need it installed
@@ -24,6 +24,8 @@ ROUND_US = 2000
 def launcher(problem: str, device: str) -> Callable[[], object]:
     way, type_name, layout, *numbers = problem.split()
     n, c, h, w, k, r, s, pad_h, pad_w, stride_h, stride_w, groups = map(int, numbers)
+    if device == "cpu":  # a rehearsal, where a whole batch in f16 can take so long as to pass for a hang
+        n = 1
     dtype = torch.float16 if type_name == "f16" else torch.float32
     order = torch.channels_last if layout == "nhwc" else torch.contiguous_format
 
@@ -59,7 +61,9 @@ def time_launches(launch: Callable[[], object], count: int, device: str) -> floa
 
 def median_us(launch: Callable[[], object], device: str) -> float:
     """As `race` in race.hpp."""
-    time_launches(launch, 1, device)  # PyTorch searches here
+    first = time_launches(launch, 1, device)  # PyTorch searches here
+    if device == "cpu":
+        return first
     count = int(min(max(ROUND_US / max(time_launches(launch, 1, device), 1), 1), 100))
     return statistics.median(time_launches(launch, count, device) for _ in range(ROUNDS))
 
@@ -72,6 +76,9 @@ def main(device: str) -> int:
             print(f"PyTorch {torch.__version__} cannot use the GPU", file=sys.stderr)
             return UNAVAILABLE
         release = f"{torch.__version__} with cuDNN {torch.backends.cudnn.version()}"
+    # The first convolution starts CUDA and loads cuDNN, which is no problem's fault.
+    time_launches(launcher("forward f32 nchw 1 8 8 8 8 3 3 1 1 1 1 1", device), 1, device)
+    print(READY, flush=True)
     for problem in map(str.strip, sys.stdin):
         try:
             answer = {"pytorch_us": median_us(launcher(problem, device), device), "release": release}

@@ -15,6 +15,20 @@ FILES = ("report.md", "figures.json", "logs.tar.gz")
 
 
 @dataclass
+class Coverage:
+    answered: int
+    asked: int
+    sampled: bool = False  # only a few of the suite's problems were asked
+    counted: str = ""  # which of the answers the figure comes from, if not from all
+
+    def __str__(self) -> str:
+        return f"{self.counted}{' in ' if self.counted else ''}{self.answered} of {self.asked}"
+
+    def is_small(self) -> bool:
+        return self.answered > 0 and (self.sampled or 2 * self.answered < self.asked)
+
+
+@dataclass
 class Report:
     failures: list[str]
     rehearsal: bool = False
@@ -28,14 +42,15 @@ class Report:
     def add(
         self,
         measure: str,
-        covered: str,
+        covered: Coverage | str,
         result: str,
         target: str = "",
         holds: bool | None = None,
         **more: object,
     ) -> None:
-        row = {"measure": measure, "covered": covered, "result": result, "target": target, "holds": holds}
-        self.measures.append({**row, **more})
+        row = {"measure": measure, "covered": str(covered), "result": result, "target": target}
+        small_sample = isinstance(covered, Coverage) and covered.is_small()
+        self.measures.append({**row, "holds": holds, "small_sample": small_sample, **more})
 
     def text(self) -> str:
         mark = " (simulator)" if self.rehearsal else ""
@@ -43,7 +58,8 @@ class Report:
         def measure_row(m: dict[str, Any]) -> list[str]:
             result = m["result"] + mark if m["result"] != "-" else "-"
             judged = "no GPU result" if self.rehearsal and m.get("timed") else verdict(m["holds"])
-            return [m["measure"], m["covered"], result, m["target"], judged if m["target"] else ""]
+            remarks = [judged if m["target"] else "", "SMALL SAMPLE" if m["small_sample"] else ""]
+            return [m["measure"], m["covered"], result, m["target"], ", ".join(filter(None, remarks))]
 
         def experiment_row(e: dict[str, Any]) -> list[str]:
             judged = {True: "as assumed", False: "DIFFERS", None: "not settled"}[e["as_assumed"]]
@@ -70,7 +86,7 @@ class Report:
 
     def write(self, out: Path, logs: Path) -> None:
         summary = {"rehearsal": self.rehearsal, "failures": self.failures, "measures": self.measures}
-        figures = {**summary, "experiments": self.experiments, **self.figures}
+        figures = {**summary, "experiments": self.experiments, "notes": self.notes, **self.figures}
         report, data, archive = (out / name for name in FILES)
         report.write_text(self.text(), "utf-8", "replace")
         data.write_text(json.dumps(figures, indent=1) + "\n")

@@ -3,25 +3,36 @@
 from __future__ import annotations
 
 import statistics
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import problems
 from machine import PROGRAM
+from report import Coverage
 from visit import Visit, by_suite
 
 if TYPE_CHECKING:
     from steps import Row
 
 LONG_US = 100  # beyond this, the host's time between launches no longer shows
+REHEARSED_IN_PYTORCH = 12  # problems, since a CPU takes seconds for some
 
 
-def add_speed(visit: Visit, measure: str, covered: str, ratios: list[float], least: float = 0) -> None:
+def add_speed(
+    visit: Visit,
+    measure: str,
+    covered: Coverage,
+    ratios: list[float],
+    least: float = 0,
+    remark: str = "",
+    **more: Any,
+) -> None:
     mean = statistics.geometric_mean(ratios) if ratios else None
-    result = "-" if mean is None else f"{mean:.3f}x, worst {min(ratios):.2f}x"
+    result = "-" if mean is None else f"{mean:.3f}x, worst {min(ratios):.2f}x{remark}"
     target = f"at least {least:g}x" if least else ""
     holds = None if mean is None or not least or visit.machine.rehearsal else mean >= least
-    visit.report.add(measure, covered, result, target, holds, timed=True, speed=mean)
+    visit.report.add(measure, covered, result, target, holds, timed=True, speed=mean, **more)
 
 
 def speeds(rows: list[Row], ours: str, theirs: str = "peer_us") -> list[float]:
@@ -35,19 +46,34 @@ def measure(visit: Visit, verb: str) -> list[Row]:
     return answers
 
 
+def shares_engine(row: Row, kind: str) -> bool:
+    """Whether convguard ran the peer's engine, on the whole problem too."""
+    return bool(row[kind].startswith(f"engine {row['peer_engine']}, whole,"))
+
+
 def time_limited(visit: Visit) -> None:
-    for suite, covered, rows in by_suite(visit.suites, measure(visit, "limited")):
+    any_shared = False
+    for suite, covered, rows in by_suite(visit.suites, measure(visit, "limited"), visit.quick):
         affected = [row for row in rows if row["affected"]]
+        covered = replace(covered, counted=f"{len(affected)} affected")
         for kind in ("untuned", "tuned"):
             name = f"{suite}: 8 MiB, {kind}, against the next engine that fits"
-            add_speed(
-                visit, name, f"{len(affected)} affected in {covered}", speeds(affected, f"{kind}_us"), 2
-            )
+            shared = sum(shares_engine(row, kind) for row in affected)
+            any_shared = any_shared or shared > 0
+            remark = f"; same engine in {shared} of {len(affected)}"
+            add_speed(visit, name, covered, speeds(affected, f"{kind}_us"), 2, remark, same_engine=shared)
+    if any_shared:
+        visit.report.notes.append(
+            "Where both sides pick the same engine at 8 MiB, the speed is about 1x, so a miss of the 2x "
+            "target is expected. convguard gains by splitting a problem to stay on tensor cores. Where the "
+            "next engine that fits is of the same class as cuDNN's first pick, it takes that engine too, "
+            "unless tuning finds a faster plan. These problems still count in the mean."
+        )
 
 
 def time_tuned(visit: Visit) -> None:
     visit.report.notes.append("Speeds are geometric means; above 1x, convguard is faster.")
-    for suite, covered, rows in by_suite(visit.suites, measure(visit, "tuned")):
+    for suite, covered, rows in by_suite(visit.suites, measure(visit, "tuned"), visit.quick):
         add_speed(visit, f"{suite}: tuned, against the best engine", covered, speeds(rows, "tuned_us"), 0.99)
         add_speed(visit, f"{suite}: untuned, against the best engine", covered, speeds(rows, "untuned_us"))
 
@@ -56,9 +82,8 @@ def time_pytorch(visit: Visit) -> None:
     ours = {row["problem"]: row for row in visit.report.figures.get("tuned", [])}
     device = "cpu" if visit.machine.rehearsal else "cuda"
     command = [visit.python, "-B", Path(__file__).with_name("pytorch.py"), device]
-    answers = visit.report.figures["pytorch"] = visit.steps.ask(
-        "pytorch", command, visit.steps.until, list(ours)
-    )
+    asked = list(ours)[:REHEARSED_IN_PYTORCH] if visit.machine.rehearsal else list(ours)
+    answers = visit.report.figures["pytorch"] = visit.steps.ask("pytorch", command, visit.steps.until, asked)
     if not answers:
         visit.report.notes.append("PyTorch was not timed; see pytorch.log.")
         return
@@ -66,9 +91,14 @@ def time_pytorch(visit: Visit) -> None:
     if visit.machine.rehearsal:  # a CPU against a made-up clock has no ratio
         return
     both = [{**ours[row["problem"]], **row} for row in answers]
-    for suite, covered, rows in by_suite(visit.suites, both):
+    for suite, covered, rows in by_suite(visit.suites, both, visit.quick):
         add_speed(
             visit, f"{suite}: tuned, against PyTorch", covered, speeds(rows, "tuned_us", "pytorch_us"), 1
         )
         long = speeds([row for row in rows if row["tuned_us"] >= LONG_US], "tuned_us", "pytorch_us")
-        add_speed(visit, f"{suite}: the same, launches over {LONG_US} us", f"{len(long)} in {covered}", long)
+        add_speed(
+            visit,
+            f"{suite}: the same, launches over {LONG_US} us",
+            replace(covered, counted=str(len(long))),
+            long,
+        )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from machine import Machine
-from report import Report
+from report import Coverage, Report
 from steps import Steps
 
 if TYPE_CHECKING:
@@ -24,8 +24,10 @@ class Visit:
     python: str  # the interpreter that may have PyTorch
 
 
-def by_suite(suites: dict[str, list[str]], rows: list[Row]) -> Iterator[tuple[str, str, list[Row]]]:
+def by_suite(
+    suites: dict[str, list[str]], rows: list[Row], sampled: bool = False
+) -> Iterator[tuple[str, Coverage, list[Row]]]:
     """Each suite's name, how much of it was answered, and those answers."""
     for name, members in suites.items():
         own = [row for row in rows if row["problem"] in members]
-        yield name, f"{len(own)} of {len(members)}", own
+        yield name, Coverage(len(own), len(members), sampled), own

@@ -20,8 +20,11 @@ if (site / "nvidia").is_dir():
 # ResNet-50 has 23 distinct convolutions and MobileNetV2 30.
 assert len({row["problem"] for row in figures["checked"]}) == 3 * (23 + 30)
 # The simulator is what we assume of a card, so any other verdict is a fault of the experiment.
-assert len(figures["experiments"]) >= 9
-assert all(experiment["as_assumed"] for experiment in figures["experiments"]), figures["experiments"]
+# Its launches need no memory, so none fails on a full card, and these two questions cannot be put.
+cannot_be_put = ("partial-write", "partial-write-new-plan")
+assert len(figures["experiments"]) >= 10
+for experiment in figures["experiments"]:
+    assert experiment["as_assumed"] is (None if experiment["name"] in cannot_be_put else True), experiment
 assert all(measure["holds"] for measure in figures["measures"] if not measure.get("timed")), figures[
     "measures"
 ]

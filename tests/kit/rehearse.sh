@@ -9,6 +9,7 @@ away=$(mktemp -d)
 trap 'rm -rf "$away"' EXIT
 
 (($(du -sk "$1" | cut -f1) < 40 * 1024)) || { echo "FAILED: the kit is 40 MiB or more" && exit 1; }
+! grep -E '\]\([^):#]+[)#]' "$1/README.md" || { echo "FAILED: the kit's README links to a file" && exit 1; }
 cp -R "$1" "$away/the kit"
 cp "$checkout/tests/kit/judge_rehearsal.py" "$away"
 mkdir "$away/tools" "$away/site"

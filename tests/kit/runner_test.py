@@ -11,22 +11,28 @@ import tempfile
 import time
 import unittest
 from pathlib import Path
+from unittest import mock
 
+import checks
 import main
 import problems
+import timings
 from machine import CannotStart, Machine
-from report import FILES, Report
-from steps import Steps
+from report import FILES, Coverage, Report
+from steps import Ending, Steps
 from visit import Visit
 
 ANSWERER = """
 import json, os, sys, time
+time.sleep(float(sys.argv[1]) if sys.argv[1:] else 0)
+print("ready", flush=True)
 for problem in map(str.strip, sys.stdin):
-    print("a library's own chatter", flush=True)
+    print("a library's own chatter", '{"level": 1}', "{unfinished", sep=os.linesep, end="", flush=True)
     if problem == "crash":
         os.abort()
-    if problem == "hang":
-        time.sleep(600)
+    while problem == "hang":
+        print("more chatter", flush=True)
+        time.sleep(0.1)
     failure = {"failure": "the context is lost"} if problem == "spoil" else {}
     print(json.dumps({"problem": problem, **failure}), flush=True)
     if failure:
@@ -56,13 +62,70 @@ class RunnerTest(unittest.TestCase):
         self.assertEqual(self.steps.ask("silent", ["sleep", "600"], time.monotonic() + 0.2, ["a"]), [])
         self.assertEqual([failure.split(":")[0] for failure in self.steps.failures], ["absent", "silent"])
 
+    def test_patience_shrinks_with_the_time_allowed(self) -> None:
+        self.steps.patience = 40
+        with mock.patch("steps.LEAST_PATIENCE", 1):
+            rows = self.steps.ask(
+                "step", [sys.executable, "-c", ANSWERER], time.monotonic() + 8, ["hang", "a"]
+            )
+        self.assertEqual(rows, [{"problem": "a"}])
+        self.assertRegex(self.steps.notes[0], r"stopped at hang after \d s of silence; it hung")
+
+    def test_a_silence_at_the_deadline_is_noted(self) -> None:
+        self.steps.ask("step", [sys.executable, "-c", ANSWERER], time.monotonic() + 2.5, ["a", "hang"])
+        self.assertRegex(self.steps.notes[0], r"stopped at hang after \d s of silence; it ran out of time")
+
+    def test_a_slow_start_is_no_hang(self) -> None:
+        self.steps.patience = 1
+        rows = self.steps.ask("step", [sys.executable, "-c", ANSWERER, 2], self.steps.deadline, ["a"])
+        self.assertEqual((rows, self.steps.failures), ([{"problem": "a"}], []))
+
+    def test_stray_braces_do_not_hide_the_description(self) -> None:
+        ending = Ending(0, 'W {x}\n{}\nI {1} {"description": {"deviceVer": 900}}\n}\n', "")
+        self.assertEqual(ending.rows("description"), [{"description": {"deviceVer": 900}}])
+
+    def test_an_experiment_that_crashes_keeps_its_observations(self) -> None:
+        found = checks.outcome_of(Ending(-11, "", "trying: a\nobserved: a: right\ntrying: b\n"))
+        self.assertEqual((found["as_assumed"], found["observations"]), (None, ["a: right"]))
+        self.assertIn(" at b.", found["answer"])
+
+    def visit(self, **suites: list[str]) -> Visit:
+        return Visit(self.steps, Machine(False), Report(self.steps.failures), suites, False, sys.executable)
+
+    def test_a_test_that_is_cut_off_is_named(self) -> None:
+        visit = self.visit()
+        self.steps.until = time.monotonic() + 0.2
+        checks.run_tests(visit, "Tests", [(sys.executable, "-c", "import time; time.sleep(600)")], False)
+        self.assertIn(f"cut off: {sys.executable}", visit.report.text())
+
+    def test_a_verdict_on_a_small_sample_says_so(self) -> None:
+        for covered, small in (
+            (Coverage(3, 207), True),
+            (Coverage(4, 4, True), True),
+            (Coverage(150, 207), False),
+        ):
+            visit = self.visit()
+            timings.add_speed(visit, "Speed", covered, [1.5], 1)
+            self.assertEqual("holds, SMALL SAMPLE" in visit.report.text(), small)
+
+    def test_problems_on_the_same_engine_are_counted_and_still_miss(self) -> None:
+        times = {"affected": True, "peer_engine": 0, "peer_us": 1, "untuned_us": 1, "tuned_us": 1}
+        plans = {"untuned": "engine 0, whole, 1 slices, 0 B", "tuned": "engine 0, split, 2 slices, 0 B"}
+        visit = self.visit(depthwise=["a"])
+        with mock.patch("timings.measure", return_value=[{"problem": "a", **times, **plans}]):
+            timings.time_limited(visit)
+        self.assertEqual(
+            [(m["same_engine"], m["holds"]) for m in visit.report.measures], [(1, False), (0, False)]
+        )
+        self.assertIn("is expected", visit.report.text())
+
     def take(self, first_step_raises: BaseException) -> tuple[dict[str, list[str]], str]:
         def first(_: Visit) -> None:
             raise first_step_raises
 
         out = self.folder / "out"
         out.mkdir()
-        visit = Visit(self.steps, Machine(False), Report(self.steps.failures), {}, True, sys.executable)
+        visit = self.visit()
         steps = [
             main.Step("First", 1, first),
             main.Step("Second", 1, lambda v: v.report.notes.append("went on")),
