@@ -85,8 +85,8 @@ def judge(figures: dict[str, Figure]) -> list[list[str]]:
     row("First plan for a new shape", "convguard/first_plan", "frontend", "frontend/first_plan", "0.1x")
     row("", "convguard/first_plan", "by hand", "by_hand/first_plan")
     row("Plan from the cache file", "convguard/restored_plan", "frontend", "frontend/first_plan", "0.1x")
-    row("Compiling one convolution, -O2", "compile-convguard", "frontend", "compile-frontend", "0.1x")
-    row("The same, with separate compilation", "compile-separate", "frontend", "compile-frontend", "0.1x")
+    row("Compiling one convolution, -O2", "compile-convguard", "frontend", "compile-frontend", "0.25x")
+    row("The same, with convguard::compiled", "compile-separate", "frontend", "compile-frontend", "0.05x")
     return rows
 
 

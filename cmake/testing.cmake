@@ -10,6 +10,8 @@ file(WRITE "${PROJECT_BINARY_DIR}/nvidia.txt"
 string(JOIN "\n" folders ${cuDNN_INCLUDE_DIR} ${CUDARuntime_INCLUDE_DIRS})
 file(CONFIGURE OUTPUT nvidia-includes.txt CONTENT "${folders}\n")
 
+file(GENERATE OUTPUT nvidia-libraries.txt CONTENT "${cuDNN_LIBRARY}\n${CUDARuntime_LIBRARY}\n")
+
 set(convguard_test_values DEVICE TIMEOUT)
 set(convguard_test_lists ARGS SIM_ARGS LABELS DEPENDS ENVIRONMENT)
 

@@ -40,8 +40,8 @@ time_compilation() {
 }
 
 compile_frontend() {
-  local folder=$deps/cudnn-frontend-1.23
-  [[ -d $folder ]] || (pip_fetch "$folder" --no-deps 'nvidia-cudnn-frontend==1.23.*') || return
+  local folder=$deps/cudnn-frontend-1.35
+  [[ -d $folder ]] || (pip_fetch "$folder" --no-deps 'nvidia-cudnn-frontend==1.35.*') || return
   time_compilation frontend bench/peers/frontend.cpp "$object" -isystem "$folder/include"
 }
 

@@ -18,7 +18,7 @@ def leading_includes(header: Path) -> list[str]:
     for line in header.read_text(encoding="utf-8").splitlines():
         if include := re.match(r"#include <(.+?)>", line):
             names.append(include[1])
-        elif line and not line.startswith(("//", "#pragma once")):
+        elif line and not line.startswith(("//", "#pragma once", "#if CONVGUARD_DETAIL_LANGUAGE_OK")):
             break
     return names
 

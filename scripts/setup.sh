@@ -87,6 +87,16 @@ need_cmake() {
   hash -r
 }
 
+# The C++ parser behind docs/reference.md. Exact versions keep that page the same on every machine.
+need_header_parser() {
+  local folder=$deps/header-parser packages=(tree-sitter==0.25.2 tree-sitter-cpp==0.23.4)
+  if [[ $(cat "$folder/packages" 2>/dev/null) != "${packages[*]}" ]]; then
+    pip_fetch "$folder" "${packages[@]}"
+    echo "${packages[*]}" >"$folder/packages"
+  fi
+  export PYTHONPATH=$folder${PYTHONPATH:+:$PYTHONPATH}
+}
+
 # Asks CMake what it finds with cmake_arguments. Sets cuda_major, missing_nvidia and missing_libraries.
 probe() {
   rm -rf "$build_dir/probe"

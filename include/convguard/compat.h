@@ -27,6 +27,7 @@ cudnnStatus_t convguardConvolutionForward(cudnnHandle_t handle, const void* alph
                                           size_t workSpaceSizeInBytes, const void* beta,
                                           cudnnTensorDescriptor_t yDesc, void* y);
 
+/* The same for the gradient with respect to the input. */
 cudnnStatus_t convguardConvolutionBackwardData(cudnnHandle_t handle, const void* alpha,
                                                cudnnFilterDescriptor_t wDesc, const void* w,
                                                cudnnTensorDescriptor_t dyDesc, const void* dy,
@@ -35,6 +36,7 @@ cudnnStatus_t convguardConvolutionBackwardData(cudnnHandle_t handle, const void*
                                                size_t workSpaceSizeInBytes, const void* beta,
                                                cudnnTensorDescriptor_t dxDesc, void* dx);
 
+/* The same for the gradient with respect to the filter. */
 cudnnStatus_t convguardConvolutionBackwardFilter(cudnnHandle_t handle, const void* alpha,
                                                  cudnnTensorDescriptor_t xDesc, const void* x,
                                                  cudnnTensorDescriptor_t dyDesc, const void* dy,
@@ -43,6 +45,7 @@ cudnnStatus_t convguardConvolutionBackwardFilter(cudnnHandle_t handle, const voi
                                                  size_t workSpaceSizeInBytes, const void* beta,
                                                  cudnnFilterDescriptor_t dwDesc, void* dw);
 
+/* The same for the fused call. */
 cudnnStatus_t convguardConvolutionBiasActivationForward(
     cudnnHandle_t handle, const void* alpha1, cudnnTensorDescriptor_t xDesc, const void* x,
     cudnnFilterDescriptor_t wDesc, const void* w, cudnnConvolutionDescriptor_t convDesc,
@@ -63,19 +66,22 @@ cudnnStatus_t convguardGetConvolutionForwardAlgorithm(
     cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t yDesc, convguardPreference_t preference,
     size_t memoryLimitInBytes, cudnnConvolutionFwdAlgo_t* algo);
 
+/* The same for the gradient with respect to the input. */
 cudnnStatus_t convguardGetConvolutionBackwardDataAlgorithm(
     cudnnHandle_t handle, cudnnFilterDescriptor_t wDesc, cudnnTensorDescriptor_t dyDesc,
     cudnnConvolutionDescriptor_t convDesc, cudnnTensorDescriptor_t dxDesc, convguardPreference_t preference,
     size_t memoryLimitInBytes, cudnnConvolutionBwdDataAlgo_t* algo);
 
+/* The same for the gradient with respect to the filter. */
 cudnnStatus_t convguardGetConvolutionBackwardFilterAlgorithm(
     cudnnHandle_t handle, cudnnTensorDescriptor_t xDesc, cudnnTensorDescriptor_t dyDesc,
     cudnnConvolutionDescriptor_t convDesc, cudnnFilterDescriptor_t dwDesc, convguardPreference_t preference,
     size_t memoryLimitInBytes, cudnnConvolutionBwdFilterAlgo_t* algo);
 
-/* Why the last of the calls above to fail on this thread did so, for people and as one line of JSON; ""
+/* Why the last of the calls above to fail on this thread did so, in words; ""
  * if none has. As with errno, a success changes nothing. The text stands until this thread's next failure. */
 const char* convguardGetLastReport(void);
+/* The same as one line of JSON. */
 const char* convguardGetLastReportJson(void);
 
 #ifdef __cplusplus

@@ -6,3 +6,8 @@
 #include <convguard/convolution.hpp>
 #include <convguard/planner.hpp>
 #include <convguard/resources.hpp>
+
+#if defined(CONVGUARD_IMPLEMENTATION)
+#include <convguard/autotune.hpp>
+#include <convguard/cache_file.hpp>
+#endif

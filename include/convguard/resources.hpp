@@ -1,141 +1,137 @@
 // Owners of CUDA and cuDNN resources, for programs that have none of their own.
 //
-// Each is move-only, and either makes its resource or, with `borrow`, refers to the host's. Their destructors
-// never throw, and are safe at exit, after a device reset and in a forked child. Failures are typed errors.
+// Each is move-only, and either makes its resource or, with `borrow`, refers to yours. Their destructors
+// never throw, and are safe at exit, after a device reset and in a forked child.
 #pragma once
+
+#include <convguard/core/config.hpp>
+#if CONVGUARD_DETAIL_LANGUAGE_OK
 
 #include <cstddef>
 #include <vector>
 
-#include <convguard/core/validate.hpp>
-#include <convguard/cuda/event.hpp>
-#include <convguard/guard/start.hpp>
+#include <convguard/core/borrow.hpp>
+#include <convguard/detail/cuda/resources.hpp>
+#include <convguard/detail/cudnn/handle.hpp>
+#include <convguard/options.hpp>
 
 namespace convguard {
-namespace detail {
 
-inline void destroy_stream(cudaStream_t raw) noexcept {
-  static_cast<void>(CONVGUARD_DETAIL_CUDA(cudaStreamDestroy(raw)));
-}
-inline void free_memory(void* raw) noexcept { static_cast<void>(CONVGUARD_DETAIL_CUDA(cudaFree(raw))); }
-
-inline void require(const cuda_result& result) {
-  if (!result.ok()) raise_failure(result.failure());
-}
-
-}  // namespace detail
-
-/// A cuDNN handle on the current device, made with the checks and retries of a context.
+/// A cuDNN handle.
 class handle {
  public:
-  explicit handle(const options& wishes = {})
-      : owner_(detail::start(wishes, wishes.device, nullptr, nullptr).handle) {}
+  /// Makes one on the current device, with the checks and retries of a context. Throws `environment_error` or
+  /// `handle_error`.
+  explicit handle(const options& wishes = {});
+  /// Refers to yours.
   handle(borrow_t /*unused*/, cudnnHandle_t raw) noexcept : owner_(borrow, raw) {}
 
+  /// For cuDNN's own functions.
   [[nodiscard]] cudnnHandle_t get() const noexcept { return owner_.get(); }
 
  private:
   detail::handle_owner owner_;
 };
 
+/// A CUDA stream.
 class stream {
  public:
-  explicit stream(unsigned flags = cudaStreamDefault) {
-    cudaStream_t raw = nullptr;
-    detail::require(CONVGUARD_DETAIL_CUDA(cudaStreamCreateWithFlags(&raw, flags)));
-    owner_ = owner(raw);
-  }
+  /// Makes one on the current device. Throws `error`.
+  explicit stream(unsigned flags = cudaStreamDefault);
+  /// Refers to yours.
   stream(borrow_t /*unused*/, cudaStream_t raw) noexcept : owner_(borrow, raw) {}
 
+  /// For CUDA's own functions.
   [[nodiscard]] cudaStream_t get() const noexcept { return owner_.get(); }
-  void synchronize() const { detail::require(CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(get()))); }
-
- private:
-  using owner = detail::owner<cudaStream_t, detail::destroy_stream, detail::device_origin>;
-  owner owner_;
-};
-
-class event {
- public:
-  explicit event(unsigned flags = cudaEventDefault)
-      : owner_(detail::diagnosed([flags] { return detail::make_event(flags); })) {}
-  event(borrow_t /*unused*/, cudaEvent_t raw) noexcept : owner_(borrow, raw) {}
-
-  [[nodiscard]] cudaEvent_t get() const noexcept { return owner_.get(); }
-  void record(cudaStream_t on) { detail::require(CONVGUARD_DETAIL_CUDA(cudaEventRecord(get(), on))); }
-  void synchronize() const { detail::require(CONVGUARD_DETAIL_CUDA(cudaEventSynchronize(get()))); }
-
-  /// Waits for this event.
-  [[nodiscard]] float milliseconds_since(const event& start) const {
-    synchronize();
-    float elapsed = 0;
-    detail::require(CONVGUARD_DETAIL_CUDA(cudaEventElapsedTime(&elapsed, start.get(), get())));
-    return elapsed;
+  /// Waits for its work. Throws `execution_error`.
+  CONVGUARD_DETAIL_PER_FILE void synchronize() const {
+    wait_for(CONVGUARD_DETAIL_NULL_STREAM.resolve(get()));
   }
 
  private:
+  static void wait_for(cudaStream_t raw);
+
+  detail::stream_owner owner_;
+};
+
+/// A CUDA event.
+class event {
+ public:
+  /// Makes one on the current device. Throws `error`.
+  explicit event(unsigned flags = cudaEventDefault);
+  /// Refers to yours.
+  event(borrow_t /*unused*/, cudaEvent_t raw) noexcept : owner_(borrow, raw) {}
+
+  /// For CUDA's own functions.
+  [[nodiscard]] cudaEvent_t get() const noexcept { return owner_.get(); }
+  /// Marks the present end of a stream's queue. Throws `execution_error`.
+  CONVGUARD_DETAIL_PER_FILE void record(cudaStream_t on) {
+    record_on(CONVGUARD_DETAIL_NULL_STREAM.resolve(on));
+  }
+  /// Waits for the work before that mark. Throws `execution_error`.
+  void synchronize() const;
+  /// Waits for this event, and returns the time between the two. Throws `execution_error`.
+  [[nodiscard]] float milliseconds_since(const event& start) const;
+
+ private:
+  void record_on(cudaStream_t on);
+
   detail::event_owner owner_;
 };
 
 /// Memory on the current device. Its copies go through the default stream, and are complete when they return.
 class device_buffer {
  public:
+  /// An empty one.
   device_buffer() = default;
-
-  explicit device_buffer(std::size_t bytes) {
-    if (bytes == 0) return;
-    void* raw = nullptr;
-    const detail::cuda_result made = CONVGUARD_DETAIL_CUDA(cudaMalloc(&raw, bytes));
-    if (!made.ok()) {
-      report r;
-      r.memory.needed_bytes = bytes;
-      detail::raise_failure(made.failure(), std::move(r));
-    }
-    owner_ = owner(raw);
-    bytes_ = bytes;
-  }
-
+  /// Allocates, without setting the contents. Throws `memory_error`, or `environment_error` if CUDA cannot
+  /// start.
+  explicit device_buffer(std::size_t bytes);
+  /// Allocates, and uploads `values`. Throws the same.
   template <class T>
-  explicit device_buffer(const std::vector<T>& values) : device_buffer(values.size() * sizeof(T)) {
+  CONVGUARD_DETAIL_PER_FILE explicit device_buffer(const std::vector<T>& values)
+      : device_buffer(values.size() * sizeof(T)) {
     upload(values);
   }
-
+  /// Refers to your memory.
   device_buffer(borrow_t /*unused*/, void* raw, std::size_t bytes) noexcept
       : owner_(borrow, raw), bytes_(bytes) {}
 
+  /// Its address, which is null if it is empty.
   template <class T = void>
   [[nodiscard]] T* data() const noexcept {
     return static_cast<T*>(owner_.get());
   }
+  /// Its size.
   [[nodiscard]] std::size_t bytes() const noexcept { return data() != nullptr ? bytes_ : 0; }
 
-  /// To the start of the buffer.
+  /// Copies `values` to its start. Throws `usage_error` if they do not fit, and `execution_error`.
   template <class T>
-  void upload(const std::vector<T>& values) {
-    const std::size_t count = values.size() * sizeof(T);
-    if (count > bytes()) {
-      detail::refuse(cause::invalid_usage, {"cannot upload ", count, " bytes into a buffer of ", bytes()},
-                     {"make the buffer larger"});
-    }
-    if (count == 0) return;
-    detail::require(CONVGUARD_DETAIL_CUDA(cudaMemcpy(data(), values.data(), count, cudaMemcpyHostToDevice)));
-    // From pageable memory, cudaMemcpy may return before the data has arrived.
-    detail::require(CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(nullptr)));
+  CONVGUARD_DETAIL_PER_FILE void upload(const std::vector<T>& values) {
+    copy(data(), values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice,
+         CONVGUARD_DETAIL_NULL_STREAM);
   }
 
+  /// Copies all of it to the CPU. Throws `execution_error`.
   template <class T>
-  [[nodiscard]] std::vector<T> download() const {
+  [[nodiscard]] CONVGUARD_DETAIL_PER_FILE std::vector<T> download() const {
     std::vector<T> values(bytes() / sizeof(T));
-    if (values.empty()) return values;
-    detail::require(CONVGUARD_DETAIL_CUDA(
-        cudaMemcpy(values.data(), data(), values.size() * sizeof(T), cudaMemcpyDeviceToHost)));
+    copy(values.data(), data(), values.size() * sizeof(T), cudaMemcpyDeviceToHost,
+         CONVGUARD_DETAIL_NULL_STREAM);
     return values;
   }
 
  private:
-  using owner = detail::owner<void*, detail::free_memory, detail::device_origin>;
-  owner owner_;
+  void copy(void* to, const void* from, std::size_t count, cudaMemcpyKind kind,
+            detail::null_stream null) const;
+
+  detail::memory_owner owner_;
   std::size_t bytes_ = 0;
 };
 
 }  // namespace convguard
+
+#if CONVGUARD_DETAIL_DEFINITIONS
+#include <convguard/detail/api/resources.hpp>
+#endif
+#endif

@@ -4,6 +4,8 @@
 #include <iostream>
 #include <iterator>
 
+#include <convguard/detail/cudnn/description.hpp>
+
 #include "convguard/candidates.hpp"
 #include "convguard/operands.hpp"
 #include "deviceless/cublaslt_stand_in.hpp"

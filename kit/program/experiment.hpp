@@ -13,6 +13,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <convguard/detail/cudnn/engine.hpp>
+
 #include "convguard/operands.hpp"
 #include "peer.hpp"
 
@@ -140,7 +142,7 @@ inline cg::cli::comparison compare(const cg::cli::operands& data, const backend:
   cg::plan_info rounding;
   rounding.tensor_core = plan.tensor_core;
   rounding.winograd_or_fft = is_winograd_or_fft(plan, way);
-  return data.compare_with_reference(rounding, sim::present() ? 1 << 18 : 1 << 22);
+  return data.compare_with_reference(rounding, sim::present() ? 1 << 18 : 1 << 22, plan.fft);
 }
 
 }  // namespace kit

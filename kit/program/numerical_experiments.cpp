@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include <convguard/detail/util/element.hpp>
+
 #include "experiment.hpp"
 
 namespace kit {

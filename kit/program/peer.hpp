@@ -3,6 +3,9 @@
 
 #include <memory>
 
+#include <convguard/detail/cudnn/cublaslt.hpp>
+#include <convguard/detail/execution/settings.hpp>
+
 #include "peers/backend.hpp"
 #include "problems.hpp"
 #include "race.hpp"

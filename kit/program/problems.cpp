@@ -1,3 +1,5 @@
+#include <convguard/detail/diagnosis/symptom.hpp>
+
 #include "problems.hpp"
 
 #include <iostream>

@@ -7,7 +7,7 @@
 #include <string>
 
 #include <convguard/convguard.hpp>
-#include <convguard/core/json.hpp>
+#include <convguard/detail/util/json_writer.hpp>
 
 namespace kit {
 

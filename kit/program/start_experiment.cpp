@@ -4,6 +4,8 @@
 #include <memory>
 #include <thread>
 
+#include <convguard/detail/cudnn/explain.hpp>
+
 #include "experiment.hpp"
 #include "gpu/ballast.hpp"
 #include "verbs.hpp"

@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr std::size_t most_contexts = cg::detail::hosted_contexts::most_per_device;
+constexpr std::size_t most_contexts = cg::detail::drop_in_contexts::most_per_device;
 
 void need_workspace(const simulated& gpu) { gpu->inflate_workspace(sim::match{}.legacy(false), sim::mib); }
 

@@ -130,7 +130,7 @@ TEST_CASE("a corrupted context is put down to earlier work only if it was there 
 TEST_CASE("an ordinary pending error is listed as the host's, and is not the cause") {
   const outcome ran = act("pending-error", {"--fail", "cudnnCreate=CUDNN_STATUS_INTERNAL_ERROR"});
   CHECK(ran.cause() == "unknown");
-  CHECK(ran.says("it is the host program's"));
+  CHECK(ran.says("it comes from earlier work in your program"));
 }
 
 TEST_CASE("a fork is at fault only after CUDA has started, whoever started it") {

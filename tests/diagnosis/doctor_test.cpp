@@ -39,7 +39,7 @@ TEST_CASE("founding case D: three CUDA versions on one machine, and no fault") {
   CHECK(said.says("CUDA 10.0, " + machine.path() + "/env/lib/libcudart.so.10.0"));
   CHECK(said.says("7.6.5 for CUDA 10.0"));
   CHECK(said.says("nvcc 9.1 (PATH), " + machine.path() + "/bin/nvcc"));
-  CHECK(said.says("different CUDA numbers alone are no fault"));
+  CHECK(said.says("it is normal for these CUDA versions to differ"));
   CHECK(said.says("all 1024 outputs are right"));
   CHECK_FALSE(said.says("\x1b"));
 }
@@ -59,7 +59,7 @@ TEST_CASE("the doctor outlives a cuDNN that aborts or hangs, and checks what it 
   const outcome aborted = machine.examine({"--json", "--env"}, {"STAND_IN_FAULT=abort"});
   CHECK(aborted.cause() == "unknown");
   CHECK(contains(aborted.advice(), "libraries aborted"));
-  CHECK(aborted.says("it said: Invalid handle. Cannot load symbol cudnnGetVersion"));
+  CHECK(aborted.says("its output: Invalid handle. Cannot load symbol cudnnGetVersion"));
   CHECK(aborted.json()["facts"]["driver"]["cuda_version"] == 10010);
 
   const outcome hung = machine.examine({"--json", "--env", "--timeout", "2"}, {"STAND_IN_FAULT=hang"});
@@ -118,7 +118,7 @@ TEST_CASE("bad usage exits with 2 and names the option") {
 
 TEST_CASE("an environment without a cuDNN of its own is pointed out") {
   const words examine{doctor, "--env", BIN_FOLDER};
-  CHECK(run(with({"LD_LIBRARY_PATH=" CUDNN_FOLDER}) + examine).says("holds no cuDNN of its own"));
+  CHECK(run(with({"LD_LIBRARY_PATH=" CUDNN_FOLDER}) + examine).says("has no cuDNN of its own"));
 }
 
 }  // namespace doctor_tests

@@ -4,7 +4,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include <convguard/core/facts_text.hpp>
+#include <convguard/detail/diagnosis/facts_text.hpp>
 
 #include "support.hpp"
 
@@ -150,7 +150,7 @@ TEST_CASE("a file that is cut short is not loaded, which would crash") {
   CHECK(cudnn.examine().findings() == words{"cudnn-incomplete"});
   const outcome ran = cudnn.start(convguard_run);
   CHECK(ran.cause() == "cudnn-incomplete");
-  CHECK(ran.says("cut short"));
+  CHECK(ran.says("truncated"));
 }
 
 void check_degraded(const installation& cudnn, const std::string& cause) {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include <convguard/cudnn/preflight.hpp>
-#include <convguard/os/child.hpp>
+#include <convguard/detail/cudnn/preflight.hpp>
+#include "../../tools/doctor/child.hpp"
 
 namespace {
 

@@ -6,9 +6,9 @@
 #include <thread>
 
 #include <convguard/core/report_text.hpp>
-#include <convguard/diagnosis/diagnose.hpp>
-#include <convguard/diagnosis/gather_gpu.hpp>
-#include <convguard/diagnosis/library_search.hpp>
+#include <convguard/detail/diagnosis/diagnose.hpp>
+#include <convguard/detail/diagnosis/gather_gpu.hpp>
+#include <convguard/detail/diagnosis/library_search.hpp>
 
 #include "support.hpp"
 
@@ -140,7 +140,7 @@ TEST_CASE_METHOD(failure, "memory is put down to whoever holds most, and to nobo
   CHECK(code() == "memory-held-by-self");
   fill({{own_pid, "", 300 * mib}});
   CHECK(code() == "out-of-memory");
-  CHECK(says("cannot be seen"));
+  CHECK(says("cannot see which processes hold the memory"));
 }
 
 TEST_CASE_METHOD(failure, "under the host's pids, this process is not mistaken for another") {

@@ -12,6 +12,7 @@
 #include <string>
 
 #include <convguard/convguard.hpp>
+#include <convguard/detail/cudnn/explain.hpp>
 
 namespace {
 

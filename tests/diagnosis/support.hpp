@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include <convguard/os/child.hpp>
+#include "../../tools/doctor/child.hpp"
 
 namespace support {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include <convguard/core/report.hpp>
-#include <convguard/guard/tuning/cache_index.hpp>
-#include <convguard/guard/tuning/choice_text.hpp>
+#include <convguard/detail/tuning/cache_index.hpp>
+#include <convguard/detail/tuning/choice_text.hpp>
 
 #include "require.hpp"
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include <convguard/guard/frontend_errata.hpp>
+#include <convguard/detail/planning/frontend_errata.hpp>
 
 #include "require.hpp"
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <optional>
 
+#include <convguard/detail/cudnn/elementwise.hpp>
+
 #include "gpu/trial.hpp"
 
 namespace card {
@@ -51,7 +53,7 @@ TEST_CASE("cudnnTransformTensor converts, adds beta in f32 and rounds once, to n
   op.to = cg::tensor(to, shape, order).desc();
   op.beta = beta;
   cg::detail::elementwise step(op, cg::detail::compute_capability(0), false);
-  REQUIRE_FALSE(step.on_host());
+  REQUIRE_FALSE(step.on_cpu());
   step.launch(gpu.handle(), gpu.stream(), input.data(), output.data());
   const std::vector<char> got = output.download<char>();
   const std::vector<char> wanted = encoded(to, expected);

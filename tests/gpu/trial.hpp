@@ -12,7 +12,7 @@
 #include <vector>
 
 #include <convguard/convguard.hpp>
-#include <convguard/core/compare.hpp>
+#include <convguard/detail/execution/compare.hpp>
 
 namespace card {
 
@@ -54,7 +54,7 @@ class trial {
     const std::vector<char> result =
         device_[cg::detail::index(cg::detail::output_role(p_.direction))].download<char>();
     const cg::detail::addresses before{host_[0].data(), host_[1].data(), host_[2].data()};
-    return cg::detail::find_mismatch(p_, before, result.data(), {true, true}, 1 << 19);
+    return cg::detail::find_mismatch(p_, before, result.data(), {true, true, false, true}, 1 << 19);
   }
 
   void check() {

@@ -3,7 +3,7 @@ convguard_add_test(library_test
     values_test.cpp errata_test.cpp report_test.cpp onnx_test.cpp property_test.cpp rewrite_test.cpp
     bad_input_test.cpp context_test.cpp memory_test.cpp fallback_test.cpp fault_test.cpp history_test.cpp
     verification_test.cpp capture_test.cpp lifetime_test.cpp frontend_errata_test.cpp planner_test.cpp
-    real_cards_test.cpp
+    real_cards_test.cpp decision_test.cpp cuts_test.cpp callers_test.cpp
   LIBRARIES convguard_any_cudnn convguard_sim_control nlohmann_json::nlohmann_json
   DEVICE any LABELS asan)
 target_compile_definitions(library_test PRIVATE "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\"")

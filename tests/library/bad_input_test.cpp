@@ -9,7 +9,7 @@ TEST_CASE("a bad problem is named by its argument, and nothing is written") {
   const any_gpu machine;
   cg::context gpu;
   trial t(layer({2, 4, 6, 6}, {6, 4, 3, 3}));
-  std::vector<float> on_host(1000);
+  std::vector<float> on_cpu(1000);
   cg::problem p;
   cg::buffers at;
   const auto refused = [&](const char* message, const char* remedy, const std::function<void()>& spoil) {
@@ -31,9 +31,11 @@ TEST_CASE("a bad problem is named by its argument, and nothing is written") {
             [&] { p.direction = cg::direction::backward_data, p.y.shape[0] = 3; });
     refused("groups is 4", "divisor", [&] { p.geometry.group_count = 4; });
     refused("groups is 0", "between 1", [&] { p.geometry.group_count = 0; });
-    refused("w is 6x2x3x3", "set groups to 2", [&] { p.w.shape[1] = 2; });
-    refused("w is 6x3x3x4", "channels first", [&] { p.x.shape = {2, 6, 6, 4}, p.w.shape = {6, 3, 3, 4}; });
-    refused("extent -6", "between 1", [&] { p.x.shape[3] = -6; });
+    refused("w has 2 input channels per group, but x has 4", "set groups to 2", [&] { p.w.shape[1] = 2; });
+    refused("w has 3 input channels per group, but x has 6", "channels first", [&] {
+      p.x.shape = {2, 6, 6, 4}, p.w.shape = {6, 3, 3, 4};
+    });
+    refused("size -6", "between 1", [&] { p.x.shape[3] = -6; });
     refused("out of range", "2147483647", [&] { p.x.shape[0] = std::numeric_limits<std::int64_t>::max(); });
     refused("too large", "2^48", [&] { p.x.shape = {1 << 30, 4, 1 << 30, 1 << 30}; });
     refused("x has 6 dimensions", "3, 4 or 5", [&] { p.x.shape = {1, 1, 1, 1, 1, 1}; });
@@ -43,7 +45,7 @@ TEST_CASE("a bad problem is named by its argument, and nothing is written") {
     refused("x has strides", "2^48", [&] { p.x.strides[0] = std::numeric_limits<std::int64_t>::max(); });
     refused("padding is -1", "between 0", [&] { p.geometry = p.geometry.padding(-1); });
     refused("stride has 3 values", "each of the 2", [&] { p.geometry = p.geometry.stride({1, 1, 1}); });
-    refused("w reaches over 7", "add 1", [&] { p.geometry = p.geometry.dilation(3); });
+    refused("w spans 7", "increase the padding by 1", [&] { p.geometry = p.geometry.dilation(3); });
     refused("w is f16", "same type", [&] { p.w.type = cg::dtype::f16; });
     refused("alpha is", "finite", [&] { p.alpha = std::numeric_limits<double>::quiet_NaN(); });
     refused("bias is 5", "6 or 1x6x1x1", [&] { p.bias = cg::tensor(cg::dtype::f32, {5}).desc(); });
@@ -51,7 +53,7 @@ TEST_CASE("a bad problem is named by its argument, and nothing is written") {
     refused("make its elements overlap", "96x16x4x1", [&] { p.y.strides[1] = 8; });
     refused("x is a null pointer", "device memory", [&] { at.x = nullptr; });
     refused("bias is a null pointer", "device memory", [&] { p = with_bias_and_relu(p); });
-    refused("w points to memory that this device cannot reach", "cudaMalloc", [&] { at.w = on_host.data(); });
+    refused("w points to memory that this device cannot reach", "cudaMalloc", [&] { at.w = on_cpu.data(); });
     refused("x is aligned to 1 bytes", "4 bytes", [&] { at.x = static_cast<char*>(at.x) + 1; });
     refused("y is written, but overlaps x", "of its own", [&] { at.x = static_cast<char*>(at.y) + 16; });
     refused("overlaps residual", "of its own",
@@ -79,7 +81,7 @@ TEST_CASE("the named calls refuse what only they can see") {
         }).remedy == "make it 1x2x7");
   cg::convolution plain(gpu, cg::problem::forward(x, w, y));
   CHECK_THAT(message([&] { plain(memory.data<double>(), w.data(), y.data()); }),
-             ContainsSubstring("is not f32"));
+             ContainsSubstring("prepared for f32"));
   CHECK_THAT(message([&] { plain(x.data(), w.data(), y.data(), x.data()); }),
              ContainsSubstring("the problem has none"));
 }

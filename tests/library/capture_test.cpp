@@ -87,7 +87,7 @@ TEST_CASE("a plan that needs the host is refused before anything is captured") {
   trial t(small_layer(cg::direction::forward, cg::dtype::bf16));
   cg::convolution conv(gpu, t.p);
   const captured_graph graph(stream.get(), [&] {
-    CHECK_THAT(failure_of<cg::usage_error>([&] { conv(t.buffers()); }).message, ContainsSubstring("host"));
+    CHECK_THAT(failure_of<cg::usage_error>([&] { conv(t.buffers()); }).message, ContainsSubstring("CPU"));
   });
   CHECK(machine->counts().launches == 0);
 }

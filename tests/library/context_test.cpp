@@ -69,13 +69,13 @@ TEST_CASE("the numerical policy holds") {
   CHECK_FALSE(conv.plan().tensor_core);
 
   std::vector<cg::attempt> log;
-  cg::detail::ladder rungs(t.p, cg::detail::lane_of(gpu)->rules(), log);
+  cg::detail::ladder rungs(t.p, cg::detail::state_of(gpu).on->rules(), log);
   while (const auto plan = rungs.best(cg::unlimited)) {
     CHECK_FALSE(plan->engine(0).has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
     CHECK_FALSE(plan->engine(0).tensor_core());
-    rungs.engines.bars.push_back({plan->engine(0).number(), plan->leaves()[0], true});
+    rungs.engines.bans.push_back({plan->engine(0).number(), plan->sub_problems()[0], true});
   }
-  CHECK(rungs.engines.bars.size() > 1);
+  CHECK(rungs.engines.bans.size() > 1);
 }
 
 TEST_CASE("half precision is summed in f32 unless the policy allows less") {
@@ -86,14 +86,14 @@ TEST_CASE("half precision is summed in f32 unless the policy allows less") {
   std::vector<cg::attempt> log;
   cg::detail::ladder rungs(
       layer({32, 64, 56, 56}, {64, 64, 3, 3}, {}, cg::dtype::f16, cg::direction::backward_filter),
-      cg::detail::lane_of(gpu)->rules(), log);
+      cg::detail::state_of(gpu).on->rules(), log);
   bool reduced = false;
   for (int i = 0; i < 8; ++i) {
     const auto plan = rungs.best(gib);
     if (!plan) break;
-    reduced = reduced || (plan->leaves()[0].x.type == cg::dtype::f16 &&
+    reduced = reduced || (plan->sub_problems()[0].x.type == cg::dtype::f16 &&
                           plan->engine(0).has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
-    rungs.engines.bars.push_back({plan->engine(0).number(), plan->leaves()[0], true});
+    rungs.engines.bans.push_back({plan->engine(0).number(), plan->sub_problems()[0], true});
   }
   CHECK(reduced == o.policy.allow_reduced_precision_sums);
 }
@@ -107,15 +107,16 @@ TEST_CASE("a lent handle, stream and workspace are used, and left as they were")
   trial t(small_layer());
   const std::size_t needed = cg::context().largest_workspace(t.p, 1, 8);
   CHECK(machine->calls_to("cudaMallocFromPoolAsync") == 0);
-  const bool roomy = GENERATE(true, false);
+  const bool unlimited_workspace = GENERATE(true, false);
   const cg::device_buffer memory(needed);
   cg::options o;
   o.host = {ours.get(), handle.get(),
-            cg::memory_span{memory.data<char>() + (roomy ? 0 : 2), roomy ? needed : needed / 2}};
+            cg::memory_span{memory.data<char>() + (unlimited_workspace ? 0 : 2),
+                            unlimited_workspace ? needed : needed / 2}};
   const std::uint64_t allocations = machine->counts().allocations;
   cg::context gpu(o);
   CHECK(t.run(gpu) == no_fault);
-  CHECK((t.info.slices == 1) == roomy);
+  CHECK((t.info.slices == 1) == unlimited_workspace);
   CHECK(machine->take_launches().back().stream == ours.get());
   CHECK(cg::detail::stream_of(handle.get()) == hosts.get());
   CHECK(machine->counts().allocations == allocations);

@@ -11,6 +11,10 @@
 #include <catch2/generators/catch_generators_range.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include <convguard/detail/execution/context_state.hpp>
+#include <convguard/detail/execution/settings.hpp>
+#include <convguard/detail/planning/ladder.hpp>
+
 #include "library/random_problem.hpp"
 
 namespace test {
@@ -130,6 +134,20 @@ inline cg::problem small_layer(cg::direction way = cg::direction::forward, cg::d
 /// A layer of ResNet-50, whose first engine wants about 25 MiB on an H100.
 inline cg::problem resnet_layer(std::int64_t batch = 32) {
   return layer({batch, 64, 56, 56}, {64, 64, 3, 3}, cg::geometry{}.padding(1));
+}
+
+/// False if the recipe does not apply to the problem.
+inline bool run_recipe(cg::context& gpu, trial& t, const cg::detail::recipe& how, bool on_cpu = false) {
+  std::vector<cg::attempt> log;
+  cg::detail::ladder rungs(t.p, cg::detail::state_of(gpu).on->rules(), log);
+  if (on_cpu) rungs.keep_steps_on_cpu();
+  const auto plan = rungs.plan_for(how, {}, cg::unlimited);
+  if (!plan) return false;
+  const cg::device_buffer memory(plan->workspace_bytes());
+  plan->launch(gpu.handle(), gpu.stream(), t.at, memory.data());
+  gpu.synchronize();
+  t.info = plan->info();
+  return true;
 }
 
 }  // namespace test

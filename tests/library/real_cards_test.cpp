@@ -67,8 +67,8 @@ TEST_CASE("a convolution may be a thread's first use of CUDA") {
   cg::context gpu;
   trial t(small_layer());
   const std::vector<char> pageable = t.host(role::x);
-  cg::buffers on_host = t.buffers();
-  on_host.x = const_cast<char*>(pageable.data());
+  cg::buffers on_cpu = t.buffers();
+  on_cpu.x = const_cast<char*>(pageable.data());
   const auto on_new_thread = [&](const cg::buffers& at) {
     std::string failure;
     std::thread([&] {
@@ -79,7 +79,7 @@ TEST_CASE("a convolution may be a thread's first use of CUDA") {
   };
   CHECK(on_new_thread(t.buffers()) == no_fault);
   CHECK(t.fault() == no_fault);
-  if (sim::present()) CHECK_THAT(on_new_thread(on_host), ContainsSubstring("cannot reach"));
+  if (sim::present()) CHECK_THAT(on_new_thread(on_cpu), ContainsSubstring("cannot reach"));
 }
 
 TEST_CASE("on an integrated GPU, a workspace is tried although little looks free") {

@@ -9,7 +9,10 @@
 #include <vector>
 
 #include <convguard/convguard.hpp>
+#include <convguard/detail/execution/compare.hpp>
 #include <convguard_sim/control.hpp>
+
+#include "library/oracle.hpp"
 
 namespace test {
 
@@ -88,7 +91,8 @@ class trial {
     // A card may have used Winograd or FFT. The simulator knows, so direct engines are held to the tighter
     // bound.
     const bool transforms = !sim::present() || transformed_launches() != transformed_before_;
-    if (auto wrong = cg::detail::find_mismatch(p, before, result.data(), {tf32, transforms}, 1 << 17))
+    if (auto wrong = cg::detail::find_mismatch(p, before, result.data(),
+                                               {tf32, transforms, false, transforms}, 1 << 17))
       return *wrong;
     const cg::tensor_desc& out = p.output();
     const std::size_t size = size_of(out.type);
@@ -98,6 +102,12 @@ class trial {
       std::memcpy(&result[offset], &host_[written()][offset], size);
     });
     return result == host_[written()] ? "" : "a gap between the output's elements was written";
+  }
+
+  /// The same by code that the library does not share.
+  [[nodiscard]] std::string fault_by_definition() const {
+    return oracle::fault(p, host_, output(),
+                         !sim::present() || transformed_launches() != transformed_before_);
   }
 
   /// Runs it in one line, and gives `fault`.

@@ -6,6 +6,8 @@
 #include <functional>
 #include <thread>
 
+#include <convguard/detail/tuning/cache_index.hpp>
+
 #include "support.hpp"
 
 namespace {

@@ -1,3 +1,6 @@
+#include <convguard/detail/tuning/cache_key.hpp>
+#include <convguard/detail/tuning/choice_text.hpp>
+
 #include "support.hpp"
 
 using namespace cg::detail;

@@ -1,6 +1,6 @@
 // Compiled with MinGW: the whole library, and the calls that only the tools use.
 #include <convguard/convguard.hpp>
-#include <convguard/os/child.hpp>
+#include "../../tools/doctor/child.hpp"
 
 #if defined(min) || defined(max) || defined(ERROR) || defined(near) || defined(WINAPI)
 #error "a macro of <windows.h> has leaked into the user's code"

@@ -9,6 +9,8 @@
 #include <utility>
 
 #include <convguard/core/errors.hpp>
+#include <convguard/detail/util/lines.hpp>
+#include <convguard/detail/util/raise.hpp>
 
 namespace convguard::cli {
 namespace {

@@ -2,20 +2,20 @@
 
 #include <algorithm>
 
-#include <convguard/guard/rewrite.hpp>
-#include <convguard/guard/selector.hpp>
-#include <convguard/guard/splits.hpp>
+#include <convguard/detail/planning/rewrite.hpp>
+#include <convguard/detail/planning/selector.hpp>
+#include <convguard/detail/planning/splits.hpp>
 
 namespace convguard::cli {
 namespace {
 
 // Fills in all that depends on the engine alone.
-candidate examine(const problem& leaf, detail::engine_config& engine, const detail::selector& engines,
+candidate examine(const problem& sub_problem, detail::engine_config& engine, const detail::selector& engines,
                   const detail::target& device, std::size_t room) {
   candidate found;
   found.engine = engine.number();
   found.tensor_core = engine.tensor_core();
-  found.passed_over = engines.objection(leaf, {}, engine);
+  found.passed_over = engines.objection(sub_problem, {}, engine);
   try {
     found.knobs = engine.to_choice().knobs;
     std::sort(found.knobs.begin(), found.knobs.end(), [](auto& a, auto& b) { return a.type < b.type; });
@@ -29,8 +29,8 @@ candidate examine(const problem& leaf, detail::engine_config& engine, const deta
   return found;
 }
 
-std::string preference_for(const plan_info& plan, const problem& leaf) {
-  if (plan.slices > 1 && detail::is_oversized(leaf))
+std::string preference_for(const plan_info& plan, const problem& sub_problem) {
+  if (plan.slices > 1 && detail::is_oversized(sub_problem))
     return "a tensor spans 2^32 bytes or more, so it is split";
   return detail::concat({"the ladder comes first to engine ", plan.engine, " (", plan.rung, "), ",
                          plan.tensor_core ? "on" : "without", " tensor cores"});
@@ -45,27 +45,27 @@ std::string knob_text(const candidate& c) {
   return text;
 }
 
-std::vector<candidate> list_candidates(const problem& valid, const detail::ground_rules& rules,
+std::vector<candidate> list_candidates(const problem& valid, const detail::planning_rules& rules,
                                        std::size_t limit, const plan_info* served_by) {
   const problem p = detail::canonical(valid);
   detail::recipe whole;
   whole.unfused = detail::has_epilogue(p) && !(served_by != nullptr && served_by->fused);
   const std::optional<detail::schedule> steps = detail::rewriter::apply(p, whole);
-  if (!steps || steps->leaves.empty()) return {};  // an empty batch needs no engine
-  const problem& leaf = steps->leaves[0];
+  if (!steps || steps->sub_problems.empty()) return {};  // an empty batch needs no engine
+  const problem& sub_problem = steps->sub_problems[0];
   const std::size_t room = limit - std::min(limit, steps->scratch_bytes);
 
   std::vector<attempt> log;
   detail::selector engines(rules, log);
   std::vector<candidate> all;
   bool before_choice = served_by != nullptr;
-  while (const auto engine = engines.ranked(leaf, CUDNN_HEUR_MODE_A, all.size())) {
-    candidate& next = all.emplace_back(examine(leaf, *engine, engines, rules.device, room));
+  while (const auto engine = engines.ranked(sub_problem, CUDNN_HEUR_MODE_A, all.size(), {})) {
+    candidate& next = all.emplace_back(examine(sub_problem, *engine, engines, rules.device, room));
     if (!before_choice || !next.passed_over.empty()) continue;
     next.chosen = served_by->rung == detail::rung_name(whole) && served_by->engine == next.engine &&
                   served_by->tensor_core == next.tensor_core;
     before_choice = !next.chosen;
-    if (before_choice) next.passed_over = preference_for(*served_by, leaf);
+    if (before_choice) next.passed_over = preference_for(*served_by, sub_problem);
   }
   return all;
 }

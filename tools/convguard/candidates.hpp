@@ -9,9 +9,10 @@
 
 #include <convguard/core/choice.hpp>
 #include <convguard/core/problem.hpp>
+#include <convguard/detail/planning/selector.hpp>
 
 namespace convguard::detail {
-struct ground_rules;
+struct planning_rules;
 }
 
 namespace convguard::cli {
@@ -30,7 +31,7 @@ std::string knob_text(const candidate& c);
 
 // Heuristic A for the whole problem, unfiltered. `served_by` is its plan under `rules`, or null if it has
 // none. The ranking is that of the fused graph if the plan is fused, and otherwise of the convolution alone.
-std::vector<candidate> list_candidates(const problem& valid, const detail::ground_rules& rules,
+std::vector<candidate> list_candidates(const problem& valid, const detail::planning_rules& rules,
                                        std::size_t limit, const plan_info* served_by);
 
 }  // namespace convguard::cli

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string_view>
 
-#include <convguard/core/text.hpp>
+#include <convguard/detail/util/text.hpp>
 
 namespace convguard::cli {
 namespace {

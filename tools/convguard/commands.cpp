@@ -10,6 +10,9 @@
 #include <convguard/autotune.hpp>
 #include <convguard/cache_file.hpp>
 #include <convguard/convguard.hpp>
+#include <convguard/detail/cudnn/description.hpp>
+#include <convguard/detail/execution/settings.hpp>
+#include <convguard/detail/planning/choice_sources.hpp>
 
 #if defined(__linux__)
 #include "deviceless/cublaslt_stand_in.hpp"
@@ -104,10 +107,10 @@ class checked_store final : public detail::choice_store {
  public:
   explicit checked_store(const std::string& path) : writer_(cache_file(path)), reader_(cache_file(path)) {}
 
-  std::optional<detail::choice> recall(const detail::consultation& c, bool tuned_only) override {
+  std::optional<detail::choice> recall(const detail::plan_request& c, bool tuned_only) override {
     return reader_->recall(c, tuned_only);
   }
-  void keep(const detail::consultation& c, const detail::choice& chosen, bool tuned) override {
+  void keep(const detail::plan_request& c, const detail::choice& chosen, bool tuned) override {
     writer_->keep(c, chosen, tuned);
     stored_ = reader_->recall(c, tuned).has_value();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <convguard/core/shape.hpp>
+#include <convguard/detail/util/validate.hpp>
 
 namespace convguard::cli {
 namespace {

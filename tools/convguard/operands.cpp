@@ -4,7 +4,8 @@
 #include <cstring>
 #include <random>
 
-#include <convguard/core/compare.hpp>
+#include <convguard/detail/cudnn/diagnosed.hpp>
+#include <convguard/detail/execution/compare.hpp>
 
 namespace convguard::cli {
 namespace {
@@ -97,7 +98,8 @@ bool operands::output_is_spoiled() const {
   return output().download<std::byte>() == bytes(output().bytes(), std::byte{spoiled});
 }
 
-comparison operands::compare_with_reference(const plan_info& served_by, std::int64_t products) const {
+comparison operands::compare_with_reference(const plan_info& served_by, std::int64_t products,
+                                            bool is_fft) const {
   std::array<bytes, detail::all_roles.size()> inputs;
   detail::addresses before{};
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -110,7 +112,8 @@ comparison operands::compare_with_reference(const plan_info& served_by, std::int
   }
   const bytes result = output().download<std::byte>();
 
-  const detail::arithmetic how{served_by.tensor_core, served_by.winograd_or_fft};
+  const detail::arithmetic how{served_by.tensor_core, served_by.winograd_or_fft, false,
+                               served_by.winograd_or_fft && !is_fft};
   const std::int64_t elements = problem_.output().shape.product();
   const std::int64_t length = detail::reference(problem_, before).reduction_length();
   const auto worst = detail::compare_with_reference(problem_, before, result.data(), how, products);

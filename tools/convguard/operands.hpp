@@ -36,8 +36,9 @@ class operands {
   [[nodiscard]] bool output_is_spoiled() const;
 
   // Holds all the tensors in host memory, and spends about `products` multiplications.
-  [[nodiscard]] comparison compare_with_reference(const plan_info& served_by,
-                                                  std::int64_t products = 1 << 24) const;
+  /// A `plan_info` does not tell FFT from Winograd, so it gets the wider tolerance unless `is_fft`.
+  [[nodiscard]] comparison compare_with_reference(const plan_info& served_by, std::int64_t products = 1 << 24,
+                                                  bool is_fft = false) const;
 
  private:
   using bytes = std::vector<std::byte>;

@@ -1,11 +1,14 @@
 #include "printer.hpp"
 
+#include <convguard/detail/util/report_json.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cstdio>
 #include <iterator>
 
 #include <convguard/core/report_text.hpp>
+#include <convguard/detail/util/attempts_text.hpp>
 
 #if defined(_WIN32)
 #include <io.h>

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <convguard/core/report.hpp>
-#include <convguard/core/symptom.hpp>
+#include <convguard/detail/diagnosis/symptom.hpp>
 
 namespace doctor {
 

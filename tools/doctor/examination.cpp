@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include <convguard/diagnosis/diagnose.hpp>
-#include <convguard/diagnosis/gather_gpu.hpp>
-#include <convguard/diagnosis/gather_host.hpp>
-#include <convguard/os/child.hpp>
+#include <convguard/detail/diagnosis/diagnose.hpp>
+#include <convguard/detail/diagnosis/gather_gpu.hpp>
+#include <convguard/detail/diagnosis/gather_machine.hpp>
+#include "child.hpp"
 
 #include "doctor.hpp"
 
@@ -37,13 +37,13 @@ void gather_all_copies(cg::facts& known, const options& asked) {
 void note_differing_versions(check_up& result) {
   const cg::facts& known = result.report.facts;
   std::set<std::string> numbers;
-  std::string note = "different CUDA numbers alone are no fault";
+  std::string note = "it is normal for these CUDA versions to differ";
   const auto mention = [&](const std::string& number, pieces text) {
     append(note, {numbers.empty() ? ": " : "; ", concat(text)});
     numbers.insert(number);
   };
   if (const std::string number = cuda_text(known.runtime.version); known.runtime.version > 0)
-    mention(number, {"programs here run on the runtime, ", number});
+    mention(number, {"programs here use runtime ", number});
   if (const std::string number = cuda_text(known.driver.cuda_version); known.driver.cuda_version > 0)
     mention(number, {"nvidia-smi's ", number, " is the newest that the driver offers"});
   const auto nvcc = std::find_if(known.copies.begin(), known.copies.end(), [](const cg::facts::copy& copy) {
@@ -74,12 +74,12 @@ void add_notes(check_up& result, const options& asked) {
       std::none_of(known.copies.begin(), known.copies.end(), own_cudnn))
     add_line(result.notes,
              {asked.environment,
-              " holds no cuDNN of its own, so this is the system's; is that the right folder?"});
+              " has no cuDNN of its own, so the system's was checked; is that the right folder?"});
   const cg::facts::device* const device = device_in_use(known);
   if (device != nullptr && !result.proof.empty() && device->memory_known &&
       device->free_bytes < device->total_bytes / 4)
     add_line(result.notes, {"only ", format_bytes(device->free_bytes),
-                            " of the device's memory is free, which larger work may not fit in"});
+                            " of the device's memory is free, so larger convolutions may not fit"});
   for (const std::string& gap : known.gaps) add_line(result.notes, {"not known: ", gap});
 }
 
@@ -88,8 +88,8 @@ cg::finding crash_finding(const std::string& stage, std::string_view account) {
   crash.message = concat({"the check of the ", stage, " ", take_until(account, "\n")});
   crash.remedy = stage == "driver"
                      ? "look for NVRM or Xid in the kernel's log, and reboot or reinstall the driver"
-                     : "reinstall cuDNN; programs that use this one are likely to end the same way";
-  while (!account.empty()) add_line(crash.evidence, {"it said: ", take_until(account, "\n")});
+                     : "reinstall cuDNN; programs that use this one are likely to fail the same way";
+  while (!account.empty()) add_line(crash.evidence, {"its output: ", take_until(account, "\n")});
   return crash;
 }
 
@@ -122,7 +122,7 @@ check_up examine(const options& asked, void (*announce)(const char* stage)) {
   cg::facts& known = result.report.facts;
   result.symptom.check_up = true;
   result.symptom.device = known.device_in_use = asked.device;
-  cg::detail::gather_host(known);
+  cg::detail::gather_machine(known);
   known.host.forked = false;                                   // the parent never starts CUDA
   cg::detail::os::set_environment("CUDA_CACHE_DISABLE", "1");  // or the driver would write to ~/.nv
 

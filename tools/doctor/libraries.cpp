@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include <convguard/diagnosis/gather_cudnn.hpp>
-#include <convguard/diagnosis/gather_host.hpp>
+#include <convguard/detail/diagnosis/gather_cudnn.hpp>
+#include <convguard/detail/diagnosis/gather_machine.hpp>
 
 #include "doctor.hpp"
 

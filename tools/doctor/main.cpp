@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include <convguard/os/child.hpp>
+#include "child.hpp"
 
 #include "doctor.hpp"
 
@@ -84,7 +84,8 @@ std::string environment_prefix(const std::string& given) {
   for (const char* active : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (path.empty()) path = concat({os::environment(active)});
   }
-  if (path.empty()) throw CLI::ValidationError("--env", "no environment is active; name its folder");
+  if (path.empty())
+    throw CLI::ValidationError("--env", "no environment is active; give the folder of the one to check");
   std::error_code error;
   if (!fs::exists(path, error))
     throw CLI::ValidationError(
@@ -119,10 +120,10 @@ int main(int argc, char** argv) {
   app.add_option("--built-against", built_against,
                  "The cuDNN that your program was built with, such as 8.9, or 'any'")
       ->type_name("VERSION");
-  app.add_option("--device", asked.device, "The GPU to judge and to run the convolution on")
+  app.add_option("--device", asked.device, "The GPU to check and to run the convolution on")
       ->check(CLI::Range(0, 1023))
       ->capture_default_str();
-  app.add_option("--timeout", seconds, "Seconds after which a hung check is given up")
+  app.add_option("--timeout", seconds, "Seconds to wait before giving up on a hung check")
       ->check(CLI::Range(1U, 86400U))
       ->capture_default_str();
   app.add_option("--as-child", as_child)->group("");

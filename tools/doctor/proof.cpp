@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include <convguard/core/facts_text.hpp>
-#include <convguard/diagnosis/gather_gpu.hpp>
-#include <convguard/diagnosis/trial_graph.hpp>
+#include <convguard/detail/diagnosis/facts_text.hpp>
+#include <convguard/detail/diagnosis/gather_gpu.hpp>
+#include <convguard/detail/diagnosis/trial_graph.hpp>
 
 #include "doctor.hpp"
 
@@ -76,7 +76,7 @@ class prover {
     if (wrong > 0) {
       fail(cg::cause::wrong_results,
            {"a small convolution ran, but ", wrong, " of its ", y.size(), " outputs are wrong"},
-           "try another cuDNN release; if that is wrong too, test the card's memory");
+           "try another cuDNN release; if its results are wrong too, test the card's memory");
     }
     result_.proof = concat({"created a handle and ran a convolution; all ", y.size(), " outputs are right"});
   }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <convguard/compat/handles.hpp>
+#include <convguard/detail/compat/handles.hpp>
 
 #include "report_sink.hpp"
 

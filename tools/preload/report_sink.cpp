@@ -12,7 +12,8 @@
 #include <string_view>
 
 #include <convguard/core/report_text.hpp>
-#include <convguard/os/process.hpp>
+#include <convguard/detail/os/process.hpp>
+#include <convguard/detail/util/text.hpp>
 
 namespace convguard::preload {
 namespace {
@@ -48,6 +49,7 @@ bool append_to(const char* path, const report& r) {
 }  // namespace
 
 void publish(const report& r) noexcept try {
+  const detail::os::no_cancellation_scope whole_writes;
   if (is_repeat(r)) return;
   std::string text = to_string(r) + "\n";
   const char* path = detail::os::environment("CONVGUARD_REPORT_FILE");

@@ -1,17 +1,21 @@
 // CONVGUARD_CHECK: any cuDNN or CUDA runtime call, with a diagnosed exception in place of its status.
 #pragma once
 
+#include <convguard/core/config.hpp>
+#if CONVGUARD_DETAIL_LANGUAGE_OK
+
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include <convguard/compat/last_report.hpp>
-#include <convguard/guard/case_file.hpp>
+#include <convguard/detail/cuda/health.hpp>
+#include <convguard/detail/cudnn/diagnosed.hpp>
 
 namespace convguard::detail {
 
-/// What the process can tell about a call of the host's that has just failed.
+/// What the process can tell about a call of the caller's that has just failed.
 CONVGUARD_COLD inline symptom symptom_after(const call_failure& failure) {
   symptom s;
   note_failure(s, failure);
@@ -27,8 +31,8 @@ CONVGUARD_COLD inline symptom symptom_after(const call_failure& failure) {
   return s;
 }
 
-/// Throws for a call of the host's own. `r` may already hold a label and evidence.
-[[noreturn]] CONVGUARD_COLD inline void raise_for_host(const call_failure& failure, report&& r) {
+/// Throws for a call of the caller's own. `r` may already hold a label and evidence.
+[[noreturn]] CONVGUARD_COLD inline void raise_for_caller(const call_failure& failure, report&& r) {
   const int status = failure.cudnn_status();
   if (failure.what_failed.call == "cudnnCreate") r.kind = error_kind::handle;
   if (is_bad_param(status)) {
@@ -62,12 +66,12 @@ class call_site {
     }
     const std::string_view text = text_;
     const std::string name(trimmed(text.substr(0, text.find('('))));
-    raise_for_host(cudnn_failure(status, name.c_str()), located({}));
+    raise_for_caller(cudnn_failure(status, name.c_str()), located({}));
   }
 
   /// The exception now carries the error, so CUDA's last error is cleared.
   [[noreturn]] CONVGUARD_COLD void fail(cudaError_t error) const {
-    raise_for_host(cuda_result(text_, cudaSuccess, error).failure(), located({}));
+    raise_for_caller(cuda_result(text_, cudaSuccess, error).failure(), located({}));
   }
 
   [[nodiscard]] CONVGUARD_COLD report located(report r) const {
@@ -83,7 +87,8 @@ class call_site {
 
 }  // namespace convguard::detail
 
-/// Evaluates a call once, and throws a `convguard::error` labelled with this file and line unless it returns
+/// Evaluates a call once. Throws a `convguard::error` labelled with this file and line unless it returns
 /// success. Around a drop-in, the exception carries that call's own report.
 #define CONVGUARD_CHECK(...) \
   (::convguard::detail::call_site(#__VA_ARGS__, __FILE__, __LINE__).check((__VA_ARGS__)))
+#endif

@@ -1,6 +1,9 @@
 // The drop-ins as calls that throw: `checked::convolution_forward(handle, &alpha, ...)`.
 #pragma once
 
+#include <convguard/core/config.hpp>
+#if CONVGUARD_DETAIL_LANGUAGE_OK
+
 #include <convguard/compat/check.hpp>
 #include <convguard/compat/drop_ins.hpp>
 
@@ -31,3 +34,4 @@ inline constexpr detail::throwing<&convguardConvolutionBiasActivationForward>
 
 }  // namespace checked
 }  // namespace convguard
+#endif

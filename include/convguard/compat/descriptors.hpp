@@ -1,8 +1,12 @@
 // Owners of cuDNN's legacy descriptors. Each converts to its raw type, so existing calls take it unchanged.
 #pragma once
 
+#include <convguard/core/config.hpp>
+#include <convguard/detail/cudnn/preflight.hpp>
+#if CONVGUARD_DETAIL_LANGUAGE_OK
+
 #include <convguard/compat/check.hpp>
-#include <convguard/cudnn/elementwise.hpp>
+#include <convguard/detail/cudnn/elementwise.hpp>
 
 namespace convguard {
 namespace detail {
@@ -49,3 +53,4 @@ using activation_descriptor =
                               detail::destroy_activation_descriptor>;
 
 }  // namespace convguard
+#endif

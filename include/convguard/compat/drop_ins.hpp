@@ -1,9 +1,12 @@
 // The functions of <convguard/compat.h>, which describes them, defined inline.
 #pragma once
 
+#include <convguard/core/config.hpp>
+#if CONVGUARD_DETAIL_LANGUAGE_OK
+
 #include <convguard/compat.h>
-#include <convguard/compat/handles.hpp>
-#include <convguard/compat/select_algorithm.hpp>
+#include <convguard/detail/compat/handles.hpp>
+#include <convguard/detail/compat/select_algorithm.hpp>
 
 extern "C" {
 
@@ -17,7 +20,7 @@ inline cudnnStatus_t convguardDestroy(cudnnHandle_t handle) {
   const cudnnStatus_t status = cudnnDestroy(handle);
   if (status == CUDNN_STATUS_SUCCESS) return status;
   return detail::without_exceptions(
-      [&]() -> cudnnStatus_t { detail::raise_for_host(detail::cudnn_failure(status, "cudnnDestroy"), {}); },
+      [&]() -> cudnnStatus_t { detail::raise_for_caller(detail::cudnn_failure(status, "cudnnDestroy"), {}); },
       [&](convguard::report& /*unused*/) { return status; });
 }
 
@@ -125,3 +128,4 @@ inline const char* convguardGetLastReportJson() {
 }
 
 }  // extern "C"
+#endif

@@ -1,6 +1,9 @@
 // Include this in exactly one C++17 file of a program whose other files use <convguard/compat.h>.
 #pragma once
 
+#include <convguard/core/config.hpp>
+#if CONVGUARD_DETAIL_LANGUAGE_OK
+
 #include <tuple>
 
 #include <convguard/compat/drop_ins.hpp>
@@ -16,3 +19,4 @@ auto compat_functions = std::make_tuple(
     &convguardGetConvolutionBackwardFilterAlgorithm, &convguardGetLastReport, &convguardGetLastReportJson);
 
 }  // namespace convguard::detail
+#endif

@@ -1,6 +1,9 @@
 // Where a call that returns a status leaves its report.
 #pragma once
 
+#include <convguard/core/config.hpp>
+#if CONVGUARD_DETAIL_LANGUAGE_OK
+
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -16,7 +19,7 @@ struct kept_report {
   std::string json;
 };
 
-/// It has no destructor, so a call from the host's static or thread-local destructors still finds it.
+/// It has no destructor, so a call from the caller's static or thread-local destructors still finds it.
 struct thread_reports {
   const kept_report* last = nullptr;
   std::uint64_t failures = 0;
@@ -51,3 +54,4 @@ inline const report* last_report() noexcept {
 }
 
 }  // namespace convguard
+#endif

@@ -8,6 +8,7 @@
 
 namespace convguard {
 
+/// The reason for a failure. docs/causes.md explains each.
 enum class cause {
   unknown,
   no_driver,

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include <convguard/core/text.hpp>
+#include <convguard/core/config.hpp>
 
 namespace convguard {
 
@@ -18,11 +18,15 @@ class dims {
  public:
   static constexpr std::size_t capacity = 5;
 
+  /// An empty list.
   dims() = default;
+  /// A list of these values.
   dims(std::initializer_list<std::int64_t> values) : dims(from(values.begin(), values.size())) {}
+  /// The same from a vector of any integer type.
   template <class Integer>
   dims(const std::vector<Integer>& values) : dims(from(values.data(), values.size())) {}
 
+  /// From an array of any integer type.
   template <class Integer>
   static dims from(const Integer* values, std::size_t count) {
     dims result;
@@ -30,15 +34,21 @@ class dims {
     return result;
   }
 
+  /// Appends a value.
   void push_back(std::int64_t value) {
     if (size_ < capacity) values_[size_] = value;
     ++size_;
   }
 
+  /// How many values it was given.
   [[nodiscard]] std::size_t size() const { return size_; }
+  /// Whether it has none.
   [[nodiscard]] bool empty() const { return size_ == 0; }
+  /// The first value.
   [[nodiscard]] const std::int64_t* begin() const { return values_.data(); }
+  /// Past the last value that it holds.
   [[nodiscard]] const std::int64_t* end() const { return begin() + (size_ < capacity ? size_ : capacity); }
+  /// The value for an axis below `capacity`.
   std::int64_t operator[](std::size_t axis) const { return values_[axis]; }
   std::int64_t& operator[](std::size_t axis) { return values_[axis]; }
 
@@ -49,6 +59,7 @@ class dims {
     return static_cast<std::int64_t>(result);
   }
 
+  /// Whether both hold the same values.
   friend bool operator==(const dims& a, const dims& b) { return std::memcmp(&a, &b, sizeof(dims)) == 0; }
   friend bool operator!=(const dims& a, const dims& b) { return !(a == b); }
 
@@ -58,9 +69,9 @@ class dims {
 };
 
 /// Such as "32x64x56x56".
-CONVGUARD_COLD inline std::string to_string(const dims& values) {
+inline std::string to_string(const dims& values) {
   std::string out;
-  for (const std::int64_t value : values) detail::append(out, {out.empty() ? "" : "x", value});
+  for (const std::int64_t value : values) out += (out.empty() ? "" : "x") + std::to_string(value);
   return out;
 }
 

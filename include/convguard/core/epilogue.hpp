@@ -17,6 +17,7 @@ struct epilogue {
   std::optional<tensor> residual_tensor;
   bool applies_relu = false;
 
+  /// Scales the convolution; 1 by default.
   [[nodiscard]] epilogue alpha(double scale) const { return with(&epilogue::convolution_scale, scale); }
   /// With 0, the default, the output is never read and may hold anything.
   [[nodiscard]] epilogue beta(double scale) const { return with(&epilogue::output_scale, scale); }
@@ -26,6 +27,7 @@ struct epilogue {
   [[nodiscard]] epilogue residual(const tensor& values, double scale = 1) const {
     return with(&epilogue::residual_tensor, values).with(&epilogue::residual_scale, scale);
   }
+  /// Sets negative results to zero, after all else.
   [[nodiscard]] epilogue relu() const { return with(&epilogue::applies_relu, true); }
 
  private:

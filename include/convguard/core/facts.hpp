@@ -8,7 +8,9 @@
 
 namespace convguard {
 
+/// The state of the machine at the time of a failure.
 struct facts {
+  /// The NVIDIA driver.
   struct driver_info {
     bool examined = false;  ///< False when no GPU was involved, or when the driver did not answer.
     std::string path;       ///< Empty if there is no driver.
@@ -21,6 +23,7 @@ struct facts {
     int installed_devices = -1;  ///< As NVML counts them, the hidden ones too; -1 without NVML.
   };
 
+  /// The CUDA runtime.
   struct runtime_info {
     int header_version = 0;
     int version = 0;
@@ -29,6 +32,7 @@ struct facts {
 
   /// Who cannot do without a library.
   enum class need { everything, precompiled_engines, legacy_calls, runtime_compilation, nothing };
+  /// Whether a library can be used.
   enum class library_state {
     ok,
     missing,
@@ -48,6 +52,7 @@ struct facts {
     library_state state = library_state::missing;
   };
 
+  /// The cuDNN that this process has loaded.
   struct cudnn_info {
     bool examined = false;
     int header_version = 0;  ///< What the program was built against.
@@ -60,14 +65,17 @@ struct facts {
     std::vector<std::string> searched;  ///< The folders in which libraries were sought.
   };
 
+  /// A process that holds device memory.
   struct process {
     unsigned pid = 0;
     std::string name;
     std::size_t bytes = 0;
   };
 
+  /// Whether several processes may use a device.
   enum class compute_mode { shared, exclusive, prohibited };
 
+  /// A GPU.
   struct device {
     std::string name;
     std::string pci_bus_id;
@@ -89,11 +97,13 @@ struct facts {
     bool in_use = false;
   };
 
+  /// An environment variable.
   struct variable {
     std::string name;
     std::string value;
   };
 
+  /// The machine and this process.
   struct host_info {
     std::string name;
     std::string rank;  ///< In a job started by torchrun, MPI or Slurm.

@@ -21,17 +21,28 @@ struct geometry {
   std::int64_t group_count = 1;
   filter_mode mode = filter_mode::cross_correlation;
 
+  /// A copy with these zeros before each axis, and after it unless `end_padding` says otherwise.
   [[nodiscard]] geometry padding(const dims& values) const { return with(&geometry::pad_begin, values); }
+  /// A copy with these zeros after each axis.
   [[nodiscard]] geometry end_padding(const dims& values) const { return with(&geometry::pad_end, values); }
+  /// A copy in which the filter moves by these steps.
   [[nodiscard]] geometry stride(const dims& values) const { return with(&geometry::strides, values); }
+  /// A copy with these distances between the filter's elements.
   [[nodiscard]] geometry dilation(const dims& values) const { return with(&geometry::dilations, values); }
+  /// The same padding on every axis.
   [[nodiscard]] geometry padding(std::int64_t all) const { return padding(dims{all}); }
+  /// The same end padding on every axis.
   [[nodiscard]] geometry end_padding(std::int64_t all) const { return end_padding(dims{all}); }
+  /// The same stride on every axis.
   [[nodiscard]] geometry stride(std::int64_t all) const { return stride(dims{all}); }
+  /// The same dilation on every axis.
   [[nodiscard]] geometry dilation(std::int64_t all) const { return dilation(dims{all}); }
+  /// A copy whose channels are in this many groups, each with filters of its own.
   [[nodiscard]] geometry groups(std::int64_t count) const { return with(&geometry::group_count, count); }
+  /// A copy that is a true convolution.
   [[nodiscard]] geometry flip_filter() const { return with(&geometry::mode, filter_mode::convolution); }
 
+  /// Whether both are written the same.
   friend bool operator==(const geometry& a, const geometry& b) {
     return a.pad_begin == b.pad_begin && a.pad_end == b.pad_end && a.strides == b.strides &&
            a.dilations == b.dilations && a.group_count == b.group_count && a.mode == b.mode;

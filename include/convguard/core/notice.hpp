@@ -11,14 +11,16 @@
 
 namespace convguard {
 
+/// What a notice is about.
 enum class notice_kind {
   warning,       ///< Something works, but worse than it should, such as an incomplete installation.
   handle_retry,  ///< cuDNN started after a failed first try.
   recovery,      ///< A convolution went ahead after an allocation, a plan or a launch had failed.
   restoration,   ///< Memory came back, and with it the faster plan.
-  last_resort,   ///< The host's own callback did a convolution.
+  last_resort,   ///< The caller's own callback did a convolution.
 };
 
+/// One piece of news for `options.observer`.
 struct notice {
   notice_kind kind = notice_kind::warning;
   std::string message;

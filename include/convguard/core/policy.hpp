@@ -2,11 +2,8 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
-#include <string_view>
 
 #include <convguard/core/report.hpp>
-#include <convguard/core/text.hpp>
 
 namespace convguard {
 
@@ -25,10 +22,11 @@ struct policy {
   bool allow_runtime_compiled = false;
   /// Copy an output that is also an input before each launch, so that a failed launch can be repeated.
   bool snapshot = false;
-  /// Check each plan's first result against a reference on the host, and bar an engine that is wrong.
+  /// Check each plan's first result against a reference on the CPU, and ban an engine that is wrong.
   bool verify = false;
 };
 
+/// When a context takes device memory.
 enum class growth {
   on_demand,  ///< Take memory when a convolution needs it.
   reserve,    ///< Take all that the cap and the headroom allow, right after the handle is made.
@@ -43,12 +41,4 @@ struct memory_policy {
   std::size_t headroom_bytes = std::size_t{256} << 20;
 };
 
-namespace detail {
-
-/// A size, or "none".
-inline std::optional<std::size_t> parse_limit(std::string_view text) {
-  return text == "none" || text == "unlimited" ? unlimited : parse_bytes(text);
-}
-
-}  // namespace detail
 }  // namespace convguard

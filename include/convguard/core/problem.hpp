@@ -4,17 +4,19 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 
 #include <convguard/core/epilogue.hpp>
 #include <convguard/core/geometry.hpp>
 #include <convguard/core/tensor.hpp>
+#include <convguard/detail/util/finite.hpp>
 
 namespace convguard {
 
+/// Which of a layer's three convolutions is meant.
 enum class direction { forward, backward_data, backward_filter };
 
+/// Such as "backward-data".
 inline const char* to_string(direction way) {
   static constexpr std::array names{"forward", "backward-data", "backward-filter"};
   return names[static_cast<std::size_t>(way)];
@@ -44,14 +46,17 @@ struct problem {
   bool residual_is_output = false;
   bool is_transposed = false;  ///< Backward-data that the caller knows as a transposed convolution.
 
+  /// The convolution itself, which writes `y`.
   static problem forward(const tensor& x, const tensor& w, const tensor& y, const convguard::geometry& g = {},
                          const epilogue& e = {}) {
     return make(convguard::direction::forward, x, w, y, g, e, y);
   }
+  /// The gradient with respect to the input, which writes `dx`.
   static problem backward_data(const tensor& dy, const tensor& w, const tensor& dx,
                                const convguard::geometry& g = {}, const epilogue& e = {}) {
     return make(convguard::direction::backward_data, dx, w, dy, g, e, dx);
   }
+  /// The gradient with respect to the filter, which writes `dw`.
   static problem backward_filter(const tensor& x, const tensor& dy, const tensor& dw,
                                  const convguard::geometry& g = {}, const epilogue& e = {}) {
     return make(convguard::direction::backward_filter, x, dw, dy, g, e, dw);
@@ -70,11 +75,13 @@ struct problem {
     return direction == convguard::direction::backward_data ? x : w;
   }
 
+  /// Whether all fields are equal.
   friend bool operator==(const problem& a, const problem& b) {
     return a.direction == b.direction && a.x == b.x && a.w == b.w && a.y == b.y && a.geometry == b.geometry &&
-           a.alpha == b.alpha && a.beta == b.beta && a.residual_scale == b.residual_scale &&
-           a.bias == b.bias && a.residual == b.residual && a.relu == b.relu &&
-           a.residual_is_output == b.residual_is_output && a.is_transposed == b.is_transposed;
+           detail::same_number(a.alpha, b.alpha) && detail::same_number(a.beta, b.beta) &&
+           detail::same_number(a.residual_scale, b.residual_scale) && a.bias == b.bias &&
+           a.residual == b.residual && a.relu == b.relu && a.residual_is_output == b.residual_is_output &&
+           a.is_transposed == b.is_transposed;
   }
 
  private:
@@ -162,22 +169,6 @@ inline bool has_epilogue(const problem& p) { return p.bias || p.residual || p.re
 
 /// Whether the result depends on what the output held, so that a launch cannot simply be repeated.
 inline bool reads_output(const problem& p) { return p.beta != 0 || p.residual_is_output; }
-
-/// Covers what tells a program's problems apart; equality settles the rest.
-struct problem_hash {
-  std::size_t operator()(const problem& p) const noexcept {
-    std::uint64_t scale = 0;
-    std::memcpy(&scale, &p.alpha, sizeof scale);
-    std::uint64_t sum = (scale << 1) + static_cast<std::uint64_t>(p.direction);
-    const auto mix = [](const dims& d, std::uint64_t weight) {
-      const auto at = [&d](std::size_t axis) { return static_cast<std::uint64_t>(d[axis]); };
-      return (at(0) + (at(1) << 13) + (at(2) << 26) + (at(3) << 38) + (at(4) << 50)) * weight;
-    };
-    sum += mix(p.x.shape, 0x9e3779b97f4a7c15) + mix(p.w.shape, 0xc2b2ae3d27d4eb4f) +
-           mix(p.y.strides, 0x165667b19e3779f9);
-    return static_cast<std::size_t>(sum ^ (sum >> 32));
-  }
-};
 
 }  // namespace detail
 }  // namespace convguard

@@ -22,7 +22,7 @@ enum class error_kind { environment, handle, invalid_problem, selection, memory,
 
 /// convguard's own memory at the time of a failure. The device's is among the facts.
 struct memory_figures {
-  std::size_t needed_bytes = 0;  ///< The least that any plan asked for; 0 if memory was not the obstacle.
+  std::size_t needed_bytes = 0;  ///< An amount that is known to suffice; 0 if memory was no obstacle.
   std::size_t held_bytes = 0;
   std::size_t workspace_limit = unlimited;
   std::size_t cap_bytes = unlimited;

@@ -61,6 +61,7 @@ struct tensor_desc {
     return (last + 1) * size_of(type);
   }
 
+  /// Whether all fields are equal.
   friend bool operator==(const tensor_desc& a, const tensor_desc& b) {
     return a.type == b.type && a.alignment == b.alignment && a.shape == b.shape && a.strides == b.strides;
   }
@@ -70,18 +71,22 @@ struct tensor_desc {
 /// Device memory that the caller owns. The type comes from the pointer, or is given beside a `void*`.
 class tensor {
  public:
+  /// A packed tensor of float, double, __half or __nv_bfloat16.
   template <class T>
   tensor(T* data, const dims& shape, layout order = layout::nchw)
       : tensor(data, detail::dtype_of(data), shape, order) {}
 
+  /// The same with strides, in elements.
   template <class T>
   tensor(T* data, const dims& shape, const dims& strides)
       : tensor(data, detail::dtype_of(data), shape, strides) {}
 
+  /// A packed tensor behind any pointer.
   template <class T>
   tensor(T* data, dtype type, const dims& shape, layout order = layout::nchw)
       : tensor(data, type, shape, detail::packed_strides(shape, order)) {}
 
+  /// The same with strides, in elements.
   template <class T>
   tensor(T* data, dtype type, const dims& shape, const dims& strides)
       : data_(const_cast<std::remove_const_t<T>*>(data)),
@@ -94,8 +99,11 @@ class tensor {
   tensor(dtype type, const dims& shape, const dims& strides)
       : tensor(static_cast<void*>(nullptr), type, shape, strides) {}
 
+  /// Its address.
   [[nodiscard]] void* data() const { return data_; }
+  /// Whether the pointer was const, which rules it out as an output.
   [[nodiscard]] bool read_only() const { return read_only_; }
+  /// All but its address.
   [[nodiscard]] const tensor_desc& desc() const { return desc_; }
 
  private:

@@ -145,6 +145,9 @@ int cuGetErrorString(int status, const char** text) { return cuGetErrorName(stat
 // computes from the plan's graph. So loading succeeds, and gives a token.
 int cuLibraryLoadData(void** library) { return give_token(library); }
 int cuLibraryGetKernel(void** kernel) { return give_token(kernel); }
+int cuModuleLoadData(void** module) { return give_token(module); }
+int cuModuleGetFunction(void** function) { return give_token(function); }
+int cuModuleUnload() { return success; }
 int cuLibraryUnload() { return success; }
 int cuKernelSetAttribute() { return success; }
 
@@ -157,6 +160,7 @@ SIM_REFUSED(cuCtxPushCurrent) SIM_REFUSED(cuStreamGetCtx) SIM_REFUSED(cuLinkCrea
 SIM_REFUSED(cuLinkComplete) SIM_REFUSED(cuLinkDestroy) SIM_REFUSED(cuLaunchKernel)
 SIM_REFUSED(cuLaunchKernelEx) SIM_REFUSED(cuLaunchCooperativeKernel) SIM_REFUSED(cuLibraryLoadFromFile)
 SIM_REFUSED(cuKernelGetFunction) SIM_REFUSED(cuKernelGetAttribute) SIM_REFUSED(cuOccupancyMaxPotentialClusterSize)
+SIM_REFUSED(cuTensorMapEncodeTiled) SIM_REFUSED(cuTensorMapEncodeIm2col)
 // NVRTC calls this one unchecked, once cuInit has succeeded.
 SIM_REFUSED(cuGetExportTable)
 // clang-format on

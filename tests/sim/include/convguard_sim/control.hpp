@@ -41,6 +41,12 @@ struct fault {
   std::string message;
 };
 
+/// A call that was made to fail.
+struct injected_failure {
+  std::string call;
+  bool is_launch = false;
+};
+
 /// What was made since the last reset and not yet destroyed.
 struct live_objects {
   std::size_t allocations = 0;  ///< Device, managed and pinned.
@@ -92,6 +98,10 @@ class simulator {
   virtual void fail_at_random(const fault_schedule& schedule) = 0;
   /// The name of the call that an injected failure last struck, or nothing.
   virtual std::string last_injected() = 0;
+  /// The failures injected since the last call, oldest first; at most 4,096.
+  virtual std::vector<injected_failure> take_injected() = 0;
+  /// While suspended, no call is made to fail, and none counts towards a failure that is set.
+  virtual void suspend_failures(bool suspended) = 0;
   /// Corrupts CUDA for the whole process, as another kernel's illegal access would.
   virtual void raise_sticky(cudaError_t error) = 0;
   /// Leaves an error for this thread's cudaGetLastError.

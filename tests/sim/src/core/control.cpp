@@ -55,6 +55,14 @@ class controller final : public simulator {
     locked_world { } -> failures.fail_nth_call(n, for_good); }
   void fail_at_random(const fault_schedule& schedule) override {
     locked_world { } -> failures.fail_at_random(schedule); }
+  std::vector<injected_failure> take_injected() override {
+    const locked_world w;
+    return w->failures.take_log();
+  }
+  void suspend_failures(bool suspended) override {
+    const locked_world w;
+    w->failures.suspend(suspended);
+  }
   std::string last_injected() override {
     return locked_world { } -> failures.last_injected(); }
   void raise_sticky(cudaError_t error) override {

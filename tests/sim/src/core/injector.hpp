@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <optional>
 #include <random>
+#include <utility>
 #include <vector>
 
 #include "setup/calls.hpp"
@@ -27,6 +28,8 @@ class injector {
   void fail_at_random(const fault_schedule& schedule) {
     random_ = {schedule, std::mt19937_64{schedule.seed}};
   }
+  void suspend(bool suspended) { suspended_ = suspended; }
+  std::vector<injected_failure> take_log() { return std::exchange(log_, {}); }
   void clear() {
     named_.clear();
     sweep_.reset();
@@ -37,6 +40,7 @@ class injector {
   injection strike(call target) {
     ++by_call_[static_cast<std::size_t>(target)];
     injection chosen;
+    if (suspended_) return chosen;
     for (auto& rule : named_) {
       if (rule.target != target) continue;
       ++rule.seen;
@@ -53,6 +57,7 @@ class injector {
   void note(call target) {
     ++injected_;
     last_ = info(target).name;
+    if (log_.size() < 4096) log_.push_back({last_, info(target).kind == call_kind::launch});
   }
 
   [[nodiscard]] std::uint64_t calls() const { return calls_; }
@@ -106,6 +111,8 @@ class injector {
   std::uint64_t calls_ = 0;
   std::uint64_t injected_ = 0;
   const char* last_ = "";
+  std::vector<injected_failure> log_;
+  bool suspended_ = false;
 };
 
 }  // namespace sim

@@ -1,0 +1,78 @@
+// Defines what <convguard/convolution.hpp> declares.
+#pragma once
+
+#include <list>
+#include <utility>
+
+#include <convguard/convolution.hpp>
+#include <convguard/detail/execution/launch.hpp>
+
+namespace convguard {
+namespace detail {
+
+struct prepared_state : call_owner {
+  struct variant {
+    problem what;
+    plan_entry entry;
+  };
+
+  CONVGUARD_COLD prepared_state(std::shared_ptr<stream_state> stream, const problem& valid, std::string name)
+      : call_owner(std::move(stream), true), label(std::move(name)), main{valid, plan_entry(valid)} {}
+
+  /// Addresses that are less aligned than promised, or a residual that now is the output, get a plan of their
+  /// own.
+  CONVGUARD_COLD variant& variant_for(const addresses& at) {
+    const problem actual = suited(main.what, at);
+    for (variant& known : others) {
+      if (known.what == actual) return known;
+    }
+    validate(actual);
+    return others.emplace_back(variant{actual, plan_entry(actual)});
+  }
+
+  std::string label;
+  variant main;
+  std::list<variant> others;
+  const variant* ran_last = &main;
+};
+
+}  // namespace detail
+
+CONVGUARD_DETAIL_API convolution::convolution(context& gpu, const convguard::problem& p, std::string label) {
+  detail::context_state& parent = detail::state_of(gpu);
+  detail::enter(parent, &p, label, [&](detail::stream_state& on) {
+    detail::validate(p);
+    state_ = std::make_shared<detail::prepared_state>(parent.on, p, label);
+    detail::recovery(on, state_->main.entry, p, nullptr, label).run(false, nullptr);
+  });
+}
+
+CONVGUARD_DETAIL_API void convolution::operator()(const buffers& data) {
+  const detail::addresses at = detail::addresses_of(data);
+  detail::prepared_state& state = detail::require_state(state_);
+  detail::enter(state, &state.main.what, state.label, [&](detail::stream_state& on) {
+    detail::prepared_state::variant& v =
+        detail::suits(state.main.what, at) ? state.main : state.variant_for(at);
+    detail::launch(on, v.entry, v.what, at, state.label);
+    state.ran_last = &v;
+  });
+}
+
+CONVGUARD_DETAIL_API const problem& convolution::problem() const {
+  return detail::require_state(state_).main.what;
+}
+
+CONVGUARD_DETAIL_API const plan_info& convolution::plan() const {
+  return detail::require_state(state_).ran_last->entry.info();
+}
+
+CONVGUARD_DETAIL_API void convolution::refuse_types() const {
+  detail::enter(*state_, &problem(), state_->label, [this](detail::stream_state& /*unused*/) {
+    detail::invalid(
+        {"this convolution was prepared for ", to_string(problem().x.type),
+         ", but a pointer has another type"},
+        {"give all tensors, the bias and the residual too, that type; or prepare another convolution"});
+  });
+}
+
+}  // namespace convguard

@@ -1,0 +1,30 @@
+// Defines what <convguard/errata.hpp> declares.
+#pragma once
+
+#include <utility>
+
+#include <convguard/detail/planning/errata_file.hpp>
+#include <convguard/errata.hpp>
+
+namespace convguard {
+
+CONVGUARD_DETAIL_API errata::errata() { add(detail::built_in_errata); }
+
+CONVGUARD_DETAIL_API errata& errata::add(std::string_view rules, std::string_view source) {
+  for (detail::erratum& rule : detail::read_errata(rules, source))
+    rules_.push_back(std::make_shared<detail::erratum>(std::move(rule)));
+  return *this;
+}
+
+CONVGUARD_DETAIL_API errata& errata::add_file(const std::string& path) {
+  return add(detail::read_errata_file(path), path);
+}
+
+CONVGUARD_DETAIL_API const std::string* errata::find(const detail::engine_use& use) const {
+  for (const auto& rule : rules_) {
+    if (rule->matches(use)) return &rule->text;
+  }
+  return nullptr;
+}
+
+}  // namespace convguard

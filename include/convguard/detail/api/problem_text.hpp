@@ -1,0 +1,50 @@
+// Defines what <convguard/core/problem_text.hpp> declares.
+#pragma once
+
+#include <convguard/core/problem_text.hpp>
+#include <convguard/detail/util/text.hpp>
+
+namespace convguard {
+namespace detail {
+
+CONVGUARD_COLD inline std::string describe(const tensor_desc& t) {
+  std::string out = to_string(t.shape);
+  if (t.strides != packed_strides(t.shape, layout::nchw)) {
+    const bool nhwc = t.strides == packed_strides(t.shape, layout::nhwc);
+    out += nhwc ? " nhwc" : concat({" (strides ", to_string(t.strides), ")"});
+  }
+  if (t.alignment < full_alignment) append(out, {" (aligned to ", t.alignment, ")"});
+  return out;
+}
+
+}  // namespace detail
+
+CONVGUARD_DETAIL_API std::string to_string(const problem& p) {
+  using detail::append;
+  std::string out = p.is_transposed ? "transposed" : to_string(p.direction);
+  append(out, {" ", to_string(p.x.type)});
+  for (const detail::role r : detail::all_roles) {
+    const tensor_desc* t = detail::find_tensor(p, r);
+    if (t != nullptr) append(out, {", ", detail::argument_name(p, r), " ", detail::describe(*t)});
+  }
+  const auto list = [&out](const char* name, const dims& values, std::int64_t usual) {
+    for (const std::int64_t value : values) {
+      if (value != usual) return append(out, {name, to_string(values)});
+    }
+  };
+  const geometry& g = p.geometry;
+  list(", pad ", g.pad_begin, 0);
+  if (!g.pad_end.empty() && g.pad_end != g.pad_begin) append(out, {", end pad ", to_string(g.pad_end)});
+  list(", stride ", g.strides, 1);
+  list(", dilation ", g.dilations, 1);
+  list(", groups ", {g.group_count}, 1);
+  if (g.mode == filter_mode::convolution) out += ", flipped filter";
+  if (p.alpha != 1) append(out, {", alpha ", p.alpha});
+  if (p.beta != 0) append(out, {", beta ", p.beta});
+  if (p.residual_scale != 1) append(out, {", residual scale ", p.residual_scale});
+  if (p.residual_is_output) out += ", residual in place";
+  if (p.relu) out += ", relu";
+  return out;
+}
+
+}  // namespace convguard

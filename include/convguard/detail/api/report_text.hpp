@@ -1,0 +1,61 @@
+// Defines what <convguard/core/report_text.hpp> declares.
+#pragma once
+
+#include <convguard/core/report_text.hpp>
+#include <convguard/detail/diagnosis/facts_text.hpp>
+#include <convguard/detail/util/attempts_text.hpp>
+#include <convguard/detail/util/report_json.hpp>
+
+namespace convguard {
+
+CONVGUARD_DETAIL_API std::string to_string(const report& r) {
+  using detail::append_line;
+  using detail::format_bytes;
+  std::string out = detail::concat(
+      {"convguard::", to_string(r.kind), ": ", detail::printable(r.message), " [", to_string(r.cause), "]"});
+  if (!r.label.empty()) append_line(out, "in", {r.label});
+  if (r.problem) append_line(out, "problem", {to_string(*r.problem)});
+  detail::append_device_lines(out, r.facts);
+  if (r.memory.needed_bytes > 0) {
+    const auto bound = [](std::size_t bytes) { return bytes == unlimited ? "none" : format_bytes(bytes); };
+    append_line(out, "memory",
+                {"needs ", format_bytes(r.memory.needed_bytes), ", holds ", format_bytes(r.memory.held_bytes),
+                 ", workspace limit ", bound(r.memory.workspace_limit), ", cap ", bound(r.memory.cap_bytes)});
+  }
+  for (const std::string& line : r.evidence)
+    append_line(out, &line == r.evidence.data() ? "evidence" : "", {line});
+  detail::append_attempts(out, r.attempts);
+  if (r.problem || r.output_touched)
+    append_line(out, "output", {r.output_touched ? "undefined: it may be partly written" : "untouched"});
+  for (const finding& f : r.other_findings)
+    append_line(out, "also", {f.message, " [", to_string(f.cause), "]"});
+  detail::append_version_lines(out, r.facts);
+  if (!r.remedy.empty()) append_line(out, "to fix", {r.remedy});
+  return out;
+}
+
+CONVGUARD_DETAIL_API std::string to_json(const report& r) {
+  detail::json_writer json;
+  json.begin_object().boolean("ok", false).text("error", to_string(r.kind));
+  detail::write_members(json, r);
+  json.text("label", r.label).boolean("output_touched", r.output_touched);
+  r.problem ? detail::write_json(json, "problem", *r.problem) : void(json.null("problem"));
+  detail::write_json(json, r.attempts);
+  json.begin_array("other_findings");
+  for (const finding& f : r.other_findings) {
+    detail::write_members(json.begin_object(), f);
+    json.end_object();
+  }
+  json.end_array().begin_object("memory");
+  const auto bytes = [&json](const char* name, std::size_t value) {
+    value == unlimited ? json.null(name) : json.integer(name, value);
+  };
+  bytes("needed_bytes", r.memory.needed_bytes);
+  bytes("held_bytes", r.memory.held_bytes);
+  bytes("workspace_limit", r.memory.workspace_limit);
+  bytes("cap_bytes", r.memory.cap_bytes);
+  detail::write_json(json.end_object(), "facts", r.facts);
+  return json.end_object().str();
+}
+
+}  // namespace convguard

@@ -1,0 +1,33 @@
+// Making and destroying a handle that the caller will own.
+#pragma once
+
+#include <convguard/detail/compat/legacy_fallback.hpp>
+
+namespace convguard::detail {
+
+/// For a handle that is about to go, or a new one whose address may have been another's.
+CONVGUARD_DETAIL_OPAQUE inline void forget_handle(cudnnHandle_t handle) noexcept try {
+  if (handle != nullptr) drop_in_contexts::all().forget(handle);
+} catch (...) {  // out of CPU memory: its contexts go when newer ones displace them
+}
+
+CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t create_handle(cudnnHandle_t* handle) {
+  const auto create = [handle] {
+    if (handle == nullptr) invalid({"the handle's address is null"}, {"pass the address of a cudnnHandle_t"});
+    *handle = nullptr;
+    options wishes;
+    wishes.reclaim_hooks.emplace_back([](std::size_t /*unused*/) { drop_in_contexts::all().forget_idle(); });
+    *handle = start(wishes, std::nullopt, nullptr, nullptr).handle.release();
+    forget_handle(*handle);
+    return CUDNN_STATUS_SUCCESS;
+  };
+  return without_exceptions(create, [](report& r) {
+    r.label = "cudnnCreate";
+    if (r.cause == cause::invalid_problem) return CUDNN_STATUS_BAD_PARAM;
+    const bool cudnn_answered = !r.attempts.empty() && r.attempts.back().call == r.label;
+    return cudnn_answered ? static_cast<cudnnStatus_t>(r.attempts.back().status)
+                          : CUDNN_STATUS_NOT_INITIALIZED;
+  });
+}
+
+}  // namespace convguard::detail

@@ -1,0 +1,113 @@
+// The legacy calls that have failed, by value. Programs rewrite and recreate their descriptors, so addresses
+// are no key.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include <convguard/detail/compat/translate.hpp>
+#include <convguard/detail/cuda/origin.hpp>
+#include <convguard/detail/util/lru.hpp>
+
+namespace convguard::detail {
+
+/// One flag for each hash of what a call shows without reading a descriptor. While its flag is clear, a call
+/// has never failed.
+inline std::array<std::atomic<bool>, 1024> failure_flags{};
+
+inline std::atomic<bool>& failure_flag(const legacy_call& call) noexcept {
+  const std::uint64_t kind = call.fused ? 3 : static_cast<std::uint64_t>(call.layer.way);
+  const std::uint64_t bits =
+      (call.workspace_bytes * 16 + static_cast<std::uint64_t>(call.algorithm)) * 4 + kind;
+  return failure_flags[(bits * 0x9e3779b97f4a7c15) >> 54];
+}
+
+struct verdict {
+  cudnnStatus_t status = CUDNN_STATUS_SUCCESS;  ///< What cuDNN answered.
+  bool needs_room = false;                      ///< No plan fits the modest workspace.
+};
+
+/// Thread-safe and bounded: what was used longest ago is forgotten, and would be found out again.
+class known_failures {
+ public:
+  /// Never destroyed, so that the caller's static destructors can still call.
+  static known_failures& all() {
+    static auto* const table = new known_failures;
+    return *table;
+  }
+
+  /// A child must not take a lock that a thread of its parent may have held.
+  [[nodiscard]] bool inherited() const { return origin_.forked(); }
+
+  CONVGUARD_COLD std::optional<verdict> find(const legacy_call& call, const translation& read) {
+    const circumstances wanted(call, read);
+    const std::lock_guard lock(mutex_);
+    if (const std::vector<entry>* entries = layers_.find(layer_of(read.what))) {
+      for (const entry& e : *entries) {
+        if (e.when == wanted) return e.outcome;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// With no outcome, the call is forgotten.
+  CONVGUARD_COLD void set(const legacy_call& call, const translation& read, std::optional<verdict> outcome) {
+    const circumstances when(call, read);
+    const std::lock_guard lock(mutex_);
+    std::vector<entry>& entries = layers_[layer_of(read.what)];
+    const auto same = [&](const entry& e) { return e.when == when; };
+    entries.erase(std::remove_if(entries.begin(), entries.end(), same), entries.end());
+    if (!outcome) return;
+    if (entries.size() == most_per_layer) entries.erase(entries.begin());
+    entries.push_back({when, *outcome});
+    failure_flag(call).store(true, std::memory_order_relaxed);
+  }
+
+ private:
+  static constexpr std::size_t most_layers = 4096;
+  static constexpr std::size_t most_per_layer = 64;
+
+  struct circumstances {
+    circumstances(const legacy_call& call, const translation& read)
+        : device(current_device()),
+          algorithm(call.algorithm),
+          math(read.math),
+          workspace_bytes(call.workspace_bytes) {}
+
+    bool operator==(const circumstances& other) const {
+      return device == other.device && algorithm == other.algorithm && math == other.math &&
+             workspace_bytes == other.workspace_bytes;
+    }
+
+    int device;
+    int algorithm;
+    cudnnMathType_t math;
+    std::size_t workspace_bytes;
+  };
+
+  struct entry {
+    circumstances when;
+    verdict outcome;
+  };
+
+  /// Without the scales: what has failed with beta = 0 must not get to spoil an output with beta = 1.
+  static problem layer_of(problem p) {
+    p.alpha = p.residual_scale = 1;
+    p.beta = 0;
+    p.residual.reset();
+    p.residual_is_output = false;
+    return p;
+  }
+
+  process_origin origin_;
+  std::mutex mutex_;
+  lru<std::vector<entry>> layers_{most_layers};
+};
+
+}  // namespace convguard::detail

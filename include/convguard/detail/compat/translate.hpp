@@ -1,0 +1,175 @@
+// From legacy descriptors to the values that the ladder takes.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include <convguard/detail/compat/legacy_call.hpp>
+#include <convguard/detail/cudnn/descriptor.hpp>
+#include <convguard/detail/util/validate.hpp>
+
+namespace convguard::detail {
+
+/// What the caller's choices promise about the numbers.
+struct contract {
+  bool allow_tf32 = true;
+  bool deterministic = false;
+
+  friend bool operator==(const contract& a, const contract& b) {
+    return a.allow_tf32 == b.allow_tf32 && a.deterministic == b.deterministic;
+  }
+};
+
+/// Reads the descriptors and scales, and keeps no address of theirs. Throws `invalid_problem` for what cannot
+/// be read; whether the shapes fit together is left to `validate`.
+class translation {
+ public:
+  CONVGUARD_COLD explicit translation(const legacy_descriptors& layer) {
+    what.direction = layer.way;
+    what.x = read_tensor(role::x, layer.x);
+    what.w = read_filter(layer.w);
+    what.y = read_tensor(role::y, layer.y);
+    read_convolution(layer.convolution);
+  }
+
+  CONVGUARD_COLD explicit translation(const legacy_call& call) : translation(call.layer) {
+    if (uncovered != nullptr) return;
+    terms.deterministic = !uses_atomics(call);
+    what.alpha = read_scale(call.fused ? "alpha1" : "alpha", call.alpha);
+    if (call.fused) {
+      read_epilogue(call);
+    } else {
+      what.beta = read_scale("beta", call.beta);
+    }
+  }
+
+  problem what;
+  contract terms;
+  cudnnMathType_t math = CUDNN_DEFAULT_MATH;
+  /// What puts the call beyond the ladder, if anything does. `what` is then meaningless.
+  const char* uncovered = nullptr;
+
+ private:
+  using numbers = std::array<int, CUDNN_DIM_MAX>;
+
+  /// cuDNN documents all other algorithms as giving the same bits on every run.
+  static bool uses_atomics(const legacy_call& call) {
+    if (call.layer.way == direction::backward_data)
+      return call.algorithm == CUDNN_CONVOLUTION_BWD_DATA_ALGO_0;
+    return call.layer.way == direction::backward_filter &&
+           (call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 ||
+            call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3);
+  }
+
+  static dims first(int count, const numbers& values) {
+    return dims::from(values.data(), static_cast<std::size_t>(count));
+  }
+
+  static void require_descriptor(const char* name, const void* descriptor) {
+    if (descriptor == nullptr) invalid({"the descriptor of ", name, " is null"}, {"create it and set it"});
+  }
+
+  CONVGUARD_COLD tensor_desc describe(const char* name, cudnnDataType_t type, const dims& shape) {
+    if (shape.empty())
+      invalid({"the descriptor of ", name, " was never set"},
+              {"set the descriptor first, and check that setting it succeeded"});
+    if (shape.size() > dims::capacity) uncovered = "more than three spatial dimensions";
+    for (const dtype_row& known : dtype_table) {
+      if (to_cudnn(known.type) == type) return {known.type, full_alignment, shape, {}};
+    }
+    uncovered = "integer, 8-bit or vectorised tensors";
+    return {};
+  }
+
+  CONVGUARD_COLD tensor_desc read_tensor(role r, cudnnTensorDescriptor_t descriptor) {
+    const char* name = r == role::residual ? "z" : argument_name(what, r);
+    require_descriptor(name, descriptor);
+    cudnnDataType_t type{};
+    int rank = 0;
+    numbers shape{};
+    numbers strides{};
+    check_cudnn(
+        cudnnGetTensorNdDescriptor(descriptor, CUDNN_DIM_MAX, &type, &rank, shape.data(), strides.data()),
+        "cudnnGetTensorNdDescriptor");
+    if (*std::min_element(strides.begin(), strides.end()) < 0) uncovered = "negative strides";
+    tensor_desc t = describe(name, type, first(rank, shape));
+    t.strides = first(rank, strides);
+    return t;
+  }
+
+  CONVGUARD_COLD tensor_desc read_filter(cudnnFilterDescriptor_t descriptor) {
+    const char* name = argument_name(what, role::w);
+    require_descriptor(name, descriptor);
+    cudnnDataType_t type{};
+    cudnnTensorFormat_t format{};
+    int rank = 0;
+    numbers shape{};
+    check_cudnn(cudnnGetFilterNdDescriptor(descriptor, CUDNN_DIM_MAX, &type, &format, &rank, shape.data()),
+                "cudnnGetFilterNdDescriptor");
+    if (format == CUDNN_TENSOR_NCHW_VECT_C) uncovered = "vectorised filters";
+    tensor_desc t = describe(name, type, first(rank, shape));
+    t.strides = packed_strides(t.shape, format == CUDNN_TENSOR_NHWC ? layout::nhwc : layout::nchw);
+    return t;
+  }
+
+  CONVGUARD_COLD void read_convolution(cudnnConvolutionDescriptor_t descriptor) {
+    require_descriptor("the convolution", descriptor);
+    int axes = 0;
+    int groups = 1;
+    numbers padding{};
+    numbers strides{};
+    numbers dilations{};
+    cudnnConvolutionMode_t mode{};
+    cudnnDataType_t compute{};
+    check_cudnn(cudnnGetConvolutionNdDescriptor(descriptor, CUDNN_DIM_MAX - 2, &axes, padding.data(),
+                                                strides.data(), dilations.data(), &mode, &compute),
+                "cudnnGetConvolutionNdDescriptor");
+    check_cudnn(cudnnGetConvolutionGroupCount(descriptor, &groups), "cudnnGetConvolutionGroupCount");
+    check_cudnn(cudnnGetConvolutionMathType(descriptor, &math), "cudnnGetConvolutionMathType");
+    if (uncovered != nullptr) return;
+    // A geometry with one value would stand for all axes, which this descriptor does not.
+    if (static_cast<std::size_t>(axes) + 2 != what.x.shape.size()) {
+      invalid({"the convolution descriptor has ", axes, " spatial axes, but ", argument_name(what, role::x),
+               " is ", to_string(what.x.shape)},
+              {"give the descriptor two fewer axes than the tensor has dimensions"});
+    }
+    if (compute == CUDNN_DATA_DOUBLE && what.x.type != dtype::f64)
+      uncovered = "f64 arithmetic on narrower tensors";
+    terms.allow_tf32 = math != CUDNN_FMA_MATH;
+    what.geometry = {first(axes, padding),
+                     {},
+                     first(axes, strides),
+                     first(axes, dilations),
+                     groups,
+                     mode == CUDNN_CONVOLUTION ? filter_mode::convolution : filter_mode::cross_correlation};
+  }
+
+  [[nodiscard]] CONVGUARD_COLD double read_scale(const char* name, const void* at) const {
+    const bool wide = what.x.type == dtype::f64;
+    if (at == nullptr)
+      invalid({name, " is a null pointer"}, {"point it at a ", wide ? "double" : "float", " in CPU memory"});
+    return wide ? *static_cast<const double*>(at) : static_cast<double>(*static_cast<const float*>(at));
+  }
+
+  /// y = activation(alpha1 * convolution + alpha2 * z + bias). With alpha2 = 0, z is not read.
+  CONVGUARD_COLD void read_epilogue(const legacy_call& call) {
+    require_descriptor("the activation", call.activation);
+    cudnnActivationMode_t mode{};
+    cudnnNanPropagation_t nans{};
+    double coefficient = 0;
+    check_cudnn(cudnnGetActivationDescriptor(call.activation, &mode, &nans, &coefficient),
+                "cudnnGetActivationDescriptor");
+    what.relu = mode == CUDNN_ACTIVATION_RELU;
+    if (!what.relu && mode != CUDNN_ACTIVATION_IDENTITY)
+      uncovered = "activations other than ReLU and identity";
+    what.bias = read_tensor(role::bias, call.bias);
+    const double scale = read_scale("alpha2", call.beta);
+    if (scale == 0) return;
+    what.residual = read_tensor(role::residual, call.z);
+    what.residual_scale = scale;
+    what.residual_is_output = call.data.residual == call.data.y;
+  }
+};
+
+}  // namespace convguard::detail

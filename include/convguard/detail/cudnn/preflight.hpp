@@ -1,0 +1,77 @@
+// Checks the installation before the first call into cuDNN, which aborts the process on some broken ones.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <cudnn.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <convguard/detail/diagnosis/diagnose.hpp>
+#include <convguard/detail/diagnosis/gather_cudnn.hpp>
+#include <convguard/detail/diagnosis/gather_gpu.hpp>
+#include <convguard/detail/diagnosis/gather_machine.hpp>
+#include <convguard/detail/os/process.hpp>
+#include <convguard/detail/util/raise.hpp>
+
+namespace convguard::detail {
+
+/// The libraries of this process. They cannot change once loaded, so they are examined once.
+struct installation {
+  facts known;
+  findings found;
+
+  CONVGUARD_COLD installation() {
+    gather_machine(known);
+    known.runtime.header_version = CUDART_VERSION;
+    void* const runtime = os::loaded_library(os::library_name("cudart", concat({CUDART_VERSION / 1000})));
+    known.runtime.path = os::library_path(runtime);
+    if (call_by_name(runtime, "cudaRuntimeGetVersion", &known.runtime.version) != 0)
+      known.runtime.version = CUDART_VERSION;  // linked statically
+
+    facts::cudnn_info& cudnn = known.cudnn;
+    cudnn.examined = true;
+#if !defined(CONVGUARD_DETAIL_ANY_CUDNN_MINOR)  // for our programs that must run on any cuDNN 9
+    cudnn.header_version = CUDNN_VERSION;
+#endif
+    // A cuDNN that is linked statically has nothing to load.
+    if (void* const front = os::loaded_library(os::library_name("cudnn", concat({CUDNN_MAJOR}))))
+      examine_cudnn(cudnn, front, CUDNN_MAJOR);
+    if (!is_unusable(cudnn)) {
+      cudnn.version = static_cast<int>(cudnnGetVersion());
+      cudnn.cuda_version = static_cast<int>(cudnnGetCudartVersion());
+    }
+    judge_libraries(found, known, {});
+  }
+};
+
+CONVGUARD_COLD inline const installation& this_installation() {
+  // Never destroyed, so that a failure in a static destructor can still be explained.
+  static const installation* const examined = new installation;
+  return *examined;
+}
+
+/// What is known of the libraries, and of the machine as it is now.
+CONVGUARD_COLD inline facts installed_facts() {
+  facts known = this_installation().known;
+  gather_machine(known);
+  return known;
+}
+
+/// Throws environment_error, each time it is called, if cuDNN would abort or cannot work.
+/// It does not judge the driver or the devices, and does not start CUDA.
+CONVGUARD_DETAIL_OPAQUE inline void preflight() {
+  const os::no_cancellation_scope reads_files;
+  if (this_installation().found.blocking.empty()) return;
+  report r;
+  r.facts = installed_facts();
+  gather_in_time(r.facts, gather_copies, "other copies of CUDA and cuDNN");
+  diagnose(r, {});
+  raise(std::move(r));
+}
+
+/// What works, but not as well as it should.
+inline const std::vector<finding>& preflight_warnings() { return this_installation().found.lesser; }
+
+}  // namespace convguard::detail

@@ -1,0 +1,179 @@
+// Rules about cuDNN's files and what they need.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <convguard/detail/diagnosis/facts_text.hpp>
+#include <convguard/detail/diagnosis/findings.hpp>
+#include <convguard/detail/diagnosis/judge_gpu.hpp>
+#include <convguard/detail/diagnosis/symptom.hpp>
+
+namespace convguard::detail {
+
+inline bool is_part_of_cudnn(const facts::library& library) { return contains(library.name, "cudnn"); }
+
+CONVGUARD_COLD inline void add_searched(std::vector<std::string>& evidence, const facts& known) {
+  if (known.cudnn.searched.empty()) return;
+  std::string line = "searched in";
+  for (const std::string& folder : known.cudnn.searched) {
+    const std::string entry = concat({" ", folder, ","});
+    if (!contains(line, entry)) line += entry;
+  }
+  add_line(evidence, {line, " and wherever else the loader looks"});
+}
+
+CONVGUARD_COLD inline void add_other_copies(std::vector<std::string>& evidence, const facts& known) {
+  for (const facts::copy& copy : known.copies) {
+    if (copy.what != "cudnn" || copy.in_use) continue;
+    add_line(evidence, {"not in use: ", copy.path, " (", copy.source, copy.release.empty() ? "" : ", ",
+                        copy.release, ")"});
+  }
+}
+
+/// Whether the precompiled engines were left out on purpose: by cuDNN's switch, or by its small package.
+CONVGUARD_COLD inline bool is_jit_only(const facts& known) {
+  const std::string* const setting = variable_value(known, "CUDNN_LIB_CONFIG");
+  if (setting != nullptr && *setting == "GRAPH_JIT_ONLY") return true;
+  if (setting != nullptr && *setting == "FULL") return false;
+  for (const facts::library& library : known.cudnn.libraries) {
+    const bool beyond_jit = library.needed_by == facts::need::precompiled_engines ||
+                            library.needed_by == facts::need::legacy_calls;
+    if (beyond_jit && library.state != facts::library_state::missing) return false;
+  }
+  return known.cudnn.lacks_precompiled_engines;
+}
+
+/// What a fault in one library means for the work that failed.
+enum class impact { none, lesser, blocking };
+
+CONVGUARD_COLD inline impact impact_of(const facts::library& library, const facts& known, const symptom& s) {
+  constexpr int sublibrary_unavailable = 3009;
+  if (library.state == facts::library_state::ok) return impact::none;
+  switch (library.needed_by) {
+    case facts::need::everything: return impact::blocking;
+    case facts::need::precompiled_engines:
+      if (s.no_engines || known.cudnn.load_status != 0) return impact::blocking;
+      return is_jit_only(known) ? impact::none : impact::lesser;
+    case facts::need::legacy_calls:
+      if (s.cudnn_status == sublibrary_unavailable) return impact::blocking;
+      return s.check_up && !is_jit_only(known) ? impact::lesser : impact::none;
+    case facts::need::runtime_compilation:
+      if (!known.cudnn.lacks_precompiled_engines) return impact::none;
+      return is_jit_only(known) ? impact::lesser : impact::none;
+    default: return impact::none;
+  }
+}
+
+inline const char* consequence(const facts::library& library, impact weight) {
+  if (weight == impact::blocking) return "";
+  if (library.needed_by == facts::need::legacy_calls) return ", so cuDNN's legacy calls fail";
+  if (library.needed_by == facts::need::runtime_compilation) return ", so no engine can be compiled";
+  return ", so cuDNN cannot use its precompiled engines";
+}
+
+CONVGUARD_COLD inline void judge_mixture(findings& out, const facts& known, const symptom& s) {
+  constexpr int sublibrary_version_mismatch = 1002;
+  const facts::cudnn_info& cudnn = known.cudnn;
+  impact weight = cudnn.load_status == sublibrary_version_mismatch ? impact::blocking : impact::none;
+  bool engines_load = true;
+  for (const facts::library& library : cudnn.libraries) {
+    if (library.state == facts::library_state::other_release && is_part_of_cudnn(library))
+      weight = std::max(weight, impact_of(library, known, s));
+    if (library.needed_by == facts::need::precompiled_engines && library.state != facts::library_state::ok)
+      engines_load = false;
+  }
+  // cuDNN loaded the engines and the heuristics, and then would not use them.
+  if (engines_load && cudnn.lacks_precompiled_engines && !cudnn.path.empty() && !is_jit_only(known))
+    weight = std::max(weight, s.no_engines ? impact::blocking : impact::lesser);
+  if (weight == impact::none) return;
+  auto& evidence =
+      out.add(cause::cudnn_mixed,
+              {"cuDNN's libraries come from different releases",
+               cudnn.lacks_precompiled_engines ? ", so it cannot use its precompiled engines" : ""},
+              {"keep only one cuDNN release on the library path, or reinstall cuDNN so that "
+               "all its files match"},
+              weight == impact::blocking);
+  add_line(evidence, {cudnn.path});
+  for (const facts::library& library : cudnn.libraries) {
+    if (is_part_of_cudnn(library) && !library.path.empty()) add_line(evidence, {describe(library)});
+  }
+}
+
+CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& library, const facts& known,
+                                         const symptom& s) {
+  using state = facts::library_state;
+  const impact weight = impact_of(library, known, s);
+  const bool own = is_part_of_cudnn(library);
+  // One of cuDNN's own libraries that lacks another is reported through that other.
+  if (weight == impact::none || (own && library.state == state::other_release) ||
+      contains(library.lacking, "cudnn_"))
+    return;
+  const bool missing = library.state == state::missing;
+  const char* const fault = missing ? " was not found" : " does not load";
+  const std::string& needed = library.lacking.empty() ? library.name : library.lacking;
+  auto& evidence = own && library.lacking.empty()
+                       ? out.add(cause::cudnn_incomplete,
+                                 {"cuDNN is incomplete: ", library.name, fault, consequence(library, weight)},
+                                 {"reinstall the whole of cuDNN, with all its libraries in one folder"},
+                                 weight == impact::blocking)
+                       : out.add(cause::dependency_missing,
+                                 {"cuDNN needs ", needed, ", which", fault, consequence(library, weight)},
+                                 {"install ",
+                                  contains(needed, "cublas") ? "cuBLAS for the CUDA version in that file name"
+                                  : contains(needed, "nvrtc") ? "NVRTC for the CUDA version in that file name"
+                                  : contains(needed, "libz.") ? "zlib"
+                                                              : needed.c_str(),
+                                  ", or put its folder on the library path"},
+                                 weight == impact::blocking);
+  if (missing) return add_searched(evidence, known);
+  add_line(evidence, {starts_with(library.error, library.path) ? "" : library.path + ": ", library.error});
+}
+
+CONVGUARD_COLD inline void judge_cudnn_version(findings& out, const facts& known) {
+  const int built = known.cudnn.header_version;
+  const int loaded = known.cudnn.version;
+  if (built == 0 || loaded == 0) return;
+  if (cudnn_major(loaded) == cudnn_major(built) && cudnn_minor(loaded) >= cudnn_minor(built)) return;
+  auto& evidence =
+      out.add(cause::cudnn_version_mismatch,
+              {"built against cuDNN ", cudnn_text(built), ", but cuDNN ", cudnn_text(loaded), " is loaded"},
+              {"put cuDNN ", cudnn_major(built), ".", cudnn_minor(built), " or a later ", cudnn_major(built),
+               ".x first on the library path, or build against the loaded release"});
+  // The first entry does the work that libcudnn forwards, and may lie elsewhere.
+  if (!known.cudnn.path.empty()) add_line(evidence, {"loaded: ", known.cudnn.path});
+  if (!known.cudnn.libraries.empty()) add_line(evidence, {"loaded: ", known.cudnn.libraries[0].path});
+  add_other_copies(evidence, known);
+}
+
+CONVGUARD_COLD inline void judge_libraries(findings& out, const facts& known, const symptom& s) {
+  const facts::cudnn_info& cudnn = known.cudnn;
+  if (!cudnn.examined) return;
+  if (cudnn.version == 0 && cudnn.libraries.empty() && cudnn.path.empty()) {
+    auto& evidence = out.add(cause::cudnn_not_found, {"no cuDNN library was found"},
+                             {"install cuDNN, or put the folder that holds it on the library path"});
+    add_searched(evidence, known);
+    return add_other_copies(evidence, known);
+  }
+  // The JIT-only package links the driver. Without one cuDNN fails as a whole, which says nothing of its
+  // files.
+  for (const facts::library& library : cudnn.libraries) {
+    if (library.lacking != "libcuda.so.1" || cudnn.load_status == 0 || known.driver.cuda_version != 0)
+      continue;
+    if (!known.driver.examined) judge_missing_driver(out, known);
+    return;
+  }
+  const std::size_t before = out.blocking.size();
+  judge_mixture(out, known, s);
+  for (const facts::library& library : cudnn.libraries) judge_library(out, library, known, s);
+  if (cudnn.load_status != 0 && out.blocking.size() == before) {
+    auto& evidence =
+        out.add(cause::cudnn_incomplete, {"cuDNN cannot load one of its own libraries"},
+                {"reinstall the whole of cuDNN; set CUDNN_LOGLEVEL_DBG=1 to see which file fails"});
+    add_line(evidence, {"every cuDNN call fails with status ", cudnn.load_status});
+  }
+  judge_cudnn_version(out, known);
+}
+
+}  // namespace convguard::detail

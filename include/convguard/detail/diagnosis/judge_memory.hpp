@@ -1,0 +1,89 @@
+// Rules about device memory: whether it is short, and who has it.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include <convguard/core/report.hpp>
+#include <convguard/detail/diagnosis/facts_text.hpp>
+#include <convguard/detail/diagnosis/judge_gpu.hpp>
+
+namespace convguard::detail {
+
+/// Whether memory is known to be the obstacle, and not only suspected.
+inline bool memory_was_refused(const symptom& s) {
+  constexpr int device_allocation_failed = 4004;
+  return s.allocation_failed || s.cuda_error == cuda_code::out_of_memory ||
+         s.cudnn_status == device_allocation_failed;
+}
+
+/// Lack of memory also surfaces as NOT_INITIALIZED, INTERNAL_ERROR and EXECUTION_FAILED, but those are
+/// put down to it only when very little is free.
+CONVGUARD_COLD inline bool memory_is_suspect(const report& r, const symptom& s, const facts::device& device) {
+  const int family = s.cudnn_status / 1000;
+  const std::size_t little = r.kind == error_kind::handle ? room_to_start : room_to_launch;
+  return r.cause == cause::unknown && (s.cudnn_status == 1001 || family == 4 || family == 5) &&
+         device.memory_known && device.free_bytes < little && !s.had_room;
+}
+
+struct memory_shares {
+  std::size_t own = 0;
+  std::size_t others = 0;
+  const facts::process* largest_other = nullptr;
+};
+
+CONVGUARD_COLD inline memory_shares shares_of(const facts::device& device, const report& r) {
+  memory_shares shares;
+  bool listed = false;
+  for (const facts::process& holder : device.holders) {
+    const bool own = holder.pid == r.facts.host.pid;
+    listed = listed || own;
+    (own ? shares.own : shares.others) += holder.bytes;
+    if (!own && shares.largest_other == nullptr) shares.largest_other = &holder;
+  }
+  // In a container NVML may give the host's pids, so that one of the "others" is this process.
+  if (device.has_context && !listed) {
+    const bool alone = device.holders.size() == 1 && device.holders[0].name.empty();
+    shares = {alone ? shares.others : 0, 0, nullptr};
+  }
+  shares.own = std::max(shares.own, r.memory.held_bytes);
+  return shares;
+}
+
+CONVGUARD_COLD inline void judge_memory(findings& out, const report& r, const symptom& s) {
+  static const facts::device unknown_device;
+  const facts::device& device = device_in_use(r.facts) != nullptr ? *device_in_use(r.facts) : unknown_device;
+  if (!memory_was_refused(s) && !memory_is_suspect(r, s, device)) return;
+  const std::size_t used = device.total_bytes - std::min(device.free_bytes, device.total_bytes);
+  const memory_shares shares = shares_of(device, r);
+  // A holder is to blame if it has most of what is in use, and the work would fit without it.
+  const auto to_blame = [&](std::size_t held) {
+    return device.memory_known && device.free_bytes < used / 2 && held > used / 2 &&
+           r.memory.needed_bytes <= device.free_bytes + held;
+  };
+  const char* const shortage = r.kind == error_kind::handle
+                                   ? "the GPU has too little free memory to start cuDNN"
+                                   : "the GPU has too little free memory for this work";
+  if (to_blame(shares.others)) {
+    out.add(
+        cause::memory_held_by_others, {shortage},
+        {"stop pid ", shares.largest_other->pid, " or make it allocate on demand, or pick another device"});
+  } else if (to_blame(shares.own)) {
+    auto& evidence =
+        out.add(cause::memory_held_by_self, {shortage, ": this process holds most of it"},
+                {r.kind == error_kind::handle ? "create the context before reserving memory"
+                                              : "free some memory first",
+                 ", make the program's own pool grow on demand, or give convguard a reclaim hook"});
+    add_line(evidence, {"this process holds ", format_bytes(shares.own), ", of which convguard holds ",
+                        format_bytes(r.memory.held_bytes)});
+  } else if (r.cause != cause::out_of_memory) {
+    auto& evidence = out.add(
+        cause::out_of_memory,
+        {device.free_bytes < used || !device.memory_known ? shortage : "the GPU refused an allocation"},
+        {"free device memory (nvidia-smi shows who holds it), or pick another device"});
+    if (shares.own + shares.others < used / 2)
+      add_line(evidence, {"this process cannot see which processes hold the memory"});
+  }
+}
+
+}  // namespace convguard::detail

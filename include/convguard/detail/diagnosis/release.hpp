@@ -1,0 +1,51 @@
+// Which release a library's file belongs to, without loading it.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include <convguard/detail/os/system.hpp>
+
+namespace convguard::detail {
+
+/// The digits and dots that `text` starts with, less a final dot.
+CONVGUARD_COLD inline std::string_view leading_version(std::string_view text) {
+  text = text.substr(0, text.find_first_not_of("0123456789."));
+  return text.substr(0, text.find_last_not_of('.') + 1);
+}
+
+/// "9.19.0" for a link to libcudnn.so.9.19.0; empty when the name holds only the major version.
+CONVGUARD_COLD inline std::string release_in_name(const std::string& path) {
+  const std::string file = os::real_path(path);
+  const std::size_t suffix = os::name_of(file).find(".so.");
+  if (suffix == std::string_view::npos) return {};
+  const std::string_view version = leading_version(os::name_of(file).substr(suffix + 4));
+  return std::string(contains(version, ".") ? version : "");
+}
+
+/// The same, or else the version of the pip package that the file lies in: wheels hold no links.
+CONVGUARD_COLD inline std::string release_of(const std::string& path) {
+  std::string release = release_in_name(path);
+  if (!release.empty()) return release;
+  const std::string file = os::real_path(path);
+  const std::string_view name = os::name_of(file);
+  const char* const package = contains(name, "cudnn")    ? "nvidia_cudnn"
+                              : contains(name, "cudart") ? "nvidia_cuda_runtime"
+                              : contains(name, "cublas") ? "nvidia_cublas"
+                                                         : "nvidia_cuda_nvrtc";
+  // SITE/nvidia/PACKAGE/lib/FILE, with SITE/nvidia_cudnn_cu12-9.1.0.70.dist-info
+  const std::string_view nvidia = os::folder_of(os::folder_of(os::folder_of(file)));
+  if (os::name_of(nvidia) != "nvidia") return {};
+  auto records = os::list_folder(std::string(os::folder_of(nvidia)), package);
+  const auto is_neighbour = [](const std::string& record) {
+    return contains(record, "_frontend") || contains(record, "cublasmp");
+  };
+  records.erase(std::remove_if(records.begin(), records.end(), is_neighbour), records.end());
+  // With two packages that own the same file, nothing tells which was written last.
+  if (records.size() == 1)
+    release = leading_version(std::string_view(records[0]).substr(records[0].find('-') + 1));
+  return release;
+}
+
+}  // namespace convguard::detail

@@ -1,0 +1,39 @@
+// The state behind a context: a stream to run on, and the plans of its one-line calls.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include <convguard/detail/execution/plan_entry.hpp>
+#include <convguard/detail/execution/stream_state.hpp>
+#include <convguard/detail/util/lru.hpp>
+
+namespace convguard::detail {
+
+struct context_state : call_owner {
+  explicit context_state(std::shared_ptr<stream_state> stream)
+      : call_owner(std::move(stream), false), plans(on->settings().cache_capacity) {}
+
+  lru<plan_entry> plans;
+};
+
+/// A sibling if `shared` is given. The handle is made before any memory is taken. Throws `call_failure` too.
+CONVGUARD_COLD inline std::shared_ptr<context_state> open_context(const options& o,
+                                                                  const host_resources& host,
+                                                                  null_stream null,
+                                                                  std::shared_ptr<shared_state> shared) {
+  const bool first = shared == nullptr;
+  started begun = start(o, first ? o.device : shared->device, host.handle, first ? nullptr : &shared->budget);
+  const device_scope on_device(begun.device);
+  const relaxed_capture_scope relaxed;
+  if (first) shared = std::make_shared<shared_state>(o, begun.device);
+  auto made = std::make_shared<context_state>(
+      std::make_shared<stream_state>(std::move(shared), std::move(begun), host, null));
+  if (!first) return made;
+  if (o.memory.growth == growth::reserve && !host.workspace) made->on->reserve();
+  for (const finding& f : preflight_warnings())
+    warn(o, concat({f.message, " [", to_string(f.cause), "]; to fix: ", f.remedy}));
+  return made;
+}
+
+}  // namespace convguard::detail

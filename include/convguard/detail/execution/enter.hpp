@@ -1,0 +1,102 @@
+// What every call on a context does first and last.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <new>
+#include <string_view>
+#include <utility>
+
+#include <convguard/detail/execution/call_record.hpp>
+#include <convguard/detail/util/validate.hpp>
+
+namespace convguard::detail {
+
+/// Holds a stream's state for one thread. A second one is refused, where it would otherwise corrupt the
+/// workspace.
+class call_lock {
+ public:
+  explicit call_lock(call_owner& caller) : on_(*caller.on) {
+    if (on_.origin.process().forked()) refuse_fork();
+    if (on_.busy.exchange(true, std::memory_order_acquire)) {
+      refuse(cause::invalid_usage,
+             {"this context is already in a call, on another thread or around this callback"},
+             {"give each thread a context of its own, from context::sibling"});
+    }
+    on_.caller = &caller;
+    on_.output_touched = false;
+  }
+  call_lock(const call_lock&) = delete;
+  call_lock& operator=(const call_lock&) = delete;
+  ~call_lock() {
+    const std::shared_ptr<call_owner> may_be_last = std::move(on_.keepalive);
+    on_.busy.store(false, std::memory_order_release);
+  }
+
+ private:
+  [[noreturn]] CONVGUARD_COLD static void refuse_fork() {
+    report r;
+    r.cause = cause::forked_process;
+    r.message = "this context was made in the parent of this process";
+    symptom s;
+    s.forked = true;
+    raise_diagnosed(std::move(r), s);
+  }
+
+  stream_state& on_;
+};
+
+/// Adds to a refusal what its thrower could not know.
+[[noreturn]] CONVGUARD_COLD inline void raise_in_context(const error& refusal, const problem* p,
+                                                         std::string_view label) {
+  report r = refusal.report();
+  r.label = label;
+  if (p != nullptr) r.problem = *p;
+  raise_diagnosed(std::move(r), {});
+}
+
+CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
+  on.follows_handle = false;
+  call_record(on, nullptr, {})
+      .tell(notice_kind::warning,
+            {"the lent handle was moved to another stream, but this context stays on the "
+             "first one; make a sibling for the new stream"});
+}
+
+/// Runs `work` with the stream's state locked, its device current and its handle on its stream, and puts all
+/// that back. Every failure leaves it as an `error`.
+template <class Work>
+auto enter(call_owner& caller, const problem* p, std::string_view label, Work work) {
+  stream_state& on = *caller.on;
+  const call_lock lock(caller);
+  try {
+    try {
+      const device_scope on_device(on.device_to_select);
+      const stream_scope on_stream(on.handle.owns() ? nullptr : on.handle.get(), on.stream);
+      if (on_stream.has_moved() && on.follows_handle) warn_of_moved_handle(on);
+      return work(on);
+    } catch (const call_failure& failure) {
+      call_record(on, p, label).give_up(failure);
+    } catch (const invalid_problem& refusal) {
+      raise_in_context(refusal, p, label);
+    }
+  } catch (const std::bad_alloc&) {
+    raise_out_of_cpu_memory(p, label, on.output_touched);
+  }
+}
+
+template <class State>
+State& require_state(const std::shared_ptr<State>& state) {
+  if (!state)
+    refuse(cause::invalid_usage, {"this object was moved from"}, {"use the one that it was moved to"});
+  return *state;
+}
+
+inline void require_device_pointer(stream_state& on, const char* name, const void* at) {
+  if (at == nullptr) invalid({name, " is a null pointer"}, {"give it device memory"});
+  if (on.pointers.reachable(at)) return;
+  invalid({name, " points to memory that this device cannot reach, such as the CPU's"},
+          {"allocate it on this device, with cudaMalloc or its like"});
+}
+
+}  // namespace convguard::detail

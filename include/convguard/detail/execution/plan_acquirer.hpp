@@ -1,0 +1,258 @@
+// Gets an entry a plan and the memory to run it in, settling for less each time that memory is refused.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <convguard/detail/execution/call_record.hpp>
+#include <convguard/detail/execution/decision.hpp>
+#include <convguard/detail/execution/plan_entry.hpp>
+#include <convguard/detail/planning/choice_sources.hpp>
+#include <convguard/detail/planning/ladder.hpp>
+
+namespace convguard::detail {
+
+/// Timings differ from run to run, and so would the engine, and with it the bits.
+inline bool tunes(const options& o) { return o.tuning && !o.policy.deterministic; }
+
+/// The plan for what a sibling chose, or else for what the cache file holds.
+CONVGUARD_COLD inline selection recall(const plan_request& request, const choice_record& known) {
+  if (known.best && known.limit == request.limit) {
+    if (auto rebuilt = request.search.rebuild(*known.best, request.limit))
+      return {std::move(rebuilt), known.verified, true};
+  }
+  const options& o = request.on.settings();
+  const std::optional<choice> stored = o.cache ? o.cache->recall(request, tunes(o)) : std::nullopt;
+  return {stored ? request.search.rebuild(*stored, request.limit) : nullptr, false, true};
+}
+
+/// Lives for one call.
+class plan_acquirer {
+ public:
+  plan_acquirer(stream_state& on, plan_entry& entry, const problem& valid, call_record& call,
+                tries_so_far& tried)
+      : on_(on), entry_(entry), p_(valid), call_(call), tried_(tried) {}
+
+  /// Whether an allocation, a plan or a launch has failed in this call.
+  [[nodiscard]] bool met_failure() const { return met_failure_; }
+
+  /// Made on first use, since most calls that come here need no search.
+  CONVGUARD_COLD ladder& search() {
+    if (!ladder_) {
+      call_.require_live_context();
+      known_ = on_.shared->learned.recall(p_);
+      ladder_ = std::make_unique<ladder>(p_, on_.rules(), call_.log());
+      const std::vector<engine_ban>& more = entry_.bans_until_memory_returns;
+      std::vector<engine_ban>& bans = ladder_->engines.bans = known_.bans;
+      bans.insert(bans.end(), more.begin(), more.end());
+      has_older_bans_ = !bans.empty();
+      if (!more.empty()) wanted_bytes_ = wanted_bytes_.value_or(0);
+    }
+    return *ladder_;
+  }
+
+  /// False when no rung is left.
+  CONVGUARD_COLD bool secure() {
+    while (entry_.plan() || choose()) {
+      const std::size_t bytes = entry_.plan()->workspace_bytes();
+      if (on_.has_memory_for(*entry_.plan()) || obtain(bytes)) return true;
+      wanted_bytes_ = wanted_bytes_.value_or(bytes);
+      ceiling_ = std::min(bytes - 1, on_.memory.room(margin_));
+      entry_.drop();
+    }
+    return false;
+  }
+
+  /// After the entry's plan has failed. `sub_problem` tells whose engine, if that is known; otherwise all are
+  /// meant.
+  CONVGUARD_COLD void apply(plan_change change, std::optional<std::size_t> sub_problem) {
+    met_failure_ = true;
+    if (change == plan_change::none) return;
+    const plan& failed = *entry_.plan();
+    if (change == plan_change::steps_on_cpu) search().keep_steps_on_cpu();
+    for (std::size_t i = 0; change != plan_change::steps_on_cpu && i < failed.sub_problems().size(); ++i) {
+      if (sub_problem.value_or(i) != i) continue;
+      const engine_ban ban{failed.engine(i).number(), failed.sub_problems()[i],
+                           change == plan_change::ban_for_wrong_results};
+      search().engines.bans.push_back(ban);
+      if (change == plan_change::ban_until_memory_returns) {
+        entry_.bans_until_memory_returns.push_back(ban);
+        wanted_bytes_ = wanted_bytes_.value_or(failed.workspace_bytes());
+      } else {
+        on_.shared->learned.update(p_, [&](choice_record& known) {
+          known.bans.push_back(ban);
+          known.best.reset();
+        });
+      }
+    }
+    entry_.drop();
+  }
+
+  /// When no rung is left, engines that failed to launch get another try, unless they failed in this very
+  /// call and failures `persist`. False if that changes nothing.
+  CONVGUARD_COLD bool lift_bans(bool persist) {
+    const auto lift = [](std::vector<engine_ban>& bans) {
+      const auto liftable =
+          std::remove_if(bans.begin(), bans.end(), [](const engine_ban& b) { return !b.wrong_results; });
+      const bool any = liftable != bans.end();
+      bans.erase(liftable, bans.end());
+      return any;
+    };
+    std::vector<engine_ban>& bans = search().engines.bans;
+    if ((!std::exchange(has_older_bans_, false) && persist) || !lift(bans)) return false;
+    entry_.bans_until_memory_returns.clear();
+    on_.shared->learned.update(p_, [&](choice_record& known) { lift(known.bans); });
+    return true;
+  }
+
+  /// Replaces a degraded plan if the best one fits again, or if there is twice the room. It only takes memory
+  /// that is free already: no trimming, and no hooks.
+  CONVGUARD_COLD bool improve() {
+    upgrade_backoff& upgrade = entry_.upgrade;
+    upgrade.wait();
+    if (!entry_.bans_until_memory_returns.empty() && check_device().memory_is_tight) return false;
+    if (on_.memory.grow(upgrade.wanted_bytes, headroom::keep)) {
+      const std::size_t room = on_.memory.room(headroom::keep);
+      if (room >= upgrade.wanted_bytes || room / 2 <= upgrade.room_bytes) return false;
+      wanted_bytes_ = upgrade.wanted_bytes;
+      ceiling_ = room;
+    }
+    entry_.bans_until_memory_returns.clear();
+    selection better = select();
+    if (!better.plan) return false;
+    const plan_info found = better.plan->info();
+    const plan_info& present = entry_.info();
+    if (found.engine == present.engine && found.rung == present.rung && found.slices == present.slices) {
+      if (!wanted_bytes_) upgrade = {};
+      met_failure_ = false;
+      return false;
+    }
+    adopt(std::move(better));
+    return true;
+  }
+
+  /// Shares the choice of a plan that this call made or verified. A degraded plan waits for its upgrade
+  /// instead.
+  CONVGUARD_COLD void remember(bool verified_now) {
+    if (wanted_bytes_) {
+      entry_.upgrade.wanted_bytes = *wanted_bytes_;
+      entry_.upgrade.room_bytes = ceiling_;
+      return entry_.upgrade.wait();
+    }
+    if (chose_) entry_.upgrade = {};
+    if (!chose_ && !(verified_now && !entry_.upgrade.pending())) return;
+    std::optional<choice> chosen;
+    try {
+      chosen = entry_.plan()->to_choice();
+    } catch (const call_failure&) {
+      return;  // a sibling will search for itself
+    }
+    const auto& store = on_.settings().cache;
+    if (store && chose_ && !entry_.info().cached)
+      store->keep(request(on_.limit()), *chosen, entry_.info().tuned);
+    on_.shared->learned.update(p_, [&](choice_record& known) {
+      known.best = std::move(chosen);
+      known.limit = on_.limit();
+      known.verified = entry_.verified();
+    });
+  }
+
+ private:
+  plan_request request(std::size_t limit) { return {on_, p_, search(), limit, call_}; }
+
+  CONVGUARD_COLD selection select() {
+    const plan_request asked = request(std::min(on_.limit(), ceiling_));
+    if (selection known = met_failure_ ? selection{} : recall(asked, known_); known.plan) return known;
+    if (tunes(on_.settings()) && !wanted_bytes_) {
+      if (auto fastest = on_.settings().tuning->fastest(asked))
+        return {std::move(fastest), false, false, true};
+    }
+    selection found{search().best(asked.limit)};
+    met_failure_ = met_failure_ || search().engines.seen().last_fault;
+    if (planning_lacked_memory()) wanted_bytes_ = wanted_bytes_.value_or(0);
+    return found;
+  }
+
+  /// cuDNN loads kernels while it builds a plan, and that takes device memory.
+  CONVGUARD_COLD bool planning_lacked_memory() {
+    const std::optional<call_failure>& fault = search().engines.seen().last_fault;
+    return fault && call_.require_live_context().explains(*fault);
+  }
+
+  CONVGUARD_COLD bool choose() {
+    const std::optional<std::size_t> wanted_before = wanted_bytes_;
+    selection found = select();
+    if (planning_lacked_memory() && !std::exchange(tried_.made_room, true)) {
+      call_.make_room();
+      search().engines.forget_failures();
+      wanted_bytes_ = wanted_before;
+      found = select();
+    }
+    if (!found.plan && ceiling_ != unlimited && margin_ == headroom::keep) {
+      // The headroom is a precaution, and no reason to fail.
+      margin_ = headroom::use;
+      ceiling_ = on_.memory.room(margin_);
+      found = select();
+    }
+    if (!found.plan) return false;
+    adopt(std::move(found));
+    return true;
+  }
+
+  CONVGUARD_COLD void adopt(selection found) {
+    entry_.adopt(std::move(found));
+    chose_ = true;
+    ++on_.counts.plans_built;
+  }
+
+  CONVGUARD_COLD bool obtain(std::size_t bytes) {
+    const std::optional<shortage::source> refused_by = try_grow(bytes);
+    if (!refused_by) return true;
+    met_failure_ = true;
+    const std::size_t before = on_.memory.size();
+    // A refusal that was only worked out has already counted our own workspace and pool.
+    if (refused_by == shortage::source::allocation || on_.snapshots.size() > 0) {
+      call_.trim();
+      if (!try_grow(bytes)) return true;
+    }
+    if (call_.signs.allocation_failed && !on_.settings().reclaim_hooks.empty()) {
+      call_.reclaim(bytes);
+      if (!try_grow(bytes)) return true;
+    }
+    on_.memory.grow(before, headroom::use);  // the other plans of this stream count on it
+    return false;
+  }
+
+  /// What refused, if anything did.
+  CONVGUARD_COLD std::optional<shortage::source> try_grow(std::size_t bytes) {
+    std::optional<shortage> refused = on_.memory.grow(bytes, margin_);
+    if (!refused) return std::nullopt;
+    refused->refusal.engine = entry_.info().engine;
+    refused->refusal.rung = entry_.info().rung;
+    call_.log().push_back(refused->refusal);
+    call_.signs.allocation_failed = refused->by != shortage::source::cap;
+    call_.require_live_context();
+    return refused->by;
+  }
+
+  stream_state& on_;
+  plan_entry& entry_;
+  const problem& p_;
+  call_record& call_;
+  tries_so_far& tried_;
+  std::unique_ptr<ladder> ladder_;
+  choice_record known_;
+  bool met_failure_ = false;
+  bool chose_ = false;
+  bool has_older_bans_ = false;
+  std::optional<std::size_t>
+      wanted_bytes_;  // of the best plan, if the entry's is degraded for lack of memory
+  std::size_t ceiling_ = unlimited;
+  headroom margin_ = headroom::keep;
+};
+
+}  // namespace convguard::detail

@@ -1,0 +1,120 @@
+// How one problem is being served: a plan, and where it stands in its life.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <convguard/detail/execution/plan.hpp>
+#include <convguard/detail/planning/selector.hpp>
+
+namespace convguard::detail {
+
+/// For a degraded plan: counts down to the next look at whether a better one has become possible, at growing
+/// intervals.
+class upgrade_backoff {
+ public:
+  void wait() {
+    constexpr std::uint32_t longest = 256;
+    calls_left_ = interval_;
+    interval_ = std::min(2 * interval_, longest);
+  }
+  [[nodiscard]] bool pending() const { return calls_left_ != 0; }
+  /// Counts one call.
+  bool due() { return calls_left_ != 0 && --calls_left_ == 0; }
+
+  std::size_t wanted_bytes = 0;  ///< What the best plan needs.
+  std::size_t room_bytes = 0;    ///< What the present one was chosen to fit.
+
+ private:
+  std::uint32_t calls_left_ = 0;
+  std::uint32_t interval_ = 1;
+};
+
+/// A plan, and where it came from.
+struct selection {
+  std::shared_ptr<detail::plan> plan;
+  bool verified = false;
+  bool cached = false;
+  bool tuned = false;
+};
+
+enum class plan_state {
+  unplanned,
+  planned,     ///< It has a plan that has not run yet.
+  supervised,  ///< The plan has run, but each call needs more than a launch: a snapshot, verification or the
+               ///< CPU.
+  steady,      ///< The plan has run, and a call need only launch it.
+  delegated,   ///< No plan serves, and the caller's last resort does.
+};
+
+class plan_entry {
+ public:
+  CONVGUARD_COLD explicit plan_entry(const problem& valid) {
+    for (const role r : all_roles) {
+      if (const tensor_desc* t = find_tensor(valid, r)) spans[index(r)] = t->span_bytes();
+    }
+  }
+
+  [[nodiscard]] plan_state state() const { return state_; }
+  /// Null when unplanned or delegated.
+  [[nodiscard]] const std::shared_ptr<detail::plan>& plan() const { return plan_; }
+  [[nodiscard]] const plan_info& info() const { return info_; }
+  [[nodiscard]] bool verified() const { return verified_; }
+
+  /// To planned.
+  CONVGUARD_COLD void adopt(selection found) {
+    plan_info described = found.plan->info();
+    described.cached = found.cached;
+    described.tuned = found.tuned;
+    info_ = std::move(described);
+    plan_ = std::move(found.plan);
+    verified_ = found.verified;
+    state_ = plan_state::planned;
+  }
+
+  /// To supervised or steady, after a launch that succeeded.
+  CONVGUARD_COLD void has_run(bool needs_supervision) {
+    info_.uses_host = plan_->uses_host();
+    state_ = needs_supervision || info_.uses_host ? plan_state::supervised : plan_state::steady;
+  }
+
+  /// To unplanned.
+  void drop() {
+    plan_.reset();
+    state_ = plan_state::unplanned;
+  }
+
+  /// To delegated, from unplanned.
+  CONVGUARD_COLD void delegate() {
+    info_ = {};
+    info_.rung = "last-resort";
+    upgrade.wait();
+    state_ = plan_state::delegated;
+  }
+
+  void note_verified() { verified_ = true; }
+  void note_recalled() { info_.cached = true; }
+  void note_attempts(const std::vector<attempt>& attempts) { info_.attempts = attempts; }
+
+  // What the fast path keeps from call to call.
+  addresses checked{};  ///< The last addresses that passed the checks.
+  bound_launch bound;   ///< The last launch, at `checked`; empty once anything else has happened.
+  std::array<std::size_t, all_roles.size()> spans{};
+
+  // What a shortage of memory leaves behind, from plan to plan.
+  upgrade_backoff upgrade;
+  std::vector<engine_ban> bans_until_memory_returns;
+
+ private:
+  plan_state state_ = plan_state::unplanned;
+  bool verified_ = false;
+  std::shared_ptr<detail::plan> plan_;
+  plan_info info_;
+};
+
+}  // namespace convguard::detail

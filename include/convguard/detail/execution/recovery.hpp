@@ -1,0 +1,238 @@
+// Every convolution that is more than a launch: a first use, a capture, a failed launch, a look at whether
+// memory has come back. It carries out what `decide` says.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <convguard/detail/execution/failed_launch.hpp>
+#include <convguard/detail/execution/plan_acquirer.hpp>
+#include <convguard/detail/execution/verify.hpp>
+#include <convguard/detail/planning/no_plan_error.hpp>
+
+namespace convguard::detail {
+
+inline constexpr const char* how_to_prepare =
+    "prepare a convolution, or run this one once, before the capture begins";
+
+/// Lives for one call. With no addresses it only prepares.
+class recovery {
+ public:
+  CONVGUARD_COLD recovery(stream_state& on, plan_entry& entry, const problem& valid, const addresses* at,
+                          std::string_view label)
+      : on_(on),
+        entry_(entry),
+        p_(valid),
+        at_(at),
+        call_(on, &p_, label),
+        output_(on, p_.output(), at != nullptr ? (*at)[index(output_role(p_.direction))] : nullptr,
+                reads_output(p_)),
+        acquirer_(on, entry, p_, call_, tried_) {}
+
+  /// `failed` is the failure of the launch on the fast path, if there was one.
+  CONVGUARD_COLD void run(bool upgrade_due, const call_failure* failed) try {
+    call_.require_no_reset();
+    if (is_capturing(on_.stream)) return capture(upgrade_due, failed);
+    const relaxed_capture_scope relaxed;
+    result outcome = failed != nullptr ? on_failure(*failed) : result::try_again;
+    if (entry_.state() == plan_state::delegated && !upgrade_due && delegate()) return;
+    const bool upgraded = upgrade_due && entry_.plan() && acquirer_.improve();
+    while (outcome == result::try_again && secure_plan()) outcome = at_ != nullptr ? launch() : result::done;
+    outcome == result::done || outcome == result::done_and_verified ? finish(outcome, upgraded)
+                                                                    : delegate_or_give_up();
+  } catch (const call_failure& failure) {
+    call_.give_up(failure);
+  }
+
+ private:
+  enum class result { done, done_and_verified, try_again, failure_persists };
+
+  [[nodiscard]] const policy& rules() const { return on_.settings().policy; }
+  [[nodiscard]] bool must_verify() const {
+    return rules().verify && !entry_.verified() && !entry_.plan()->sub_problems().empty();
+  }
+
+  /// Nothing here may plan, allocate or wait.
+  CONVGUARD_COLD void capture(bool upgrade_was_due, const call_failure* failed) {
+    if (upgrade_was_due) entry_.upgrade.wait();
+    const std::shared_ptr<plan>& captured = entry_.plan();
+    if (failed != nullptr) after_failed_launch(call_, *captured, *failed, output_, tried_, true);
+    if (entry_.state() == plan_state::delegated || (captured && captured->uses_host()))
+      call_.refuse_capture("wait for work on the CPU", "run this convolution outside the graph");
+    if (!captured) call_.refuse_capture("build a plan", how_to_prepare);
+    if (!on_.has_memory_for(*captured)) call_.refuse_capture("allocate its workspace", how_to_prepare);
+    if (at_ == nullptr) return;
+    if (must_verify()) call_.refuse_capture("verify its plan", "run it once before the capture begins");
+    if (on_.caller->is_prepared) on_.keep_room_for(captured);
+    on_.caller->keep_for_graph(captured);
+    if (captured->workspace_bytes() > 0) on_.caller->keep_for_graph(on_.memory.current());
+    if (const auto failure = output_.launch(*captured, *at_, on_.memory.data()))
+      after_failed_launch(call_, *captured, *failure, output_, tried_, true);
+    ++on_.counts.convolutions;
+  }
+
+  CONVGUARD_COLD bool secure_plan() {
+    while (!acquirer_.secure()) {
+      if (!acquirer_.lift_bans(failed_launches_ >= most_tries)) return false;
+    }
+    return true;
+  }
+
+  CONVGUARD_COLD result launch() {
+    if (entry_.state() == plan_state::planned) call_.require_live_context();
+    plan& chosen = *entry_.plan();
+    std::optional<verification> check;
+    if (must_verify()) {
+      if (chosen.workspace_bytes() > 0 && may_grow_for_guards_)
+        on_.memory.grow(chosen.workspace_bytes() + 2 * verification::guard_bytes, headroom::keep);
+      // Growing gives up the old block first, and may not get it back.
+      if (!on_.has_memory_for(chosen)) {
+        may_grow_for_guards_ = false;
+        return result::try_again;
+      }
+      output_.save(false);
+      check.emplace(p_, chosen, *at_, output_.saved_on_cpu(),
+                    memory_span{on_.memory.data(), on_.memory.size()}, on_.stream);
+    } else if (rules().snapshot) {
+      output_.save(!rules().verify);
+    }
+    call_.has_launched = true;
+    if (const auto failure = output_.launch(chosen, *at_, check ? check->workspace() : on_.memory.data()))
+      return on_failure(*failure);
+    if (const std::optional<std::string> fault = check ? check->fault() : std::nullopt)
+      return on_wrong_result(*fault);
+    ++on_.counts.convolutions;
+    return check && check->conclusive() ? result::done_and_verified : result::done;
+  }
+
+  CONVGUARD_COLD result on_failure(const call_failure& failure) {
+    ++failed_launches_;
+    const plan& failed = *entry_.plan();
+    const std::size_t logged = call_.log().size();
+    const decision next = after_failed_launch(call_, failed, failure, output_, tried_, false);
+    if (!last_failure_ || !is_refusal(failure.cudnn_status()))
+      last_failure_.emplace(failure.source, call_.log()[logged]);
+    return carry_out(next, failed.failed_sub_problem());
+  }
+
+  CONVGUARD_COLD result on_wrong_result(const std::string& fault) {
+    const plan& failed = *entry_.plan();
+    // With several engines in one plan there is no telling which it was.
+    for (std::size_t i = 0; i < failed.sub_problems().size(); ++i) {
+      const engine_use use = use_of(failed.sub_problems()[i], failed.engine(i), on_.device);
+      call_.log().push_back({"verify",
+                             0,
+                             {},
+                             concat({fault, "; errata rule: ", erratum::describing(use)}),
+                             entry_.info().rung,
+                             use.engine,
+                             failed.workspace_bytes()});
+    }
+    return carry_out(decide({failure_kind::wrong_result}, output_.state(), tried_), std::nullopt);
+  }
+
+  CONVGUARD_COLD result carry_out(const decision& next, std::optional<std::size_t> sub_problem) {
+    acquirer_.apply(next.change, sub_problem);
+    undo();
+    return next.launch_again ? result::try_again : result::failure_persists;
+  }
+
+  CONVGUARD_COLD void undo() {
+    if (output_.state() == output_state::lost) {
+      call_.give_up(error_kind::execution,
+                    call_.signs.allocation_failed ? cause::out_of_memory : cause::unknown,
+                    {"a launch failed after it may have written to an output that is also an input"},
+                    {how_to_keep_output});
+    }
+    output_.restore();
+  }
+
+  CONVGUARD_COLD void finish(result outcome, bool upgraded) {
+    const plan_state before = entry_.state();
+    const bool used_cpu = before != plan_state::planned && entry_.info().uses_host;
+    if (outcome == result::done_and_verified) entry_.note_verified();
+    if (at_ != nullptr) {
+      if (before == plan_state::planned && on_.caller->is_prepared && on_.can_capture())
+        on_.keep_room_for(entry_.plan());
+      entry_.has_run(must_verify() || (rules().snapshot && reads_output(p_)));
+    }
+    const plan_info& now = entry_.info();
+    if (at_ != nullptr && now.uses_host && !used_cpu)
+      call_.tell(notice_kind::warning,
+                 {"cuDNN refuses a step of this convolution, so the CPU does it, slowly"});
+    if (before != plan_state::steady && !call_.log().empty()) entry_.note_attempts(call_.log());
+    acquirer_.remember(outcome == result::done_and_verified);
+    if (!acquirer_.met_failure() && !upgraded) return;
+    const std::string engine =
+        concat({"engine ", now.engine, " (", now.rung, ", ", format_bytes(now.workspace_bytes), ")"});
+    if (acquirer_.met_failure()) {
+      ++on_.counts.recoveries;
+      call_.tell(notice_kind::recovery, {"went ahead with ", engine});
+    } else {
+      ++on_.counts.restorations;
+      call_.tell(notice_kind::restoration, {"more memory is free, so it now runs on ", engine});
+    }
+  }
+
+  /// Asks the caller's last resort, once in a call. True if that did the convolution.
+  CONVGUARD_COLD bool delegate() {
+    const last_resort_function& callback = on_.settings().last_resort;
+    if (!callback || std::exchange(asked_last_resort_, true)) return false;
+    if (at_ == nullptr) return true;
+    const addresses& at = *at_;
+    if (rules().snapshot) output_.save(!rules().verify);
+    bool served = false;
+    const auto thrown = exception_from([&] {
+      served = callback(p_, {at[0], at[1], at[2], at[3], at[4]}, on_.stream);
+    });
+    on_.output_touched = on_.output_touched || served || thrown;
+    if (served) {
+      ++on_.counts.convolutions;
+      ++on_.counts.last_resorts;
+      return true;
+    }
+    call_.log().push_back(
+        own_step("last-resort", {thrown ? "the callback threw: " + *thrown : "the callback declined"}));
+    undo();
+    return false;
+  }
+
+  CONVGUARD_COLD void delegate_or_give_up() {
+    entry_.drop();
+    // When everything has failed the engines are hardly to blame, so the next call starts afresh.
+    on_.shared->learned.update(p_, [](choice_record& known) { known = {}; });
+    entry_.bans_until_memory_returns.clear();
+    if (delegate()) {
+      entry_.delegate();
+      entry_.note_attempts(call_.log());
+      return call_.tell(notice_kind::last_resort,
+                        {"no plan serves this convolution, so options.last_resort does"});
+    }
+    const auto is_wrong_result = [](const attempt& a) { return a.call == "verify"; };
+    if (std::any_of(call_.log().begin(), call_.log().end(), is_wrong_result)) {
+      call_.give_up(error_kind::execution, cause::wrong_results, {"every engine that ran gave wrong results"},
+                    {"try another cuDNN release, and test the GPU; the attempts give errata rules"});
+    }
+    if (last_failure_) give_up_on_launches(call_, *last_failure_);
+    describe_no_plan(acquirer_.search(), call_.completed(), call_.signs);
+    raise_diagnosed(std::move(call_.details), call_.signs);
+  }
+
+  stream_state& on_;
+  plan_entry& entry_;
+  const problem p_;  // a copy, since a callback may destroy the caller's
+  const addresses* at_;
+  call_record call_;
+  output_guard output_;
+  tries_so_far tried_;
+  plan_acquirer acquirer_;
+  std::optional<call_failure> last_failure_;
+  int failed_launches_ = 0;
+  bool may_grow_for_guards_ = true;
+  bool asked_last_resort_ = false;
+};
+
+}  // namespace convguard::detail

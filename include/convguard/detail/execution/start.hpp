@@ -1,0 +1,103 @@
+// Starting CUDA and cuDNN, again and again while that can help.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include <convguard/detail/cudnn/diagnosed.hpp>
+#include <convguard/detail/cudnn/explain.hpp>
+#include <convguard/detail/cudnn/handle.hpp>
+#include <convguard/detail/cudnn/preflight.hpp>
+#include <convguard/detail/memory/reclaim.hpp>
+#include <convguard/options.hpp>
+
+namespace convguard::detail {
+
+struct started {
+  int device = -1;
+  int device_count = 0;
+  handle_owner handle;
+  int retries = 0;
+};
+
+/// Throws `call_failure`.
+CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t lent, started& result,
+                                      symptom& s) {
+  CONVGUARD_DETAIL_CUDA(cudaGetDeviceCount(&result.device_count)).check();
+  result.device = device ? *device : current_device();
+  if (result.device >= result.device_count) {
+    const char* visible = os::environment("CUDA_VISIBLE_DEVICES");
+    refuse(visible != nullptr ? cause::devices_hidden : cause::no_device,
+           {"device ", result.device, " was asked for, but this process sees ", result.device_count,
+            visible != nullptr ? " with CUDA_VISIBLE_DEVICES=" : "", visible},
+           {"ask for a device below ", result.device_count, "; those that are visible count from 0"});
+  }
+  require_supported_gpu(compute_capability(result.device), {result.device});
+  const device_scope on_device(result.device);
+  // This makes the CUDA context. CUDA says more exactly than cuDNN why that fails.
+  CONVGUARD_DETAIL_CUDA(cudaFree(nullptr)).check();
+  if (lent != nullptr) {
+    result.handle = handle_owner(borrow, lent);
+    return;
+  }
+  cudnnHandle_t raw = nullptr;
+  const cudnnStatus_t status = cudnnCreate(&raw);
+  s.had_room = status != CUDNN_STATUS_SUCCESS && has_unreported_room(room_to_start);
+  check_cudnn(status, "cudnnCreate");
+  result.handle = handle_owner(raw);
+}
+
+/// Makes a handle, or takes the lent one. `pool` is that of the context's siblings, if it has any.
+CONVGUARD_COLD inline started start(const options& o, std::optional<int> device, cudnnHandle_t lent,
+                                    const memory_budget* pool) {
+  constexpr std::chrono::milliseconds longest_delay{2000};
+  prepare_for_no_cpu_memory();
+  preflight();
+  static const process_origin first_start;
+  symptom s;
+  s.forked = first_start.forked();
+  s.pending_error = s.forked ? 0 : cudaPeekAtLastError();
+  const relaxed_capture_scope relaxed;
+  report r;
+  started result;
+  for (auto delay = o.retry.first_delay;; ++result.retries) {
+    try {
+      start_once(device, lent, result, s);
+      break;
+    } catch (const call_failure& failure) {
+      r.attempts.push_back(failure.what_failed);
+      note_failure(s, failure);
+      s.device = result.device;
+      // When CUDA cannot start, it gives that answer to every question, the one about pending errors too.
+      if (s.pending_error == s.cuda_error && !is_sticky(s.cuda_error)) s.pending_error = 0;
+      if (result.retries >= o.retry.retries || !retry_can_help(s)) {
+        r.kind = error_kind::handle;
+        r.message = concat({"cuDNN could not start: ", failure.what_failed.call, " failed with ",
+                            failure.what_failed.status_name});
+        r.memory.held_bytes = pool != nullptr ? pool->held() : 0;
+        raise_diagnosed(std::move(r), s);
+      }
+    }
+    r.attempts.push_back(
+        own_step("trim", {"gave back ", format_bytes(pool != nullptr ? trim_pool(*pool) : 0)}));
+    run_hooks(o.reclaim_hooks, room_to_start, r.attempts);
+    if (result.retries == 0) continue;
+    r.attempts.push_back(own_step("wait", {"for memory to come free"}));
+    std::this_thread::sleep_for(delay);
+    delay = std::min(2 * delay, std::max(delay, longest_delay));
+  }
+  if (result.retries > 0) {
+    notify(o, {notice_kind::handle_retry,
+               concat({"cuDNN started at try ", result.retries + 1}),
+               {},
+               {},
+               std::move(r.attempts)});
+  }
+  return result;
+}
+
+}  // namespace convguard::detail

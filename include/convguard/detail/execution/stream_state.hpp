@@ -1,0 +1,146 @@
+// Where plans run: a stream with its handle and workspace, and what sibling streams share.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <convguard/detail/cuda/pointer_check.hpp>
+#include <convguard/detail/execution/plan.hpp>
+#include <convguard/detail/execution/start.hpp>
+#include <convguard/detail/memory/workspace.hpp>
+#include <convguard/detail/planning/choice_cache.hpp>
+
+namespace convguard::detail {
+
+struct shared_state {
+  CONVGUARD_COLD shared_state(options effective_options, int device_number)
+      : settings(std::move(effective_options)),
+        device(device_number),
+        budget(device, settings.memory, settings.allocator),
+        learned(settings.cache_capacity * 4) {}
+
+  const options settings;
+  const int device;
+  memory_budget budget;
+  choice_cache learned;
+};
+
+struct call_owner;
+
+struct stream_state {
+  /// With the device current.
+  CONVGUARD_COLD stream_state(std::shared_ptr<shared_state> with_siblings, started begun,
+                              const host_resources& host, null_stream null)
+      : shared(std::move(with_siblings)),
+        handle(std::move(begun.handle)),
+        stream(choose_stream(host, null)),
+        device_to_select(begun.device_count > 1 ? shared->device : -1),
+        device(handle.get(), compute_capability(shared->device)),
+        memory(shared->budget, stream, host.workspace),
+        snapshots(shared->budget, stream, std::nullopt),
+        follows_handle(!handle.owns() &&
+                       explicit_stream(stream_of(handle.get())) == explicit_stream(stream)) {
+    counts.handle_retries = static_cast<std::uint64_t>(begun.retries);
+    if (handle.owns()) set_stream(handle.get(), stream);
+    if (host.workspace && host.workspace->bytes > 0 && !pointers.reachable(host.workspace->data)) {
+      refuse(cause::invalid_usage, {"the lent workspace is not device memory"},
+             {"allocate it with cudaMalloc"});
+    }
+  }
+
+  [[nodiscard]] const options& settings() const { return shared->settings; }
+  [[nodiscard]] planning_rules rules() const { return {device, settings().policy, settings().errata}; }
+  [[nodiscard]] std::size_t limit() const {
+    return std::min(settings().policy.workspace_limit, memory.limit());
+  }
+  /// The legacy default stream cannot be captured.
+  [[nodiscard]] bool can_capture() const { return explicit_stream(stream) != cudaStreamLegacy; }
+  [[nodiscard]] bool has_memory_for(const plan& p) const { return p.workspace_bytes() <= memory.size(); }
+
+  [[nodiscard]] CONVGUARD_COLD memory_figures figures() const {
+    const std::size_t cap = shared->budget.cap();
+    return {0, shared->budget.held(), memory.limit() == cap ? settings().policy.workspace_limit : limit(),
+            cap};
+  }
+
+  /// Nothing can be allocated during a capture, so `trim` leaves room for this plan while it lives.
+  CONVGUARD_COLD void keep_room_for(const std::shared_ptr<plan>& prepared) {
+    const auto is_stale = [&](const std::weak_ptr<plan>& p) { return p.expired() || p.lock() == prepared; };
+    capturable_.erase(std::remove_if(capturable_.begin(), capturable_.end(), is_stale), capturable_.end());
+    capturable_.emplace_back(prepared);
+  }
+
+  /// Waits for the stream, and returns what went back to the device.
+  CONVGUARD_COLD std::size_t trim() {
+    const std::size_t before = shared->budget.usage().reserved_bytes;
+    std::size_t needed = 0;
+    for (const std::weak_ptr<plan>& known : capturable_) {
+      if (const std::shared_ptr<plan> p = known.lock()) needed = std::max(needed, p->workspace_bytes());
+    }
+    memory.shrink(needed);
+    snapshots.release();
+    CONVGUARD_DETAIL_RETRIED(cudaStreamSynchronize(explicit_stream(stream)));
+    shared->budget.source().trim();
+    return before - std::min(before, shared->budget.usage().reserved_bytes);
+  }
+
+  /// Takes what the policy allows, or half of that if the device refuses, and so on.
+  CONVGUARD_COLD void reserve() {
+    constexpr std::size_t grain = std::size_t{32} << 20;  // in which CUDA's pools grow
+    const std::size_t spare = shared->budget.reported_room();
+    std::size_t bytes = std::min(shared->budget.cap(), spare / grain * grain);
+    while (memory.grow(bytes, headroom::keep)) bytes /= 2;
+    if (shared->budget.source().retains()) memory.release();  // into the pool, where siblings find it too
+  }
+
+  std::shared_ptr<shared_state> shared;
+  handle_owner handle;
+  cudaStream_t stream;
+  int device_to_select;  ///< -1 when it is the only one.
+  device_origin origin = device_origin::here();
+  counters counts;
+  target device;
+  workspace memory;
+  workspace snapshots;
+  pointer_check pointers;
+  bool follows_handle;  ///< A lent handle was on this stream, and nobody has been warned of a change.
+  bool warned_of_bias_gradient = false;
+
+  // The call in progress.
+  std::atomic<bool> busy{false};
+  bool output_touched = false;
+  call_owner* caller = nullptr;
+  std::shared_ptr<call_owner> keepalive;  ///< Of `caller`, once a callback may run, which could destroy it.
+
+ private:
+  [[nodiscard]] cudaStream_t choose_stream(const host_resources& host, null_stream null) const {
+    if (host.stream || handle.owns()) return null.resolve(host.stream.value_or(nullptr));
+    return null.per_thread ? explicit_stream(stream_of(handle.get())) : stream_of(handle.get());
+  }
+
+  std::vector<std::weak_ptr<plan>> capturable_;
+};
+
+/// What a call is made on: a context, or a prepared convolution.
+struct call_owner : std::enable_shared_from_this<call_owner> {
+  call_owner(std::shared_ptr<stream_state> stream, bool prepared)
+      : on(std::move(stream)), is_prepared(prepared) {}
+
+  /// For a plan or a workspace that a captured graph refers to.
+  CONVGUARD_COLD void keep_for_graph(std::shared_ptr<const void> used) {
+    if (std::find(in_graphs_.begin(), in_graphs_.end(), used) == in_graphs_.end())
+      in_graphs_.push_back(std::move(used));
+  }
+
+  const std::shared_ptr<stream_state> on;
+  const bool is_prepared;
+
+ private:
+  std::vector<std::shared_ptr<const void>> in_graphs_;
+};
+
+}  // namespace convguard::detail

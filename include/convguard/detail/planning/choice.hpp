@@ -1,0 +1,59 @@
+// How a problem is served, as a value that can be printed, stored and rebuilt.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include <convguard/core/choice.hpp>
+#include <convguard/detail/util/text.hpp>
+
+namespace convguard::detail {
+
+/// The rewrites that turn a problem into smaller or plainer ones.
+struct recipe {
+  std::int64_t batch_slices = 1;
+  std::int64_t spatial_slices = 1;  ///< Of each batch slice.
+  std::int64_t channel_slices = 1;  ///< Of the channels that are written, each cut further as above.
+  bool repacked = false;            ///< Odd strides and addresses are copied to packed, aligned memory.
+  bool padded = false;              ///< The padding is written out as zeros.
+  bool widened = false;             ///< f16 or bf16 runs as f32.
+  bool unfused = false;             ///< The epilogue runs in steps of its own.
+  std::int64_t cross_slices = 1;    ///< Of each spatial slice, along a second axis.
+  std::int64_t phases = 1;          ///< A dilated axis is taken in this many interleaved parts.
+
+  [[nodiscard]] std::int64_t slices() const {
+    return batch_slices * spatial_slices * channel_slices * cross_slices * phases;
+  }
+};
+
+inline constexpr std::array all_cuts{&recipe::batch_slices, &recipe::spatial_slices, &recipe::channel_slices,
+                                     &recipe::cross_slices, &recipe::phases};
+
+struct knob {
+  int type = 0;
+  std::int64_t value = 0;
+};
+
+struct engine_choice {
+  std::int64_t engine = -1;
+  std::vector<knob> knobs;
+};
+
+struct choice {
+  detail::recipe recipe;
+  std::vector<engine_choice> engines;  ///< One for each distinct problem that the recipe leaves.
+};
+
+/// Such as "whole" or "split+repacked".
+CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
+  const bool spatial = r.spatial_slices > 1 || r.cross_slices > 1 || r.phases > 1;
+  const std::string names =
+      concat({r.batch_slices > 1 ? "+split" : "", spatial ? "+spatial-split" : "",
+              r.channel_slices > 1 ? "+channel-split" : "", r.repacked ? "+repacked" : "",
+              r.padded ? "+padded" : "", r.unfused ? "+unfused" : "", r.widened ? "+widened" : ""});
+  return names.empty() ? "whole" : names.substr(1);
+}
+
+}  // namespace convguard::detail

@@ -1,0 +1,78 @@
+// What to say when the ladder has no rung left.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <string>
+
+#include <convguard/detail/cudnn/diagnosed.hpp>
+#include <convguard/detail/planning/ladder.hpp>
+
+namespace convguard::detail {
+
+/// Fills in the finding of `r`, whose problem and memory figures are set and whose attempts are the ladder's
+/// log. It tells a problem that only lacks memory from one that nothing serves by searching once more with no
+/// limit.
+CONVGUARD_COLD inline void describe_no_plan(ladder& search, report& r, symptom& s) {
+  const search_evidence& seen = search.engines.seen();
+  const std::string objection = seen.last_objection;
+  const std::size_t logged = r.attempts.size();
+  const std::size_t least = search.least_memory();
+  r.attempts.resize(logged);
+
+  if (least != unlimited) {
+    const std::string size = format_bytes(least);
+    const auto raise_to = [&](const char* what) { return concat({"raise ", what, " to ", least, " bytes"}); };
+    r.kind = error_kind::memory;
+    r.cause = cause::out_of_memory;
+    r.memory.needed_bytes = least;
+    r.message = concat({"the smallest plan found needs ", size, ", but "});
+    if (least > r.memory.workspace_limit) {
+      append(r.message, {"the workspace limit is ", format_bytes(r.memory.workspace_limit)});
+      r.remedy = raise_to("policy.workspace_limit, CONVGUARD_WORKSPACE_LIMIT or the lent workspace");
+      s.allocation_failed = false;
+    } else if (s.allocation_failed) {
+      r.message += "that much memory could not be allocated";
+      r.remedy = concat({"free ", size, " on the device, or add a reclaim hook that does"});
+    } else {
+      append(r.message, {"the memory cap is ", format_bytes(r.memory.cap_bytes),
+                         r.memory.held_bytes > 0
+                             ? concat({", of which ", format_bytes(r.memory.held_bytes), " is in use"})
+                             : ""});
+      r.remedy = concat({"raise memory.cap_bytes or CONVGUARD_MEMORY_CAP by ", size});
+    }
+    return;
+  }
+  r.kind = error_kind::selection;
+  s.no_engines = !seen.precompiled;
+  if (seen.last_fault) {
+    note_failure(s, *seen.last_fault);
+    r.message = concat({"cuDNN could not plan this convolution: ", seen.last_fault->what_failed.status_name});
+    return;
+  }
+  s.allocation_failed = false;
+  const auto first_call =
+      std::find_if(r.attempts.begin(), r.attempts.end(), [](const attempt& a) { return a.status != 0; });
+  if (!seen.ranking && first_call != r.attempts.end() && is_bad_param(first_call->status)) {
+    s.no_engines = false;
+    r.message = concat({"this convolution is valid, but cuDNN rejects it and every rewritten form of it: ",
+                        first_call->status_name});
+    r.remedy =
+        "if you passed in your own cuDNN handle, check that it has not been destroyed and was created on "
+        "this context's device";
+    return;
+  }
+  r.cause = cause::unsupported_problem;
+  if (objection.empty()) {
+    r.message =
+        concat({"cuDNN has no engine for this ", to_string(r.problem->x.type), " ",
+                r.problem->x.shape.size() - 2, "-D convolution on this device, in any rewritten form"});
+    r.remedy = "try another data type or a newer cuDNN, or set options.last_resort";
+  } else {
+    r.message =
+        concat({"every engine for this convolution is banned; the last one was banned because ", objection});
+    r.remedy = "relax the policy or the errata, or set options.last_resort";
+  }
+}
+
+}  // namespace convguard::detail

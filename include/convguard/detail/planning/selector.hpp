@@ -1,0 +1,268 @@
+// Picks the engine for one convolution: the first in cuDNN's ranking that is allowed, fits and builds.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <convguard/core/policy.hpp>
+#include <convguard/detail/cudnn/cublaslt.hpp>
+#include <convguard/detail/cudnn/engine.hpp>
+#include <convguard/detail/planning/erratum.hpp>
+#include <convguard/errata.hpp>
+
+namespace convguard::detail {
+
+/// What holds for every search of a context.
+struct planning_rules {
+  const target& device;
+  const convguard::policy& policy;
+  const convguard::errata& errata;
+};
+
+/// An engine that failed for a problem. It is banned from every rewrite of that problem in the same type.
+struct engine_ban {
+  std::int64_t engine = -1;
+  problem sub_problem;
+  bool wrong_results = false;  ///< As opposed to a failed launch.
+};
+
+enum class engine_class { tensor_core, other, any };
+
+/// Which engines a rung considers.
+struct engine_filter {
+  cudnnBackendHeurMode_t ranking = CUDNN_HEUR_MODE_A;
+  engine_class kind = engine_class::any;
+  bool runtime_compiled = false;  ///< Even if the policy does not ask for them.
+  bool forgiving = false;   ///< A failed launch bans an engine only from the very problem that it failed on.
+  std::size_t skipped = 0;  ///< How many engines that would serve to pass over.
+};
+
+/// What errata are matched against. It refers to `sub_problem` and `engine`.
+CONVGUARD_COLD inline engine_use use_of(const problem& sub_problem, const engine_config& engine,
+                                        const target& device) {
+  const auto knobs = [&engine]() -> std::optional<std::vector<knob>> {
+    try {
+      return engine.to_choice().knobs;
+    } catch (const call_failure&) {
+      return std::nullopt;
+    }
+  };
+  return {sub_problem, engine.number(), device.cudnn_version(), device.capability(), knobs, cublas_version};
+}
+
+inline constexpr const char* workspace_too_large = "its workspace does not fit";
+
+/// The size is checked again once the plan is built, since the plan has the last word. Throws `call_failure`.
+CONVGUARD_COLD inline bool build_if_it_fits(engine_config& engine, const target& device, std::size_t room) {
+  constexpr std::size_t absurd = std::size_t{1} << 40;  // cuDNN has been seen to ask for over 2^63
+  const auto fits = [&] { return engine.workspace_bytes(device) <= std::min(room, absurd - 1); };
+  return fits() && (engine.build(device), fits());
+}
+
+enum class why_not { no_engine, too_large, changes_nothing };
+
+struct picked_engine {
+  std::shared_ptr<engine_config> engine;
+  why_not reason = why_not::no_engine;  ///< If there is none.
+};
+
+/// How attempts are logged.
+struct log_context {
+  std::string rung;
+  bool failures_only = false;  ///< And not each engine that is passed over.
+};
+
+/// What a search that found nothing has to go by.
+struct search_evidence {
+  bool ranking = false;      ///< cuDNN has ranked engines for some form of the problem.
+  bool precompiled = false;  ///< One of them does not compile at run time.
+  std::string last_objection;
+  std::optional<call_failure> last_fault;  ///< A call that failed without being a refusal.
+};
+
+/// It remembers what cuDNN answered, so asking again, with less memory or more bans, is cheap.
+class selector {
+ public:
+  selector(const planning_rules& rules, std::vector<attempt>& log) : rules_(rules), log_(log) {}
+
+  std::vector<engine_ban> bans;
+
+  [[nodiscard]] const search_evidence& seen() const { return seen_; }
+
+  /// A built engine that needs at most `room`.
+  CONVGUARD_COLD picked_engine pick(const problem& sub_problem, const engine_filter& filter, std::size_t room,
+                                    const log_context& where) {
+    why_not reason = why_not::no_engine;
+    for (std::size_t rank = 0, served = 0; auto engine = ranked(sub_problem, filter.ranking, rank, where);
+         ++rank) {
+      if (filter.kind != engine_class::any &&
+          engine->tensor_core() != (filter.kind == engine_class::tensor_core))
+        continue;
+      picked_engine admitted = admit(sub_problem, filter, std::move(engine), room, where);
+      if (admitted.engine && served++ == filter.skipped) return admitted;
+      if (admitted.reason == why_not::too_large) reason = why_not::too_large;
+    }
+    return {nullptr, reason};
+  }
+
+  /// The same checks for a stored choice.
+  CONVGUARD_COLD std::shared_ptr<engine_config> recall(const problem& sub_problem,
+                                                       const engine_choice& stored, std::size_t room) {
+    const log_context where{"cached"};
+    std::shared_ptr<engine_config> engine;
+    engine_filter filter;
+    filter.runtime_compiled = filter.forgiving = true;
+    const bool rebuilt = guarded(where, stored.engine, [&] {
+      engine = std::make_shared<engine_config>(
+          engine_config::rebuild(std::make_shared<graph>(sub_problem, rules_.device), stored, rules_.device));
+    });
+    return rebuilt ? admit(sub_problem, filter, std::move(engine), room, where).engine : nullptr;
+  }
+
+  /// Whatever memory it needs.
+  CONVGUARD_COLD bool first_allowed_has_tensor_cores(const problem& sub_problem, const log_context& where) {
+    for (std::size_t rank = 0; const auto engine = ranked(sub_problem, CUDNN_HEUR_MODE_A, rank, where);
+         ++rank) {
+      if (objection(sub_problem, {}, *engine).empty()) return engine->tensor_core();
+    }
+    return true;
+  }
+
+  /// After room has been made: what cuDNN failed to do may now work.
+  CONVGUARD_COLD void forget_failures() {
+    known_.clear();
+    broken_.clear();
+    seen_.last_fault.reset();
+  }
+
+  /// Logs why something was passed over, unless an earlier pass down the ladder already has.
+  CONVGUARD_COLD void note(const log_context& where, std::string reason, std::int64_t engine = -1,
+                           std::size_t bytes = 0) {
+    if (where.failures_only) return;
+    for (const attempt& a : log_) {
+      if (a.engine == engine && a.workspace_bytes == bytes && a.rung == where.rung && a.reason == reason)
+        return;
+    }
+    log_.push_back({"skip", 0, {}, std::move(reason), where.rung, engine, bytes});
+  }
+
+  /// Null past the end, and if cuDNN does not take the problem at all.
+  CONVGUARD_COLD std::shared_ptr<engine_config> ranked(const problem& sub_problem,
+                                                       cudnnBackendHeurMode_t mode, std::size_t rank,
+                                                       const log_context& where) {
+    std::size_t i = 0;
+    while (i < known_.size() && !(known_[i].mode == mode && known_[i].sub_problem == sub_problem)) ++i;
+    answers& known = i < known_.size() ? known_[i] : known_.emplace_back(answers{sub_problem, mode, nullptr});
+    std::shared_ptr<engine_config> engine;
+    const auto ask = [&] {
+      if (!known.list)
+        known.list = std::make_unique<ranking>(std::make_shared<graph>(sub_problem, rules_.device), mode,
+                                               rules_.device);
+      seen_.ranking = true;
+      engine = known.list->at(rank);
+    };
+    known.refused = known.refused || !guarded(where, -1, ask);
+    if (engine && !engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) seen_.precompiled = true;
+    if (!engine && rank == 0 && !known.refused) note(where, "cuDNN lists no engine");
+    return engine;
+  }
+
+  /// Why this engine may not serve; empty if it may.
+  [[nodiscard]] CONVGUARD_COLD std::string objection(const problem& sub_problem, const engine_filter& filter,
+                                                     const engine_config& engine) const {
+    const convguard::policy& allowed = rules_.policy;
+    if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "it would lower the inputs' precision";
+    if (!allowed.allow_reduced_precision_sums && is_half(sub_problem.x.type) &&
+        engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
+      return "it sums in 16 bits, which the policy forbids";
+    }
+    if (allowed.deterministic && engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
+      return "the policy is deterministic, and it is not";
+    if (!allowed.allow_tf32 && sub_problem.x.type == dtype::f32 && engine.tensor_core())
+      return "it uses TF32, which the policy forbids";
+    if (engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) {
+      constexpr int patience = 3;  // when compiling is broken, each try still takes its time
+      if (!allowed.allow_runtime_compiled && !filter.runtime_compiled) return "it compiles at run time";
+      if (failed_compilations_ >= patience) return "it compiles at run time, and that keeps failing";
+    }
+    if (const std::string* rule = rules_.errata.find(use_of(sub_problem, engine, rules_.device)))
+      return concat({"errata: ", *rule});
+    for (const engine_ban& b : bans) {
+      const bool same_kernel = b.engine == engine.number() && b.sub_problem.x.type == sub_problem.x.type &&
+                               b.sub_problem.bias.has_value() == sub_problem.bias.has_value();
+      if (!same_kernel || (filter.forgiving && !b.wrong_results && !(b.sub_problem == sub_problem))) continue;
+      return b.wrong_results ? "it gave wrong results for this problem"
+                             : "it failed to launch for this problem";
+    }
+    return {};
+  }
+
+ private:
+  struct answers {
+    problem sub_problem;
+    cudnnBackendHeurMode_t mode;
+    std::unique_ptr<ranking> list;
+    bool refused = false;
+  };
+
+  /// Logs a failure of `work`. One that is no refusal gets a second try, so that a passing fault does not
+  /// cost the fast engine for good.
+  template <class Work>
+  bool guarded(const log_context& where, std::int64_t engine, Work work) {
+    for (int tries = 0; tries < 2; ++tries) {
+      try {
+        work();
+        return true;
+      } catch (call_failure& failure) {
+        failure.what_failed.rung = where.rung;
+        failure.what_failed.engine = engine;
+        if (!record(failure)) break;
+      }
+    }
+    return false;
+  }
+
+  /// True if trying again could help.
+  CONVGUARD_COLD bool record(const call_failure& failure) {
+    log_.push_back(failure.what_failed);
+    if (is_refusal(failure.cudnn_status())) return false;
+    seen_.last_fault = failure;
+    return failure.cudnn_status() != CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
+  }
+
+  CONVGUARD_COLD picked_engine admit(const problem& sub_problem, const engine_filter& filter,
+                                     std::shared_ptr<engine_config> engine, std::size_t room,
+                                     const log_context& where) {
+    if (std::find(broken_.begin(), broken_.end(), engine) != broken_.end()) return {};
+    const bool compiles = engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+    if (std::string reason = objection(sub_problem, filter, *engine); !reason.empty()) {
+      if (seen_.last_objection.empty() || !compiles) seen_.last_objection = reason;
+      note(where, std::move(reason), engine->number());
+      return {};
+    }
+    bool fits = false;
+    if (!guarded(where, engine->number(), [&] { fits = build_if_it_fits(*engine, rules_.device, room); })) {
+      broken_.push_back(std::move(engine));
+      if (compiles) ++failed_compilations_;
+      return {};
+    }
+    if (fits) return {std::move(engine)};
+    note(where, workspace_too_large, engine->number(), engine->workspace_bytes(rules_.device));
+    return {nullptr, why_not::too_large};
+  }
+
+  planning_rules rules_;
+  std::vector<attempt>& log_;
+  search_evidence seen_;
+  std::vector<answers> known_;
+  std::vector<std::shared_ptr<engine_config>> broken_;
+  int failed_compilations_ = 0;
+};
+
+}  // namespace convguard::detail

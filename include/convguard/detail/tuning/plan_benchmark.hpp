@@ -1,0 +1,251 @@
+// Finds the fastest plan for one problem: screens each candidate briefly, the likeliest first, then times the
+// best few in turns.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <convguard/detail/execution/call_record.hpp>
+#include <convguard/detail/planning/choice_sources.hpp>
+#include <convguard/detail/planning/ladder.hpp>
+#include <convguard/detail/tuning/choice_text.hpp>
+#include <convguard/detail/tuning/timing_buffers.hpp>
+
+namespace convguard::detail {
+
+/// All times are in milliseconds.
+class plan_benchmark {
+ public:
+  CONVGUARD_COLD plan_benchmark(const plan_request& request, double budget)
+      : request_(request),
+        p_(canonical(request.what)),
+        bans_(request.search.engines.bans),
+        budget_(budget),
+        buffers_(request.on) {}
+
+  /// Null, with `why_not_tuned` set, if nothing could be timed. Throws `call_failure` if the clock fails, and
+  /// an `error` if the context is lost.
+  CONVGUARD_COLD std::unique_ptr<plan> run(std::unique_ptr<plan> ladders_pick) {
+    if (const std::optional<shortage> refused = buffers_.lay_out(p_)) {
+      lack(*refused, "its scratch tensors");
+      return nullptr;
+    }
+    for (int tries = 1; ladders_pick; ++tries) {
+      constexpr int most_picks = 8;
+      const std::size_t banned = bans_.size();
+      screen(std::move(ladders_pick));
+      ladders_pick =
+          bans_.size() > banned && tries < most_picks ? request_.search.best(request_.limit) : nullptr;
+    }
+    if (candidates_.empty()) return nullptr;
+    candidates_[0].is_ladders_pick = true;
+    screen_all(candidates_[0].plan->recipe());
+    return final_rounds();
+  }
+
+  std::string why_not_tuned;
+
+ private:
+  using clock = std::chrono::steady_clock;
+
+  struct candidate {
+    std::unique_ptr<detail::plan> plan;
+    double time = 0;
+    bool is_ladders_pick = false;
+    std::vector<double> times;
+  };
+
+  static constexpr double never = 1e30;
+  static constexpr std::size_t finalists = 5;
+  static constexpr double clearly_slower = 1.5;
+  static constexpr double tie = 1.005;
+  static constexpr double share_of_screening = 0.8;  // of the budget
+
+  /// In the order of promise, so that a short budget loses the least.
+  CONVGUARD_COLD void screen_all(const recipe first) {
+    constexpr std::size_t leading = 8;
+    const std::vector<recipe> whole = forms_beside(first);
+    screen_engines(first, leading);
+    for (const recipe& form : whole) screen_engines(form, leading);
+    // Splitting pays when it brings an engine within the limit. Otherwise it can only help by keeping slices
+    // in the card's cache, and the coarsest splits show whether it does.
+    for (const recipe& form : whole) {
+      const bool limited = first.slices() > 1 || limit_matters(form);
+      for (const recipe& split : splits_for_speed(p_, form)) {
+        if (limited || (split.slices() == split.batch_slices && split.slices() <= 4))
+          screen_engines(split, 2);
+      }
+    }
+    if (!candidates_.empty()) screen_engines(fastest().plan->recipe(), unlimited);
+    for (const cudnnBackendHeurMode_t ranking :
+         {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {
+      for (const recipe& form : whole) screen_engines(form, unlimited, ranking);
+    }
+  }
+
+  /// Fused or not, and repacked or not. Padding and widening are last resorts, and stay as the ladder has
+  /// them.
+  [[nodiscard]] CONVGUARD_COLD std::vector<recipe> forms_beside(recipe r) const {
+    for (const auto cut : all_cuts) r.*cut = 1;
+    std::vector<recipe> forms;
+    for (const bool repacked : {false, true}) {
+      for (const bool unfused : {false, true}) {
+        r.repacked = repacked;
+        r.unfused = unfused;
+        if (unfused ? has_epilogue(p_) : !has_epilogue(p_) || is_fusable(p_)) forms.push_back(r);
+      }
+    }
+    return forms;
+  }
+
+  /// Whether one of the engines that cuDNN ranks highest needs more than the limit.
+  CONVGUARD_COLD bool limit_matters(const recipe& form) {
+    constexpr std::size_t highest = 4;
+    engine_filter filter;
+    for (; request_.limit != unlimited && filter.skipped < highest && has_time(); ++filter.skipped) {
+      const std::unique_ptr<plan> free = request_.search.plan_for(form, filter, unlimited);
+      if (!free) break;
+      if (free->workspace_bytes() > request_.limit) return true;
+    }
+    return false;
+  }
+
+  /// For the first `count` engines that serve a recipe.
+  CONVGUARD_COLD void screen_engines(const recipe how, std::size_t count,
+                                     cudnnBackendHeurMode_t ranking = CUDNN_HEUR_MODE_A) {
+    engine_filter filter{ranking};
+    while (filter.skipped < count && has_time()) {
+      std::unique_ptr<plan> next = request_.search.plan_for(how, filter, request_.limit);
+      if (!next || next->uses_host()) return;
+      const std::size_t banned = bans_.size();
+      screen(std::move(next));
+      filter.skipped = bans_.size() > banned ? 0 : filter.skipped + 1;  // a ban shifts the ranks
+    }
+  }
+
+  /// Whether a candidate as fast as the fastest could still warm up and be timed.
+  bool has_time() {
+    return spent() + (candidates_.empty() ? 0 : 2 * fastest().time) < share_of_screening * budget_;
+  }
+
+  [[nodiscard]] double spent() const {
+    return std::chrono::duration<double, std::milli>(clock::now() - start_).count();
+  }
+
+  candidate& fastest() {
+    return *std::min_element(candidates_.begin(), candidates_.end(),
+                             [](const candidate& a, const candidate& b) { return a.time < b.time; });
+  }
+
+  CONVGUARD_COLD void screen(std::unique_ptr<plan> next) {
+    std::string name = write_choice(next->to_choice());
+    if (std::find(entered_.begin(), entered_.end(), name) != entered_.end()) return;
+    entered_.push_back(std::move(name));
+
+    // A first launch also loads the kernel, so it counts only against a plan that is hopeless even so.
+    constexpr double longest_load = 250;
+    const double to_beat = candidates_.empty() ? never : clearly_slower * fastest().time;
+    std::optional<double> time = measure(*next, 1);
+    if (entered_.size() == 1) start_ = clock::now();  // loading cuDNN's libraries is not the tuner's time
+    if (time && *time < 2 * to_beat + longest_load) time = measure(*next, 1);
+    if (time && *time < to_beat && launches_for(*time) > 1) time = measure(*next, launches_for(*time));
+    if (!time) return;
+    log(*next, own_step("time", {std::round(*time * 1e4) / 10, " us"}));
+    if (*time < to_beat || candidates_.empty()) candidates_.push_back({std::move(next), *time, false, {}});
+  }
+
+  /// Enough in a row that the events' own cost, some microseconds, does not blur the time.
+  static int launches_for(double time) {
+    constexpr double sample = 0.25;
+    constexpr int most = 8;
+    return time * most > sample ? std::max(1, static_cast<int>(sample / time)) : most;
+  }
+
+  /// The best few take turns, so that a clock that ramps up or a busy neighbour affects all alike. The
+  /// ladder's pick ran first, on a card that may have been idle, so it always takes part.
+  CONVGUARD_COLD std::unique_ptr<plan> final_rounds() {
+    constexpr int rounds = 5;
+    std::stable_sort(candidates_.begin(), candidates_.end(), [](const candidate& a, const candidate& b) {
+      return a.is_ladders_pick != b.is_ladders_pick ? a.is_ladders_pick : a.time < b.time;
+    });
+    candidates_.resize(std::min(candidates_.size(), finalists));
+    double round_time = 0;
+    for (const candidate& r : candidates_) round_time += r.time * launches_for(r.time);
+    for (int left = candidates_.size() > 1 ? rounds : 0; left > 0 && spent() + round_time < budget_; --left) {
+      for (candidate& r : candidates_) {
+        if (!is_banned(*r.plan)) r.times.push_back(measure(*r.plan, launches_for(r.time)).value_or(never));
+      }
+    }
+    candidate* winner = nullptr;
+    for (candidate& r : candidates_) {
+      std::sort(r.times.begin(), r.times.end());
+      if (!r.times.empty()) r.time = r.times[r.times.size() / 2];
+      if (is_banned(*r.plan) || r.time >= never) continue;
+      if (winner == nullptr || r.time * (winner->is_ladders_pick ? tie : 1) < winner->time) winner = &r;
+    }
+    return winner != nullptr ? std::move(winner->plan) : nullptr;
+  }
+
+  /// Nothing if the plan has no room or fails.
+  CONVGUARD_COLD std::optional<double> measure(plan& p, int launches) {
+    if (const std::optional<shortage> refused = buffers_.make_room_for(p)) {
+      lack(*refused, "a workspace beside its scratch tensors");
+      return std::nullopt;
+    }
+    try {
+      return buffers_.time(p, launches);
+    } catch (const call_failure& failure) {
+      log(p, failure.what_failed);
+      const bool lacked_memory = request_.call.require_live_context().explains(failure);
+      if (!buffers_.plan_failed()) throw;
+      why_not_tuned = concat({failure.what_failed.call, " gave ", failure.what_failed.status_name});
+      if (const std::optional<std::size_t> sub_problem = p.failed_sub_problem();
+          sub_problem && !lacked_memory)
+        bans_.push_back({p.engine(*sub_problem).number(), p.sub_problems()[*sub_problem], false});
+      return std::nullopt;
+    }
+  }
+
+  /// A ban covers an engine with any knobs, those that ran well before it too.
+  [[nodiscard]] CONVGUARD_COLD bool is_banned(const plan& p) const {
+    for (std::size_t sub_problem = 0; sub_problem < p.sub_problems().size(); ++sub_problem) {
+      for (const engine_ban& b : bans_) {
+        if (b.engine == p.engine(sub_problem).number() && b.sub_problem == p.sub_problems()[sub_problem])
+          return true;
+      }
+    }
+    return false;
+  }
+
+  CONVGUARD_COLD void lack(const shortage& refused, const char* what) {
+    request_.call.log().push_back(refused.refusal);
+    why_not_tuned =
+        concat({"there is no room for ", what, " (", format_bytes(refused.refusal.workspace_bytes), "; ",
+                refused.refusal.reason, ")"});
+  }
+
+  CONVGUARD_COLD void log(const plan& p, attempt step) {
+    step.rung = rung_name(p.recipe());
+    step.engine = p.engine(0).number();
+    step.workspace_bytes = p.workspace_bytes();
+    request_.call.log().push_back(std::move(step));
+  }
+
+  const plan_request& request_;
+  problem p_;
+  std::vector<engine_ban>& bans_;
+  double budget_;
+  clock::time_point start_ = clock::now();
+  std::vector<std::string> entered_;
+  std::vector<candidate> candidates_;
+  timing_buffers buffers_;  // last, so that it waits for the stream before any plan goes
+};
+
+}  // namespace convguard::detail

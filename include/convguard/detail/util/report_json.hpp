@@ -1,0 +1,59 @@
+// The parts of a report in JSON.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <convguard/core/report.hpp>
+#include <convguard/detail/util/json_writer.hpp>
+
+namespace convguard::detail {
+
+CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, const dims& values) {
+  json.begin_array(name);
+  for (const std::int64_t value : values) json.integer({}, value);
+  json.end_array();
+}
+
+CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, const problem& p) {
+  static constexpr std::array roles{"x", "w", "y", "bias", "residual"};
+  json.begin_object(name).text("direction", to_string(p.direction)).boolean("transposed", p.is_transposed);
+  for (const role r : all_roles) {
+    const tensor_desc* t = find_tensor(p, r);
+    if (t == nullptr) continue;
+    json.begin_object(roles[index(r)]).text("type", to_string(t->type));
+    write_json(json, "shape", t->shape);
+    write_json(json, "strides", t->strides);
+    json.integer("alignment", t->alignment).end_object();
+  }
+  const geometry& g = p.geometry;
+  write_json(json, "pad", g.pad_begin);
+  write_json(json, "pad_end", g.pad_end.empty() ? g.pad_begin : g.pad_end);
+  write_json(json, "stride", g.strides);
+  write_json(json, "dilation", g.dilations);
+  json.integer("groups", g.group_count).boolean("flip_filter", g.mode == filter_mode::convolution);
+  json.real("alpha", p.alpha).real("beta", p.beta).real("residual_scale", p.residual_scale);
+  json.boolean("residual_is_output", p.residual_is_output).boolean("relu", p.relu).end_object();
+}
+
+CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<attempt>& attempts) {
+  json.begin_array("attempts");
+  for (const attempt& a : attempts) {
+    json.begin_object().text("call", a.call).text("rung", a.rung);
+    a.engine >= 0 ? json.integer("engine", a.engine) : json.null("engine");
+    json.integer("workspace_bytes", a.workspace_bytes).integer("status", a.status);
+    json.text("status_name", a.status_name).text("reason", a.reason).end_object();
+  }
+  json.end_array();
+}
+
+/// Writes a finding's members into the object that is open.
+CONVGUARD_COLD inline void write_members(json_writer& json, const finding& f) {
+  json.text("cause", to_string(f.cause)).text("message", f.message).text("remedy", f.remedy);
+  json.begin_array("evidence");
+  for (const std::string& line : f.evidence) json.text({}, line);
+  json.end_array();
+}
+
+}  // namespace convguard::detail
