@@ -2,6 +2,8 @@
 
 - A block with `int main(` is a whole program. It does not see the prelude.
 - A block opened with ```cpp file-scope holds declarations and functions. It sees the prelude.
+- A block opened with ```cpp from=PATH is an excerpt of that file, which the tests build and run. It is not
+  compiled again, but must match consecutive lines of the file, apart from indentation.
 - Any other block is statements. They are wrapped in a function that sees the prelude.
 
 Each block gets a namespace of its own, with its includes moved above it. A block that has a #define shares
@@ -17,6 +19,7 @@ from pathlib import Path
 FENCE = re.compile(
     r"^[ \t]*```(?:cpp|c\+\+)(?P<info>[ \t][^\n]*)?\n(?P<code>.*?)^[ \t]*```", re.MULTILINE | re.DOTALL
 )
+SOURCE = re.compile(r"\bfrom=(\S+)")
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:include|define)\b.*$", re.MULTILINE)
 
 
@@ -25,7 +28,17 @@ class Block:
     page: Path
     line: int
     code: str
-    file_scope: bool
+    info: str  # what follows ```cpp on the opening line
+
+    @property
+    def file_scope(self) -> bool:
+        return "file-scope" in self.info
+
+    @property
+    def source(self) -> Path | None:
+        """The file that this block is an excerpt of, if any."""
+        named = SOURCE.search(self.info)
+        return Path(named[1]) if named else None
 
     @property
     def is_program(self) -> bool:
@@ -45,14 +58,29 @@ class Block:
 def read(page: Path) -> list[Block]:
     text = page.read_text(encoding="utf-8")
     return [
-        Block(page, text.count("\n", 0, m.start("code")) + 1, m["code"], "file-scope" in (m["info"] or ""))
+        Block(page, text.count("\n", 0, m.start("code")) + 1, m["code"], m["info"] or "")
         for m in FENCE.finditer(text)
+    ]
+
+
+def without_indentation(code: str) -> str:
+    return "".join(f"\n{line.strip()}" for line in code.splitlines()) + "\n"
+
+
+def stale_excerpts(blocks: list[Block]) -> list[str]:
+    return [
+        f"{block.page}:{block.line}: this code is not in {block.source}; copy it from there again"
+        for block in blocks
+        if block.source is not None
+        and without_indentation(block.code) not in without_indentation(block.source.read_text("utf-8"))
     ]
 
 
 def translation_units(blocks: list[Block], prelude: Path) -> list[str]:
     groups: dict[object, list[Block]] = {}
     for block in blocks:
+        if block.source is not None:
+            continue
         # Programs share a unit only if their includes agree, so that a missing one shows.
         key = frozenset(DIRECTIVE.findall(block.code)) if block.is_program else "fragments"
         groups.setdefault(block if "#define" in block.code else key, []).append(block)

@@ -39,8 +39,11 @@ class Runner:
             for complaint in pool.map(complaint_of, commands):
                 self.ran += 1
                 if complaint is not None:
-                    self.failed += 1
-                    print(complaint, flush=True)
+                    self.fail(complaint)
+
+    def fail(self, complaint: str) -> None:
+        self.failed += 1
+        print(complaint, flush=True)
 
     def write(self, name: str, text: str) -> Path:
         path = self.scratch / name
@@ -152,7 +155,14 @@ def check_windows(runner: Runner) -> None:
 
 
 def check_docs(runner: Runner) -> None:
-    blocks = [block for page in sources("README.md", "docs/*.md") for block in doc_examples.read(Path(page))]
+    """The reference matches the headers, and the code on the other pages compiles."""
+    runner.run(
+        [[sys.executable, "scripts/reference_test.py"], [sys.executable, "scripts/reference.py", "--check"]]
+    )
+    pages = sources("README.md", "docs/*.md", ":!docs/reference.md")
+    blocks = [block for page in pages for block in doc_examples.read(Path(page))]
+    for complaint in doc_examples.stale_excerpts(blocks):
+        runner.fail(complaint)
     units = doc_examples.translation_units(blocks, prelude=ROOT / "tests/docs/prelude.hpp")
     # An example may end with a value that it does not use, and main need not return one.
     flags = ["-fsyntax-only", "-Wno-unused", "-Wno-unused-parameter", "-Wno-return-type"]
