@@ -41,7 +41,7 @@ outcome relu_keeps_nan() {
     p.relu = true;
     cg::options wishes;
     wishes.host.handle = handle.get();
-    // Each fused engine is barred once it has run, until the ladder comes to an unfused plan.
+    // Each fused engine is banned once it has run, until the ladder comes to an unfused plan.
     found.attempt(form, [&] {
       for (cg::plan_info plan; plan.engine < 0 || plan.fused;) {
         cg::context gpu(wishes);

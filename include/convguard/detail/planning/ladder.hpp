@@ -109,10 +109,15 @@ class ladder {
     r.filter.runtime_compiled = r.filter.runtime_compiled && !others_failed;
     if (r.cuts == cuts::single_samples)
       r.form.batch_slices = std::clamp<std::int64_t>(p_.x.shape[0], 1, most_slices);
+    bool too_large = false;
     for (const recipe& how : r.cuts == cuts::any ? all_splits(p_, r.form) : std::vector{r.form}) {
+      // The last cuts of the list only make a halo smaller, so they are for when size is the obstacle.
+      if ((how.cross_slices > 1 || how.phases > 1) && !too_large) break;
       for (const cudnnBackendHeurMode_t ranking : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
         r.filter.ranking = ranking;
-        if (found split = try_recipe(how, r.filter, limit, true); split.plan) return split;
+        found split = try_recipe(how, r.filter, limit, true);
+        if (split.plan) return split;
+        too_large = too_large || split.reason == why_not::too_large;
       }
     }
     return {};

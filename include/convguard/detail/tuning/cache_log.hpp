@@ -59,7 +59,7 @@ class cache_log {
     }
   }
 
-  /// Each reason is given once in a ledger's life.
+  /// Each reason is given once in a log's life.
   CONVGUARD_COLD void complain(const std::string& reason, std::string_view consequence) {
     if (std::find(reasons_.begin(), reasons_.end(), reason) != reasons_.end()) return;
     reasons_.push_back(reason);
