@@ -153,11 +153,10 @@ TEST_CASE("a bias gradient makes room as any call does") {
   CHECK(count_calls(o.notices.at(0).attempts, "trim") == 1);
 }
 
-TEST_CASE("a prepared call checks the type of every pointer, and describes the plan that ran") {
+TEST_CASE("a prepared call checks the type of every pointer") {
   const simulated machine;
   cg::context gpu;
-  cg::problem p = with_bias_and_relu(
-      layer({4, 32, 8, 8}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::forward, cg::layout::nhwc));
+  cg::problem p = with_bias_and_relu(small_layer());
   p.residual = p.y;
   trial t(p);
   cg::convolution prepared(gpu, p);
@@ -171,14 +170,23 @@ TEST_CASE("a prepared call checks the type of every pointer, and describes the p
   CHECK_THROWS_WITH(prepared(single(0), half(1), half(2), NULL, 0), ContainsSubstring("another type"));
   prepared(half(0), half(1), half(2), half(3), t.at[4]);
   CHECK(t.fault() == no_fault);
+}
 
-  const cg::plan_info aligned = prepared.plan();
-  p.x.alignment = 2;
+TEST_CASE("a prepared convolution describes the plan that ran") {
+  const simulated machine;
+  cg::context gpu;
+  cg::problem p =
+      layer({4, 32, 8, 8}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::forward, cg::layout::nhwc);
+  trial aligned(p);
+  cg::convolution prepared(gpu, p);
+  p.x.alignment = p.y.alignment = 2;
   trial odd(p);
-  prepared(odd.buffers());
-  CHECK(prepared.plan().rung == gpu.plan(p).rung);
-  CHECK(prepared.plan().engine == gpu.plan(p).engine);
-  CHECK(std::tie(prepared.plan().rung, prepared.plan().engine) != std::tie(aligned.rung, aligned.engine));
+  REQUIRE(gpu.plan(odd.p).workspace_bytes != gpu.plan(aligned.p).workspace_bytes);
+  for (const trial* t : {&odd, &aligned}) {
+    prepared(t->buffers());
+    CHECK(prepared.plan().workspace_bytes == gpu.plan(t->p).workspace_bytes);
+  }
+  gpu.synchronize();
 }
 
 TEST_CASE("a context warns once when its lent handle is moved to another stream") {
