@@ -19,9 +19,11 @@ inline bool is_finite(double value) { return bits_of(value) << 1 < std::uint64_t
 inline bool is_nan(double value) { return bits_of(value) << 1 > std::uint64_t{0x7ff} << 53; }
 
 /// As `==`, except that a NaN equals itself.
-inline bool same_number(double a, double b) {
-  const std::uint64_t first = bits_of(a);
-  const std::uint64_t second = bits_of(b);
+inline bool same_number(const double& a, const double& b) {
+  std::uint64_t first = 0;
+  std::uint64_t second = 0;
+  std::memcpy(&first, &a, sizeof first);
+  std::memcpy(&second, &b, sizeof second);
   return first == second || (first | second) << 1 == 0;
 }
 
