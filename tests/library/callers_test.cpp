@@ -226,6 +226,47 @@ TEST_CASE("variables are read as people type them") {
   }
 }
 
+TEST_CASE("a one-line call never takes the plan of a call that differs in one argument") {
+  const simulated machine(card("h100", false));
+  cg::context gpu;
+  const cg::device_buffer memory(std::vector<float>(8192));
+  const auto at = [&](int offset, cg::layout order = cg::layout::nchw) {
+    return cg::tensor(memory.data<float>() + offset, {2, 4, 4, 4}, order);
+  };
+  const cg::tensor w(memory.data<float>() + 4096, {4, 4, 3, 3});
+  const cg::geometry same = cg::geometry{}.padding(1);
+  const cg::epilogue plain;
+  const std::vector<std::function<void()>> others{
+      [&] { cg::forward(gpu, at(1), w, at(1024), same); },
+      [&] { cg::forward(gpu, at(0, cg::layout::nhwc), w, at(1024), same); },
+      [&] { cg::forward(gpu, at(0), w, at(1025), same); },
+      [&] {
+        cg::forward(gpu, at(0), {memory.data<float>() + 4097, {4, 4, 3, 3}}, at(1024), same);
+      },
+      [&] { cg::forward(gpu, at(0), w, at(1024), same.flip_filter()); },
+      [&] { cg::forward(gpu, at(0), w, at(1024), same, plain.alpha(2)); },
+      [&] { cg::forward(gpu, at(0), w, at(1024), same, plain.beta(2)); },
+      [&] { cg::forward(gpu, at(0), w, at(1024), same, plain.relu()); },
+      [&] {
+        cg::forward(gpu, at(0), w, at(1024), same, plain.bias({memory.data<float>(), {4}}));
+      },
+      [&] { cg::forward(gpu, at(0), w, at(1024), same, plain.residual(at(2048))); },
+      [&] { cg::forward(gpu, at(0), w, at(1024), same, plain.residual(at(2048), 2)); },
+      [&] { cg::forward(gpu, at(0), w, at(1024), same, plain.residual(at(1024), 2)); },
+      [&] { cg::backward_data(gpu, at(0), w, at(1024), same); },
+      [&] { cg::transposed(gpu, at(0), w, at(1024), same); }};
+  for (const bool after_plain_call : {true, false}) {
+    gpu = cg::context();
+    std::uint64_t plans = after_plain_call ? 1 : 0;
+    for (const auto& other : others) {
+      for (int i = 0; after_plain_call && i < 2; ++i) cg::forward(gpu, at(0), w, at(1024), same);
+      for (int i = 0; i < 3; ++i) other();
+      CHECK(gpu.counters().plans_built == ++plans);
+    }
+    gpu.synchronize();
+  }
+}
+
 TEST_CASE("problems that differ in any one number have different hashes") {
   cg::problem base = small_layer();
   base.residual = base.y;
