@@ -109,7 +109,16 @@ def check_tidy(runner: Runner) -> None:
     # Most of the time goes to library templates that are never used. Only the first command reads those of
     # ours that nothing instantiates.
     lazily = ["--extra-arg=-fdelayed-template-parsing", "-p", str(runner.build)]
-    runner.run([[*tidy, all_headers, "--", *runner.cxx("c++")[1:]], *([*tidy, *lazily, u] for u in units)])
+    commands: list[Command] = [[*tidy, all_headers, "--", *runner.cxx("c++")[1:]]]
+    for unit in units:
+        # The headers' definitions are not inline in the one file that is there to compile them.
+        exempt = (
+            ["--checks=-misc-definitions-in-headers"]
+            if "CONVGUARD_IMPLEMENTATION" in Path(unit).read_text()
+            else []
+        )
+        commands.append([*tidy, *lazily, *exempt, unit])
+    runner.run(commands)
 
 
 def check_headers(runner: Runner) -> None:
