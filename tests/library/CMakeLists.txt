@@ -5,7 +5,8 @@ convguard_add_test(library_test
     verification_test.cpp capture_test.cpp lifetime_test.cpp frontend_errata_test.cpp planner_test.cpp
     real_cards_test.cpp decision_test.cpp cuts_test.cpp callers_test.cpp
   LIBRARIES convguard_any_cudnn convguard_sim_control nlohmann_json::nlohmann_json
-  DEVICE any LABELS asan)
+  ARGS "~[faults]" DEVICE any LABELS asan TIMEOUT 900)
+convguard_test_command(library_test_faults library_test ARGS "[faults]" DEVICE simulator LABELS asan TIMEOUT 1800)
 target_compile_definitions(library_test PRIVATE "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\"")
 convguard_test_command(planner_with_gpu library_test ARGS "[planner]" DEVICE simulator)
 convguard_test_command(planner_without_gpu library_test ARGS "[no-gpu]" ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)

@@ -89,7 +89,7 @@ void show(const tally& seen) {
 
 }  // namespace
 
-TEST_CASE("each call of a run fails in turn, once and then for good") {
+TEST_CASE("each call of a run fails in turn, once and then for good", "[faults]") {
   const bool for_good = GENERATE(false, true);
   cg::problem p = with_beta(layer({4, 8, 4, 4}, {8, 8, 3, 3}, {}, cg::dtype::f16), GENERATE(0.0, 1.0));
   // The second run has copies, a bias and a ReLU of its own around the engine.
@@ -110,7 +110,7 @@ TEST_CASE("each call of a run fails in turn, once and then for good") {
   if (!for_good && p.beta == 0) CHECK(seen.size() == 1);
 }
 
-TEST_CASE("random fault schedules") {
+TEST_CASE("random fault schedules", "[faults]") {
   tally seen;
   unsigned struck = 0;
   for (unsigned seed = 1; seed <= schedules(); ++seed) {
@@ -127,7 +127,7 @@ TEST_CASE("random fault schedules") {
   CHECK(struck > schedules() / 2);
 }
 
-TEST_CASE("long histories on one context") {
+TEST_CASE("long histories on one context", "[faults]") {
   tally seen;
   for (unsigned seed = 1; seed <= std::max(schedules() / 100, 3U); ++seed) {
     problem_source source(1000 + seed);
@@ -158,7 +158,7 @@ TEST_CASE("long histories on one context") {
   show(seen);
 }
 
-TEST_CASE("isolated failures never add up to an error") {
+TEST_CASE("isolated failures never add up to an error", "[faults]") {
   const simulated machine;
   cg::context gpu;
   trial t(layer({1, 8, 8, 8, 8}, {8, 8, 3, 3, 3}, {}, cg::dtype::f64));  // it has very few engines
