@@ -2,11 +2,11 @@
 #pragma once
 
 #include <convguard/core/config.hpp>
-#include <convguard/detail/cudnn/preflight.hpp>
 #if CONVGUARD_DETAIL_LANGUAGE_OK
 
 #include <convguard/compat/check.hpp>
 #include <convguard/detail/cudnn/elementwise.hpp>
+#include <convguard/detail/cudnn/preflight.hpp>
 
 namespace convguard {
 namespace detail {
