@@ -55,7 +55,7 @@ TEST_CASE_METHOD(sandbox, "cuDNN 9.24.0 ranks for an RTX 5060 exactly as it did 
       compared += ours.size();
     }
   }
-  CHECK(compared == 2 * 45);
+  CHECK(compared == std::size_t{2} * 45);
 }
 
 TEST_CASE_METHOD(sandbox, "each candidate before the chosen one has its reason", "[cli]") {
@@ -118,9 +118,11 @@ TEST_CASE_METHOD(sandbox, "candidates come with a failure, an epilogue and an em
 TEST_CASE_METHOD(sandbox, "every shipped card is planned for as the simulator runs it", "[cli]") {
   const std::string problem = " --input 2x8x12x12 --filter 8x8x3x3 --pad 1";
   for (const std::string card : {"t4", "rtx3060", "agx-orin", "b200", "rtx5090"}) {
-    const json planned = one_object(0, "convguard plan --gpu " + card + problem);
+    const std::string gpu = " --gpu " + card;
+    const json planned = one_object(0, ("convguard plan" + gpu).append(problem));
     CHECK(planned.at("warnings").empty());
-    const json ran = one_object(0, "convguard-sim --gpu " + card + " -- convguard run --check" + problem);
+    const json ran =
+        one_object(0, ("convguard-sim" + gpu).append(" -- convguard run --check").append(problem));
     CHECK(ran.at("engine") == planned.at("engine"));
   }
 }
