@@ -43,6 +43,9 @@ TEST_CASE("a callback may destroy what called it") {
 }
 
 TEST_CASE("a thread that is cancelled in a callback ends") {
+#if defined(__SANITIZE_ADDRESS__)
+  SKIP("ASan does not see the unwinding of pthread_cancel, and then fails a check of its own on the stack");
+#endif
   const simulated machine;
   struct cancelling_allocator final : cg::allocator {
     void* allocate(std::size_t /*unused*/, cudaStream_t /*unused*/) override { return cancel(), nullptr; }
