@@ -49,9 +49,10 @@ inline int watch_for_exit() noexcept {
   return std::atexit([] { this_process().exit_time = std::time(nullptr); });
 #else
   // A handler of our own would run when its module is unloaded, or else crash at exit. This one is the C
-  // library's `time`, registered for no module.
+  // library's `time`, registered under an address that is no module's. With null, TSan would drop the
+  // argument.
   const auto handler = reinterpret_cast<void (*)(void*)>(reinterpret_cast<void (*)()>(&time));
-  return abi::__cxa_atexit(handler, &this_process().exit_time, nullptr);
+  return abi::__cxa_atexit(handler, &this_process().exit_time, &this_process());
 #endif
 }
 
