@@ -19,13 +19,17 @@ add_library(oldest_header OBJECT oldest_header.cpp)
 convguard_program(oldest_header OPTIMIZE 0 NO_SANITIZE)
 target_link_libraries(oldest_header PRIVATE convguard::headers)
 
+add_library(cudnn_abi OBJECT cudnn_abi.cpp)
+convguard_program(cudnn_abi OPTIMIZE 0 NO_SANITIZE)
+target_link_libraries(cudnn_abi PRIVATE convguard::headers)
+
 # It starts each program under the simulator itself, since every case needs another machine.
 convguard_add_test(
   diagnosis_test
   SOURCES causes_test.cpp doctor_test.cpp installations_test.cpp rules_test.cpp
   LIBRARIES convguard::headers nlohmann_json::nlohmann_json
   DEPENDS convguard-cli convguard-doctor convguard-sim diagnosis-subject needy_stand_in old_cuda_stand_in
-          early_stand_in oldest_header)
+          early_stand_in oldest_header cudnn_abi)
 target_compile_definitions(
   diagnosis_test
   PRIVATE "BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\""

@@ -2,6 +2,7 @@
 // first.
 #include <windows.h>
 
+#include "../../tools/doctor/arguments.cpp"
 #include "../../tools/doctor/checklist.cpp"
 #include "../../tools/doctor/examination.cpp"
 #include "../../tools/doctor/libraries.cpp"

@@ -2,12 +2,21 @@
 #pragma once
 
 #include <map>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <convguard/core/report.hpp>
 #include <convguard/detail/diagnosis/symptom.hpp>
+
+// What to expect when nothing else says, as CUDNN_VERSION and CUDART_VERSION count. 0 accepts any.
+#ifndef DOCTOR_CUDNN_VERSION
+#define DOCTOR_CUDNN_VERSION 0
+#endif
+#ifndef DOCTOR_CUDA_VERSION
+#define DOCTOR_CUDA_VERSION 0
+#endif
 
 namespace doctor {
 
@@ -38,6 +47,22 @@ struct check_up {
   std::vector<cg::finding> findings;  ///< In the order to fix them.
   std::vector<std::string> notes;     ///< Worth knowing, and no fault.
 };
+
+struct command_line {
+  options asked;
+  unsigned seconds = 120;  ///< How long a child may take.
+  bool as_child = false;
+  std::string reply;  ///< The help or the version, if that is all that was asked for.
+};
+
+/// Its message names the option.
+struct usage_error : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// arguments.cpp
+/// `arguments` are without the program's name. Throws `usage_error`.
+command_line parse_arguments(std::vector<std::string> arguments);
 
 // libraries.cpp
 /// Reads "9", "9.1" or "9.1.0.70"; 0 if it is no version.

@@ -67,7 +67,7 @@ void examine_part(cg::facts::cudnn_info& cudnn, const library_search& search, co
                   need needed_by, const char* version_check) {
   void* const part = record(cudnn, search, stem, needed_by, true);
   auto* const check = part != nullptr ? os::symbol<int()>(part, version_check) : nullptr;
-  const int mismatch = cudnn_major(cudnn.version) == 8 ? 14 : CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH;
+  const int mismatch = cudnn_major(cudnn.version) == 8 ? 14 : cudnn_abi::status_sublibrary_version_mismatch;
   if (check == nullptr || check() != mismatch) return;
   for (cg::facts::library& library : cudnn.libraries) {
     if (library.path == os::library_path(part)) library.state = library_state::other_release;
@@ -132,7 +132,7 @@ void* load_cudnn(cg::facts::cudnn_info& cudnn) {
 
 /// The runtime of the CUDA that cuDNN was built for. Programs may have theirs linked in, so none is no fault.
 void* load_runtime(cg::facts& known, const std::vector<std::string>& folders) {
-  const int wanted = known.cudnn.cuda_version > 0 ? known.cudnn.cuda_version : CUDART_VERSION;
+  const int wanted = known.cudnn.cuda_version > 0 ? known.cudnn.cuda_version : DOCTOR_CUDA_VERSION;
   const int major = wanted / 1000;
   std::vector<std::string> names{os::library_name("cudart", major >= 12   ? concat({major})
                                                             : major == 11 ? "11.0"
@@ -176,7 +176,7 @@ void locate_cudnn(check_up& result, const options& asked) {
     cudnn.header_version = asked.built_against;
     result.built_against_source = "--built-against";
   } else if (asked.environment.empty()) {
-    cudnn.header_version = CUDNN_VERSION;
+    cudnn.header_version = DOCTOR_CUDNN_VERSION;
     result.built_against_source = "this build of convguard";
   } else {
     expect_from_environment(result, asked.environment);

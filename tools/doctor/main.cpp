@@ -2,11 +2,8 @@
 //
 // This process loads nothing of NVIDIA's. A child does the examination and announces each stage; if it
 // aborts, crashes or hangs, another child is started that knows of this and leaves that stage out.
-#include <CLI/CLI.hpp>
-
 #include <algorithm>
 #include <cstdio>
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -77,81 +74,35 @@ int supervise(doctor::options asked, std::vector<std::string> arguments, unsigne
   }
 }
 
-/// The prefix of the environment that `--env` names: a folder, its python, or with no value the active one.
-std::string environment_prefix(const std::string& given) {
-  namespace fs = std::filesystem;
-  fs::path path = fs::u8path(given);
-  for (const char* active : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (path.empty()) path = concat({os::environment(active)});
+int refuse(const doctor::usage_error& problem, const std::vector<std::string>& arguments) {
+  std::fprintf(stderr, "%s\nRun with --help for more information.\n", problem.what());
+  if (std::find(arguments.begin(), arguments.end(), "--json") != arguments.end()) {
+    doctor::check_up refused;
+    refused.findings.push_back(
+        {convguard::cause::invalid_usage, problem.what(), "see convguard-doctor --help", {}});
+    say(to_json(refused));
   }
-  if (path.empty())
-    throw CLI::ValidationError("--env", "no environment is active; give the folder of the one to check");
-  std::error_code error;
-  if (!fs::exists(path, error))
-    throw CLI::ValidationError(
-        "--env", printable(path.u8string()) + " does not exist; give a folder, or the full path of a python");
-  if (!fs::is_directory(path, error) && !starts_with(lowercase(path.filename().u8string()), "python"))
-    throw CLI::ValidationError("--env", printable(path.u8string()) + " is neither a folder nor a python");
-  // A virtual environment's python is a link to the system's, so links are not followed.
-  path = fs::absolute(path).lexically_normal();
-  if (!fs::is_directory(path, error) || !path.has_filename()) path = path.parent_path();
-  return (path.filename() == "bin" || path.filename() == "Scripts" ? path.parent_path() : path).u8string();
+  return exit_usage;
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   const std::vector<std::string> arguments = os::arguments_of(argc, argv);
-  doctor::options asked;
-  std::string environment, built_against, as_child;
-  std::vector<std::pair<std::string, std::string>> fatal_stages;
-  unsigned seconds = 120;
-
-  CLI::App app("Checks whether cuDNN can work on this machine, and says why not. It changes nothing.",
-               "convguard-doctor");
-  app.set_version_flag("--version", concat({"convguard-doctor ", CONVGUARD_VERSION_MAJOR, ".",
-                                            CONVGUARD_VERSION_MINOR, ".", CONVGUARD_VERSION_PATCH}));
-  app.add_flag("--json", asked.json, "Print one line of JSON");
-  const CLI::Option* const env =
-      app.add_option("--env", environment,
-                     "Check a Python or conda environment: its folder, its python, or the active one")
-          ->expected(0, 1)
-          ->type_name("[PATH]");
-  app.add_option("--built-against", built_against,
-                 "The cuDNN that your program was built with, such as 8.9, or 'any'")
-      ->type_name("VERSION");
-  app.add_option("--device", asked.device, "The GPU to check and to run the convolution on")
-      ->check(CLI::Range(0, 1023))
-      ->capture_default_str();
-  app.add_option("--timeout", seconds, "Seconds to wait before giving up on a hung check")
-      ->check(CLI::Range(1U, 86400U))
-      ->capture_default_str();
-  app.add_option("--as-child", as_child)->group("");
-  app.add_option("--fatal-stage", fatal_stages)->group("");
-  app.footer("Exit status: 0 healthy, 1 a fault was found, 2 bad usage.");
+  doctor::command_line given;
   try {
-    app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
-    if (env->count() > 0) asked.environment = environment_prefix(environment);
-    if (app.count("--built-against") > 0) asked.built_against = doctor::parse_cudnn_version(built_against);
-    if (asked.built_against == 0 && built_against != "any")
-      throw CLI::ValidationError(
-          "--built-against", "'" + printable(built_against) + "' is neither a version such as 9.1 nor 'any'");
-  } catch (const CLI::ParseError& problem) {
-    if (app.exit(problem) == 0) return exit_healthy;
-    if (std::find(arguments.begin(), arguments.end(), "--json") != arguments.end()) {
-      doctor::check_up refused;
-      refused.findings.push_back(
-          {convguard::cause::invalid_usage, problem.what(), "see convguard-doctor --help", {}});
-      say(to_json(refused));
-    }
-    return exit_usage;
+    given = doctor::parse_arguments(arguments);
+  } catch (const doctor::usage_error& problem) {
+    return refuse(problem, arguments);
   }
 
-  if (as_child.empty()) {
-    asked.colour = os::is_colour_terminal() && concat({os::environment("NO_COLOR")}).empty();
-    return supervise(asked, arguments, seconds);
+  if (!given.reply.empty()) {
+    say(given.reply);
+  } else if (given.as_child) {
+    examine_as_child(given.asked);
+  } else {
+    given.asked.colour = os::is_colour_terminal() && concat({os::environment("NO_COLOR")}).empty();
+    return supervise(given.asked, arguments, given.seconds);
   }
-  asked.colour = as_child == "colour";
-  asked.fatal_stages.insert(fatal_stages.begin(), fatal_stages.end());
-  examine_as_child(asked);
+  return exit_healthy;
 }

@@ -155,7 +155,8 @@ class prover {
 
   void copy(void* to, const void* from, std::size_t count) {
     const std::size_t bytes = count * sizeof(float);
-    has_runtime_ ? cuda("cudaMemcpy", to, from, bytes, cudaMemcpyDefault) : cuda("cuMemcpy", to, from, bytes);
+    has_runtime_ ? cuda("cudaMemcpy", to, from, bytes, cudnn_abi::cuda_memcpy_default)
+                 : cuda("cuMemcpy", to, from, bytes);
   }
 
   void* upload(const values& data) {
@@ -167,24 +168,24 @@ class prover {
   /// The first of the engines that always work to build a plan.
   void* plan(trial_graph& trial) {
     void* const graph = trial.graph(handle_);
-    const cudnnBackendHeurMode_t mode = CUDNN_HEUR_MODE_FALLBACK;
-    trial.begin(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    trial.refer(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
-    trial.set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, &mode);
+    const int mode = cudnn_abi::heur_mode_fallback;
+    trial.begin(cudnn_abi::backend_engineheur_descriptor);
+    trial.refer(cudnn_abi::attr_engineheur_operation_graph, graph);
+    trial.set(cudnn_abi::attr_engineheur_mode, cudnn_abi::type_heur_mode, &mode);
     void* const heuristics = trial.finish();
     std::array<void*, 8> configs{};
-    for (void*& config : configs) config = trial.begin(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
-    const auto count =
-        static_cast<std::size_t>(trial.get(heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                           CUDNN_TYPE_BACKEND_DESCRIPTOR, configs.data(), configs.size()));
+    for (void*& config : configs) config = trial.begin(cudnn_abi::backend_enginecfg_descriptor);
+    const auto count = static_cast<std::size_t>(trial.get(heuristics, cudnn_abi::attr_engineheur_results,
+                                                          cudnn_abi::type_backend_descriptor, configs.data(),
+                                                          configs.size()));
     check_cudnn("cudnnBackendFinalize", trial.status());
     for (std::size_t i = 0; i < count; ++i) {
       trial.forget_failure();
-      trial.begin(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-      trial.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, &handle_);
-      trial.refer(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configs[i]);
+      trial.begin(cudnn_abi::backend_execution_plan_descriptor);
+      trial.set(cudnn_abi::attr_execution_plan_handle, cudnn_abi::type_handle, &handle_);
+      trial.refer(cudnn_abi::attr_execution_plan_engine_config, configs[i]);
       void* const built = trial.finish();
-      if (trial.status() == CUDNN_STATUS_SUCCESS) return built;
+      if (trial.status() == cudnn_abi::status_success) return built;
     }
     result_.symptom.no_engines = true;
     check_cudnn("cudnnBackendFinalize", trial.status());
@@ -195,12 +196,12 @@ class prover {
     trial_graph trial(cudnn_);
     void* const built = plan(trial);
     std::int64_t bytes = 0;
-    trial.get(built, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, &bytes);
+    trial.get(built, cudnn_abi::attr_execution_plan_workspace_size, cudnn_abi::type_int64, &bytes);
     void* const workspace = allocate(static_cast<std::size_t>(bytes));
-    trial.begin(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    trial.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, trial_graph::ids.data(), 3);
-    trial.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, buffers.data(), 3);
-    trial.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, &workspace);
+    trial.begin(cudnn_abi::backend_variant_pack_descriptor);
+    trial.set(cudnn_abi::attr_variant_pack_unique_ids, cudnn_abi::type_int64, trial_graph::ids.data(), 3);
+    trial.set(cudnn_abi::attr_variant_pack_data_pointers, cudnn_abi::type_void_ptr, buffers.data(), 3);
+    trial.set(cudnn_abi::attr_variant_pack_workspace, cudnn_abi::type_void_ptr, &workspace);
     void* const pack = trial.finish();
     check_cudnn("cudnnBackendFinalize", trial.status());
     cudnn("cudnnBackendExecute", handle_, built, pack);
@@ -227,7 +228,7 @@ class prover {
   void* cudnn_;
   bool has_runtime_;
   void* cuda_;
-  cudnnHandle_t handle_ = nullptr;
+  void* handle_ = nullptr;
 };
 
 }  // namespace

@@ -58,17 +58,18 @@ CONVGUARD_COLD inline void ask_verdict(facts::cudnn_info& cudnn, void* graph) {
   trial_graph trial(graph);
   trial.tensor(trial_graph::image, 0);
   const int status = trial.status();
-  if (status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH || status == sublibrary_loading_failed ||
-      status == CUDNN_STATUS_NOT_INITIALIZED)
+  if (status == cudnn_abi::status_sublibrary_version_mismatch || status == sublibrary_loading_failed ||
+      status == cudnn_abi::status_not_initialized)
     cudnn.load_status = status;
   if (cudnn.version < 90800) return;
   // Precompiled engines of a neighbouring release load without complaint and are then ignored. That
   // shows in the number of engines for a plain convolution: 11 in place of 81 on cuDNN 9.19.
   constexpr std::int64_t fewest_with_precompiled = 32;
   std::int64_t engines = 0;
-  trial.get(trial.graph(nullptr), CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT, CUDNN_TYPE_INT64, &engines);
+  trial.get(trial.graph(nullptr), cudnn_abi::attr_operationgraph_engine_global_count, cudnn_abi::type_int64,
+            &engines);
   cudnn.lacks_precompiled_engines =
-      trial.status() == CUDNN_STATUS_SUCCESS && engines < fewest_with_precompiled;
+      trial.status() == cudnn_abi::status_success && engines < fewest_with_precompiled;
 }
 
 CONVGUARD_COLD inline bool lacks_an_engine_library(const facts::cudnn_info& cudnn) {
@@ -143,7 +144,7 @@ CONVGUARD_COLD inline void examine_cudnn(facts::cudnn_info& cudnn, void* front, 
     }
   }
   // That status has other meanings, so it counts only if a library that does not load bears it out.
-  if (cudnn.load_status == CUDNN_STATUS_NOT_INITIALIZED && !lacks_an_engine_library(cudnn))
+  if (cudnn.load_status == cudnn_abi::status_not_initialized && !lacks_an_engine_library(cudnn))
     cudnn.load_status = 0;
   examine_dependencies(cudnn, graph, precompiled);
 }
