@@ -12,17 +12,25 @@ project(
 option(CONVGUARD_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(CONVGUARD_BUILD_TOOLS "Build the tools, if the libraries that they need are found" ${PROJECT_IS_TOP_LEVEL})
 option(CONVGUARD_BUILD_TESTS "Build the tools, simulator, tests, examples and benchmarks" OFF)
+option(CONVGUARD_WHEEL "Build only what the Python wheel holds; pip sets this" OFF)
+mark_as_advanced(CONVGUARD_WHEEL)
 
 list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 find_package(Threads REQUIRED)
-find_package(CUDARuntime 12 REQUIRED)
-find_package(cuDNN 9 REQUIRED)
 
 add_library(convguard INTERFACE)
 add_library(convguard::convguard ALIAS convguard)
 target_compile_features(convguard INTERFACE cxx_std_17)
 target_include_directories(convguard INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(convguard INTERFACE cuDNN::cuDNN CUDARuntime::cudart Threads::Threads ${CMAKE_DL_LIBS})
+
+if(CONVGUARD_WHEEL)
+  include(cmake/wheel.cmake)
+  return()
+endif()
+
+find_package(CUDARuntime 12 REQUIRED)
+find_package(cuDNN 9 REQUIRED)
 
 include(cmake/compiled.cmake)
 _convguard_define_compiled("${PROJECT_SOURCE_DIR}/src/implementation.cpp")

@@ -1,22 +1,12 @@
 # `cmake --install` and the CPack archive. Both can be moved: every path of ours is relative.
-include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
+include(cmake/package.cmake)
 
-set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/convguard")
 set(pkgconfig_dir "${CMAKE_INSTALL_DATADIR}/pkgconfig")
 
-install(DIRECTORY include/ TYPE INCLUDE)
 install(DIRECTORY gpus DESTINATION "${CMAKE_INSTALL_DATADIR}/convguard" FILES_MATCHING PATTERN "*.json")
 install(FILES README.md LICENSE TYPE DOC OPTIONAL)
 install(DIRECTORY docs examples TYPE DOC PATTERN CMakeLists.txt EXCLUDE)
-
-install(TARGETS convguard EXPORT convguard INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(EXPORT convguard NAMESPACE convguard:: FILE convguard-targets.cmake DESTINATION "${package_dir}")
-write_basic_package_version_file(convguard-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
-install(FILES cmake/convguard-config.cmake "${PROJECT_BINARY_DIR}/convguard-config-version.cmake"
-              cmake/FindCUDARuntime.cmake cmake/FindcuDNN.cmake cmake/nvidia_search.cmake
-              cmake/compiled.cmake src/implementation.cpp
-        DESTINATION "${package_dir}")
 
 # cuDNN has no .pc file to depend on, so ours records what was found here, in variables that can be overridden.
 function(convguard_write_pkgconfig file)

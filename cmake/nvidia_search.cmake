@@ -1,6 +1,7 @@
 # Where NVIDIA's libraries lie. Shared by FindCUDARuntime and FindcuDNN.
 
 # Sets <out> to the folders where pip installs for the project's Python, or for the first one on PATH.
+# If pip installed these files, their own environment comes first, whether or not it is active.
 function(convguard_python_sites out)
   find_program(_convguard_python NAMES ${Python_EXECUTABLE} ${Python3_EXECUTABLE} python3 python NO_CACHE)
   set(sites "")
@@ -10,6 +11,11 @@ function(convguard_python_sites out)
               "import os, sys; print(*(p for p in sys.path if p and os.path.isdir(p + '/nvidia')), sep=';', end='')"
       OUTPUT_VARIABLE sites
       ERROR_QUIET)
+  endif()
+  if(CMAKE_CURRENT_FUNCTION_LIST_DIR MATCHES "^(.+)/convguard/share/cmake/convguard$")
+    if(IS_DIRECTORY "${CMAKE_MATCH_1}/nvidia")
+      list(PREPEND sites "${CMAKE_MATCH_1}")
+    endif()
   endif()
   set(${out} "${sites}" PARENT_SCOPE)
 endfunction()

@@ -61,6 +61,10 @@ function(convguard_program target)
   target_compile_options(${target} PRIVATE $<$<CONFIG:>:-O${arg_OPTIMIZE}>)
 endfunction()
 
+if(CONVGUARD_WHEEL)
+  return() # what follows needs CUDA
+endif()
+
 # Most of our own programs share convguard::compiled. In a subproject it keeps the parent's flags.
 if(PROJECT_IS_TOP_LEVEL)
   convguard_program(convguard_compiled)

@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+# Installs convguard with pip into fresh environments outside the checkout, and uses what was installed. The
+# wheel is built from the working tree, by way of its sdist; the git URL names the last commit.
+#
+#   wheel.sh BUILD_FOLDER
+set -euo pipefail
+build=$(readlink -f "${1:?usage: wheel.sh BUILD_FOLDER}")
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+# shellcheck source=scripts/setup.sh
+source scripts/setup.sh
+checkout=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+unset PYTHONPATH VIRTUAL_ENV
+export PIP_DISABLE_PIP_VERSION_CHECK=1
+
+most_wheel_kib=1024
+most_sdist_kib=2048
+
+# A consumer finds an installed CUDA and cuDNN by itself, but has to be told of fetched ones.
+mapfile -t as_a_user < <(sed -nE 's/^(cuDNN_ROOT|CUDAToolkit_ROOT):[A-Z]+=/-D\1=/p' "$build/CMakeCache.txt")
+library_path=$(xargs -d '\n' dirname <"$build/nvidia-libraries.txt" | paste -sd :)
+
+on_device() { "$checkout/scripts/on-device.sh" "$build/bin/convguard-sim" -- "$@"; }
+
+# Runs a command where the usual folders of CUDA toolkits are empty.
+without_cuda() {
+  # shellcheck disable=SC2016 # the inner shell expands these
+  unshare --map-root-user --mount sh -ec '
+    for toolkit in /usr/local/cuda* /opt/cuda; do [ ! -d "$toolkit" ] || mount -t tmpfs none "$toolkit"; done
+    exec env -u CUDA_HOME -u CUDA_PATH -u CUDAToolkit_ROOT -u CONDA_PREFIX "$@"' sh "$@"
+}
+
+# check_size FILE KIB
+check_size() {
+  local kib=$(($(stat --format %s "$1") / 1024))
+  say "${1##*/}: $kib KiB"
+  ((kib <= $2)) || die "${1##*/} is larger than $2 KiB"
+}
+
+files_in() { (cd "$1" && find . ! -type d ! -name '*.pyc' | sort); }
+
+# install_into ENVIRONMENT REQUIREMENT: makes the environment, and checks that pip adds only files of ours.
+install_into() {
+  local before foreign
+  python3 -m venv "$1"
+  before=$(files_in "$1")
+  quietly without_cuda "$1/bin/python" -m pip install --no-cache-dir "$2"
+  foreign=$(comm -3 <(echo "$before") <(files_in "$1") |
+    grep -vE '^\s+\./(bin/convguard-doctor$|lib(64)?/[^/]+/site-packages/convguard(-[^/]+\.dist-info)?/)' || true)
+  [[ -z $foreign ]] || die "installing $2 changed files that are not ours: $foreign"
+  if files_in "$1" | grep -E '\.(so|a)(\.|$)|/nvidia[-_/].*(METADATA|\.h)$'; then die "a library came with $2"; fi
+  if grep Requires-Dist "$1"/lib/*/site-packages/convguard-*.dist-info/METADATA; then die "$2 has dependencies"; fi
+}
+
+# check_doctor ENVIRONMENT
+check_doctor() {
+  local doctor=$1/bin/convguard-doctor layout version
+  layout=$(readelf --dynamic --section-headers --wide "$doctor") || die "$doctor is no native program"
+  if grep -E 'RPATH|RUNPATH|\.symtab' <<<"$layout"; then die "the doctor has a run path, or is not stripped"; fi
+  if grep NEEDED <<<"$layout" | grep -vE '\[(lib(c|m|dl|pthread|rt)\.so|ld-linux)'; then
+    die "the doctor needs more than the C library"
+  fi
+  version=$("$1/bin/python" -m convguard --version)
+  [[ $("$doctor" --version) == "convguard-doctor $version" && -f dist/convguard-$version.tar.gz ]] ||
+    die "the doctor, the headers and the package differ in version"
+  LD_LIBRARY_PATH=$library_path${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} on_device "$doctor" >checklist ||
+    die "the doctor finds a fault: $(<checklist)"
+  grep -q 'outputs are right' checklist || die "the doctor ran no convolution: $(<checklist)"
+}
+
+# consume NAME TARGET CMAKE_DIR: builds and runs a convolution.
+consume() {
+  quietly cmake -S project -B "$1" -G Ninja "${as_a_user[@]}" "-Dtarget=$2" "-Dconvguard_DIR=$3"
+  quietly cmake --build "$1" --parallel "$jobs"
+  quietly on_device "$1/consumer"
+}
+
+# A stand-in for NVIDIA's wheels shows where the package looks. It is configured and not built.
+check_nvidia_wheels_are_found() {
+  local package nvidia
+  package=$("$1/bin/python" -m convguard --cmake-dir)
+  nvidia=${package%/convguard/share/cmake/convguard}/nvidia
+  mkdir -p "$nvidia"/{cu13/include/crt,cu13/lib,cudnn/include,cudnn/lib}
+  touch "$nvidia"/{cu13/include/crt/host_defines.h,cu13/lib/libcudart.so.13,cudnn/lib/libcudnn.so.9}
+  echo '#define CUDART_VERSION 13000' >"$nvidia/cu13/include/cuda_runtime_api.h"
+  printf '#define CUDNN_%s\n' 'MAJOR 9' 'MINOR 19' 'PATCHLEVEL 0' >"$nvidia/cudnn/include/cudnn_version.h"
+  quietly without_cuda env -u cuDNN_ROOT -u CUDNN_ROOT -u CUDNN_PATH -u CUDNN_HOME \
+    cmake -S project -B from-wheels -G Ninja -Dtarget=convguard::convguard "-Dconvguard_DIR=$package"
+  if grep -q '^CUDARuntime_INCLUDE_DIR:PATH=/usr/include$' from-wheels/CMakeCache.txt; then
+    say "The system's own CUDA comes first and cannot be hidden: leaving out this check"
+  elif ! grep -qxF "cuDNN_LIBRARY:FILEPATH=$nvidia/cudnn/lib/libcudnn.so.9" from-wheels/CMakeCache.txt; then
+    die "the package passed over its environment's cuDNN: $(grep ^cuDNN_LIBRARY: from-wheels/CMakeCache.txt)"
+  fi
+}
+
+cp -r "$checkout/tests/packaging/pip_consumer" project
+cp "$checkout/examples/first_convolution.cpp" project/main.cpp
+
+say "The sdist, and a wheel from it, without CUDA"
+quietly python3 -m pip install --target builder build
+quietly without_cuda env PYTHONPATH=builder python3 -m build --outdir dist "$checkout"
+wheel=(dist/convguard-*-py3-none-linux_*.whl)
+[[ -f ${wheel[0]} ]] || die "there is no wheel for every Python 3: $(ls dist)"
+check_size "${wheel[0]}" $most_wheel_kib
+check_size dist/*.tar.gz $most_sdist_kib
+if tar -tf dist/*.tar.gz | grep -E '^[^/]+/(build[^/]*|\.deps|\.git)(/|$)'; then die "the sdist holds build products"; fi
+
+say "From the wheel, in a path with a space"
+environment="$work/an environment"
+install_into "$environment" "${wheel[0]}"
+check_doctor "$environment"
+diff -r "$checkout/include" "$("$environment/bin/python" -m convguard --include-dir)"
+package=$("$environment/bin/python" -m convguard --cmake-dir)
+if grep -rlF -e "$checkout" -e "$work" "$package"; then die "the package refers to where it was built"; fi
+check_nvidia_wheels_are_found "$environment"
+mv "${package%/share/cmake/convguard}" "moved package"
+consume compiled convguard::compiled "$work/moved package/share/cmake/convguard"
+
+say "From the git URL"
+url=$(python3 -c 'import pathlib, sys; print(pathlib.Path(sys.argv[1]).as_uri())' "$checkout")
+install_into "$work/from-git" "git+$url@$(git -C "$checkout" rev-parse HEAD)"
+check_doctor "$work/from-git"
+consume headers-only convguard::convguard "$(from-git/bin/python -m convguard --cmake-dir)"
