@@ -62,7 +62,7 @@ class checklist {
 
   void host() {
     const cg::facts::host_info& host = known_.host;
-    row(mark::none, "host",
+    row(unless({cg::cause::host_limit}) == mark::ok ? mark::none : mark::failed, "host",
         {host.name, host.rank.empty() ? "" : ", rank ", host.rank, host.wsl ? ", WSL" : "",
          host.container.empty() ? "" : ", container: ", host.container});
   }
@@ -70,11 +70,11 @@ class checklist {
   void driver() {
     using cg::cause;
     const cg::facts::driver_info& driver = known_.driver;
-    const mark outcome =
-        !driver.examined ||
-                (driver.start_error != 0 && unless({cause::no_device, cause::devices_hidden}) == mark::ok)
-            ? mark::failed
-            : unless({cause::no_driver, cause::stub_driver, cause::driver_too_old, cause::driver_mismatch});
+    const mark outcome = !driver.examined || (driver.start_error != 0 &&
+                                              unless({cause::no_device, cause::devices_hidden}) == mark::ok)
+                             ? mark::failed
+                             : unless({cause::no_driver, cause::stub_driver, cause::driver_too_old,
+                                       cause::driver_mismatch, cause::driver_not_ready});
     if (driver.path.empty()) return row(outcome, "driver", {driver.examined ? "not found" : "no answer"});
     std::string line = driver.release.empty() ? "" : driver.release + ", ";
     if (driver.cuda_version > 0) append(line, {"offers CUDA ", cuda_text(driver.cuda_version), ", "});
@@ -90,7 +90,7 @@ class checklist {
       row(present == mark::ok ? mark::skipped : present, concat({"device ", known_.device_in_use}),
           {present == mark::ok ? "needs a working driver" : "not there"});
     const mark usable = unless({cause::device_busy, cause::gpu_unsupported, cause::memory_held_by_others,
-                                cause::memory_held_by_self, cause::out_of_memory});
+                                cause::memory_held_by_self, cause::out_of_memory, cause::hardware_fault});
     int number = 0;
     for (const cg::facts::device& device : known_.devices) {
       row(&device == device_in_use(known_) ? usable : mark::none, concat({"device ", number++}),
@@ -120,7 +120,13 @@ class checklist {
     const auto sound = [](const cg::facts::library& library) {
       return library.state == cg::facts::library_state::ok;
     };
-    const mark outcome = unless({cause::cudnn_incomplete, cause::cudnn_mixed, cause::dependency_missing});
+    const auto blocked = [](const cg::facts::library& library) {
+      return library.state == cg::facts::library_state::blocked;
+    };
+    const mark outcome =
+        std::any_of(cudnn.libraries.begin(), cudnn.libraries.end(), blocked)
+            ? mark::skipped
+            : unless({cause::cudnn_incomplete, cause::cudnn_mixed, cause::dependency_missing});
     row(outcome, "libraries",
         {std::count_if(cudnn.libraries.begin(), cudnn.libraries.end(), sound), " of ", cudnn.libraries.size(),
          " are in place"});

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include <convguard/detail/diagnosis/diagnose.hpp>
+#include <convguard/detail/diagnosis/gather_clues.hpp>
 #include <convguard/detail/diagnosis/gather_gpu.hpp>
 #include <convguard/detail/diagnosis/gather_machine.hpp>
 #include "child.hpp"
@@ -80,6 +81,9 @@ void add_notes(check_up& result, const options& asked) {
       device->free_bytes < device->total_bytes / 4)
     add_line(result.notes, {"only ", format_bytes(device->free_bytes),
                             " of the device's memory is free, so larger convolutions may not fit"});
+  if (!result.proof.empty() && has_kernel_cache(known))
+    add_line(result.notes,
+             {"the kernel cache was not checked; if a program fails, ", kernel_cache_advice(known)});
   for (const std::string& gap : known.gaps) add_line(result.notes, {"not known: ", gap});
 }
 
@@ -140,6 +144,7 @@ check_up examine(const options& asked, void (*announce)(const char* stage)) {
                      cg::detail::judge(result.report, result.symptom).blocking.empty();
   if (ready && enter("convolution")) prove(result, loaded, asked.device);
   announce("report");
+  result.symptom.clues = cg::detail::gather_clues(known);
   conclude(result, asked);
   add_notes(result, asked);
   return result;

@@ -34,6 +34,10 @@ enum class cause {
   unsupported_problem,
   wrong_results,
   invalid_usage,  ///< A bad option, environment variable or errata rule, or a broken threading rule.
+  hardware_fault,
+  host_limit,
+  driver_not_ready,
+  device_inaccessible,
 };
 
 /// The code as reports spell it, such as "memory-held-by-others".
@@ -61,8 +65,12 @@ inline const char* to_string(cause code) {
                                     "invalid-problem",
                                     "unsupported-problem",
                                     "wrong-results",
-                                    "invalid-usage"};
-  static_assert(codes.size() == static_cast<std::size_t>(cause::invalid_usage) + 1);
+                                    "invalid-usage",
+                                    "hardware-fault",
+                                    "host-limit",
+                                    "driver-not-ready",
+                                    "device-inaccessible"};
+  static_assert(codes.size() == static_cast<std::size_t>(cause::device_inaccessible) + 1);
   return codes[static_cast<std::size_t>(code)];
 }
 

@@ -39,6 +39,7 @@ struct facts {
     damaged,
     other_release,     ///< It does not fit the rest of cuDNN.
     lacks_dependency,  ///< See `lacking`.
+    blocked,           ///< The host would not load it, for lack of address space for example.
   };
 
   /// A sub-library of cuDNN, or something else that cuDNN loads.

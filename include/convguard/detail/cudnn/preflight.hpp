@@ -4,11 +4,13 @@
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include <convguard/detail/diagnosis/diagnose.hpp>
+#include <convguard/detail/diagnosis/gather_clues.hpp>
 #include <convguard/detail/diagnosis/gather_cudnn.hpp>
 #include <convguard/detail/diagnosis/gather_gpu.hpp>
 #include <convguard/detail/diagnosis/gather_machine.hpp>
@@ -42,7 +44,10 @@ struct installation {
       cudnn.version = static_cast<int>(cudnnGetVersion());
       cudnn.cuda_version = static_cast<int>(cudnnGetCudartVersion());
     }
-    judge_libraries(found, known, {});
+    symptom s;
+    if (is_unusable(cudnn) || cudnn.lacks_precompiled_engines || lacks_an_engine_library(cudnn))
+      s.clues = gather_clues(known);
+    judge_libraries(found, known, s);
   }
 };
 
@@ -60,14 +65,27 @@ CONVGUARD_COLD inline facts installed_facts() {
 }
 
 /// Throws environment_error, each time it is called, if cuDNN would abort or cannot work.
-/// It does not judge the driver or the devices, and does not start CUDA.
+/// It leaves the driver alone, unless that is what a part of cuDNN lacks.
 CONVGUARD_DETAIL_OPAQUE inline void preflight() {
   const os::no_cancellation_scope reads_files;
   if (this_installation().found.blocking.empty()) return;
   report r;
   r.facts = installed_facts();
   gather_in_time(r.facts, gather_copies, "other copies of CUDA and cuDNN");
-  diagnose(r, {});
+  const auto& libraries = r.facts.cudnn.libraries;
+  const auto lacks_driver = [](const facts::library& library) { return library.lacking == linux_driver; };
+  if (std::any_of(libraries.begin(), libraries.end(), lacks_driver)) {
+    r.facts.device_in_use = 0;
+    gather_gpu(r.facts);
+  }
+  symptom s;
+  s.clues = gather_clues(r.facts);
+  diagnose(r, s);
+  // A limit may have been lifted since, but cuDNN does not load its parts again.
+  if (r.cause == cause::unknown) {
+    static_cast<finding&>(r) = this_installation().found.blocking[0];
+    r.kind = error_kind::environment;
+  }
   raise(std::move(r));
 }
 

@@ -1,6 +1,7 @@
 // From facts and a symptom to a cause. Nothing here looks at the machine.
 //
-// One status has many causes, so a cause is drawn from evidence and never from the status alone.
+// One status has many causes, so a cause is drawn from evidence, and from a status alone only
+// where CUDA gives it one meaning.
 // Where the evidence does not decide, the cause stays unknown and the report says what was ruled out.
 #pragma once
 
@@ -12,6 +13,7 @@
 #include <convguard/detail/diagnosis/judge_gpu.hpp>
 #include <convguard/detail/diagnosis/judge_libraries.hpp>
 #include <convguard/detail/diagnosis/judge_memory.hpp>
+#include <convguard/detail/diagnosis/judge_unknown.hpp>
 #include <convguard/detail/diagnosis/symptom.hpp>
 
 namespace convguard::detail {
@@ -20,65 +22,37 @@ constexpr bool is_callers_mistake(cause why) {
   return why == cause::invalid_problem || why == cause::invalid_usage || why == cause::capture_unprepared;
 }
 
-/// Whether a cause lies in the driver, the device or the libraries.
+/// Whether a cause lies in the host, the driver, the device or the libraries.
 constexpr bool is_environment(cause why) {
-  return why >= cause::no_driver && why <= cause::dependency_missing;
-}
-
-CONVGUARD_COLD inline void judge_process(findings& out, const facts& known, const symptom& s) {
-  if (s.forked || (known.host.forked && cuda_error_of(known, s) == cuda_code::not_initialized)) {
-    out.add(cause::forked_process,
-            {"CUDA was started in a parent of this process, and does not survive a fork"},
-            {"fork before the first CUDA call, or start workers as new programs (\"spawn\" in Python)"});
-  } else if (is_sticky(s.pending_error)) {
-    out.add(cause::context_corrupted,
-            {"the CUDA context was already corrupted before this call, by earlier work (CUDA error ",
-             s.pending_error, ")"},
-            {"find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer; only a new process "
-             "can use the GPU again"});
-  } else if (is_sticky(s.cuda_error)) {
-    auto& evidence =
-        out.add(cause::context_corrupted,
-                {"the CUDA context became corrupted during this call (CUDA error ", s.cuda_error, ")"},
-                {"check that each buffer is as large as its tensor, and run under compute-sanitizer; only a "
-                 "new process can use the GPU again"});
-    add_line(
-        evidence,
-        {"the error was not pending before this call, but work queued earlier could still be the cause"});
+  switch (why) {
+    case cause::no_driver:
+    case cause::stub_driver:
+    case cause::driver_too_old:
+    case cause::driver_mismatch:
+    case cause::driver_not_ready:
+    case cause::no_device:
+    case cause::devices_hidden:
+    case cause::device_busy:
+    case cause::device_inaccessible:
+    case cause::gpu_unsupported:
+    case cause::hardware_fault:
+    case cause::host_limit:
+    case cause::cudnn_not_found:
+    case cause::cudnn_version_mismatch:
+    case cause::cudnn_incomplete:
+    case cause::cudnn_mixed:
+    case cause::dependency_missing: return true;
+    default: return false;
   }
-}
-
-CONVGUARD_COLD inline void add_ruled_out(report& r, const symptom& s) {
-  const facts& known = r.facts;
-  if (known.driver.start_error != 0) {
-    add_line(r.evidence, {"the driver does not start: CUDA error ", known.driver.start_error});
-    r.remedy =
-        known.driver.start_error == cuda_code::system_not_ready
-            ? "on a machine with NVSwitch, start the fabric manager; its release must match the driver's"
-            : "look for NVRM in the kernel's log; reloading nvidia_uvm or rebooting often helps after "
-              "a suspend";
-  } else if (const facts::device* device = device_in_use(known)) {
-    add_line(r.evidence,
-             {"ruled out: the driver (it starts, and offers CUDA ", cuda_text(known.driver.cuda_version),
-              "); a hidden, busy or unsupported device; a fork or a sticky error"});
-    if (device->memory_known && device->free_bytes >= std::size_t{512} << 20 && !memory_was_refused(s))
-      add_line(r.evidence,
-               {"ruled out: lack of device memory (", format_bytes(device->free_bytes), " free)"});
-  }
-  if (r.remedy.empty())
-    r.remedy = "run again with CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=cudnn.log to get cuDNN's own log";
-  if (!known.cudnn.libraries.empty() && r.other_findings.empty())
-    add_line(r.evidence, {"ruled out: missing, mixed or mismatched cuDNN libraries"});
-  for (const std::string& gap : known.gaps) add_line(r.evidence, {"not known: ", gap});
 }
 
 /// All that the facts show to be wrong. What lies lower in the stack is to be fixed first.
 CONVGUARD_COLD inline findings judge(const report& r, const symptom& s) {
   findings out;
-  judge_process(out, r.facts, s);
+  judge_context(out, r, s);
   const bool process_is_sound = out.blocking.empty();
   if (process_is_sound) judge_gpu(out, r.facts, s);
-  const bool gpu_is_sound = out.blocking.empty();
+  const bool gpu_is_sound = out.blocking.empty() && r.facts.driver.start_error == 0;
   judge_libraries(out, r.facts, s);
   if (gpu_is_sound && !s.planning_only) judge_memory(out, r, s);
   return out;
@@ -98,8 +72,15 @@ CONVGUARD_COLD inline void diagnose(report& r, const symptom& s) {
   }
   for (finding& f : found.lesser) r.other_findings.push_back(std::move(f));
 
-  if (is_environment(r.cause)) r.kind = error_kind::environment;
-  if (r.cause == cause::unknown) add_ruled_out(r, s);
+  // Whoever catches memory_error to try a smaller batch is right to, under a limit of the host too.
+  if (is_environment(r.cause) && !(r.cause == cause::host_limit && r.kind == error_kind::memory))
+    r.kind = error_kind::environment;
+  // A driver that does not start was asked for no device memory, whatever its error suggested.
+  if (found.blocking.empty() && r.cause == cause::out_of_memory && r.facts.driver.start_error != 0) {
+    r.cause = cause::unknown;
+    r.kind = error_kind::handle;
+  }
+  if (r.cause == cause::unknown) describe_unknown(r, s, found);
   if (s.no_engines && is_jit_only(r.facts))
     add_line(r.evidence,
              {"this cuDNN is set up without precompiled engines (CUDNN_LIB_CONFIG, or a JIT-only package)"});

@@ -67,6 +67,7 @@ CONVGUARD_COLD inline std::string describe(const facts::library& library) {
   std::string out = library.path;
   if (!library.release.empty()) append(out, {" (", library.release, ")"});
   if (library.state == facts::library_state::other_release) out += ": from a different release";
+  if (library.state == facts::library_state::blocked) out += ": the host would not load it";
   return out;
 }
 
@@ -105,7 +106,8 @@ CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name,
 CONVGUARD_COLD inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
   static constexpr std::array needs{"everything", "precompiled-engines", "legacy-calls",
                                     "runtime-compilation", "nothing"};
-  static constexpr std::array states{"ok", "missing", "damaged", "other-release", "lacks-dependency"};
+  static constexpr std::array states{"ok",     "missing", "damaged", "other-release", "lacks-dependency",
+                                     "blocked"};
   json.begin_object("cudnn").boolean("examined", cudnn.examined).text("path", cudnn.path);
   json.integer("version", cudnn.version).integer("header_version", cudnn.header_version);
   json.integer("cuda_version", cudnn.cuda_version).integer("load_status", cudnn.load_status);

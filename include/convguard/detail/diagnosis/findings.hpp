@@ -14,6 +14,17 @@ namespace convguard::detail {
 struct findings {
   std::vector<finding> blocking;  ///< Each of these would explain the failure.
   std::vector<finding> lesser;    ///< These are wrong too, but cannot have caused it.
+  // For a cause that stays unknown. Each rule speaks only for what it has tested.
+  std::vector<std::string> ruled_out{};
+  std::vector<std::string> doubts{};
+  std::vector<std::string> to_try{};
+
+  [[nodiscard]] CONVGUARD_COLD bool has(cause why) const {
+    for (const finding& f : blocking) {
+      if (f.cause == why) return true;
+    }
+    return false;
+  }
 
   /// Returns the new finding's evidence, to be added to.
   CONVGUARD_COLD std::vector<std::string>& add(cause why, pieces message, pieces remedy, bool blocks = true) {

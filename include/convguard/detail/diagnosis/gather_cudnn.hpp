@@ -6,6 +6,7 @@
 // what it needs there differs from release to release.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -96,6 +97,29 @@ CONVGUARD_COLD inline void examine_dependencies(facts::cudnn_info& cudnn, void* 
       facts::need::runtime_compilation;  // even if cut short: few programs load it
 }
 
+/// Adds the engine libraries that only some releases have, those newer than convguard too.
+CONVGUARD_COLD inline void record_further_engines(facts::cudnn_info& cudnn, const library_search& search) {
+  const std::string graph = cudnn.libraries[0].path;
+  std::vector<std::string> stems;
+  add_line(stems, {"cudnn_engines_tensor_ir"});
+  for (const std::string& name : os::list_folder(std::string(os::folder_of(graph)), "libcudnn_engines_")) {
+    const std::string stem = name.substr(3, name.find('.') - 3);
+    const bool listed = std::find(stems.begin(), stems.end(), stem) != stems.end();
+    if (!listed && stem != "cudnn_engines_precompiled" && stem != "cudnn_engines_runtime_compiled")
+      stems.push_back(stem);
+  }
+  for (const std::string& stem : stems) {
+    const std::size_t before = cudnn.libraries.size();
+    record(cudnn, search, stem, facts::need::nothing, false);
+    const facts::library& found = cudnn.libraries.back();
+    // One of another installation does no harm to a release that never asks for it.
+    const bool suspect =
+        releases_differ(found.release, search.version) || found.state != facts::library_state::ok;
+    if (found.path.empty() || (suspect && libraries_named_in(graph, stem.c_str()).empty()))
+      cudnn.libraries.resize(before);
+  }
+}
+
 /// `front` is the loaded libcudnn. What cuDNN will load anyway is left loaded.
 CONVGUARD_COLD inline void examine_cudnn(facts::cudnn_info& cudnn, void* front, int major) {
   using need = facts::need;
@@ -133,8 +157,7 @@ CONVGUARD_COLD inline void examine_cudnn(facts::cudnn_info& cudnn, void* front, 
     return precompiled;
   };
   engines(need::nothing, false);
-  record(cudnn, search, "cudnn_engines_tensor_ir", need::nothing, false);  // only later releases have it
-  if (cudnn.libraries.back().path.empty()) cudnn.libraries.pop_back();
+  record_further_engines(cudnn, search);
   if (is_unusable(cudnn)) return;
   ask_verdict(cudnn, graph);
   void* const precompiled = engines(cudnn.load_status != 0 ? need::everything : need::nothing, true);

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -23,6 +24,10 @@ int call_by_name(void* library, const char* name, Arguments... arguments) {
   auto* const function = library != nullptr ? os::symbol<int(Arguments...)>(library, name) : nullptr;
   return function != nullptr ? function(arguments...) : -1;
 }
+
+struct nvml_memory {  // nvmlMemory_t
+  unsigned long long total, free, used;
+};
 
 /// Which setting made the loader look where `path` lies.
 CONVGUARD_COLD inline const char* origin_of(const std::string& path) {
@@ -133,9 +138,7 @@ CONVGUARD_COLD inline void gather_nvml(facts& known) {
     void* handle = nullptr;
     if (call_by_name(nvml, "nvmlDeviceGetHandleByPciBusId_v2", device.pci_bus_id.c_str(), &handle) != 0)
       continue;
-    struct {  // nvmlMemory_t
-      unsigned long long total, free, used;
-    } memory{};
+    nvml_memory memory{};
     // A MIG slice has the address of its whole card, whose figures would mislead.
     if (call_by_name(nvml, "nvmlDeviceGetMemoryInfo", handle, &memory) != 0 || contains(device.name, " MIG "))
       continue;
@@ -165,11 +168,12 @@ CONVGUARD_COLD inline void gather_free_memory(facts& known) {
 
 /// Runs one kind of gathering with a deadline: a GPU that has fallen off the bus, or a dead network
 /// folder, makes callers hang. A step that was late is not started again until it has ended.
-CONVGUARD_COLD inline bool gather_in_time(facts& known, void (*gather)(facts&), const char* what,
-                                          unsigned seconds = 10) {
+template <class Facts>
+CONVGUARD_COLD bool gather_in_time(Facts& known, void (*gather)(std::decay_t<Facts>&), const char* what,
+                                   unsigned seconds = 10) {
   struct job {
-    void (*gather)(facts&);
-    facts known;
+    void (*gather)(Facts&);
+    Facts known;
     std::atomic<bool> ended{false};
   };
   const auto run = [](void* state) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <convguard/core/facts.hpp>
+#include <convguard/detail/diagnosis/kernel_cache.hpp>
 #include <convguard/detail/diagnosis/release.hpp>
 
 namespace convguard::detail {
@@ -17,6 +18,8 @@ inline constexpr std::array recorded_variables{"CUDA_VISIBLE_DEVICES",
                                                "CUDA_DEVICE_ORDER",
                                                "CUDA_MODULE_LOADING",
                                                "CUDA_LAUNCH_BLOCKING",
+                                               "CUDA_CACHE_PATH",
+                                               "CUDA_CACHE_DISABLE",
                                                "CUDA_HOME",
                                                "CUDA_PATH",
                                                "CUDNN_LIB_CONFIG",
@@ -45,6 +48,14 @@ CONVGUARD_COLD inline void gather_machine(facts& known) {
   for (const char* name : recorded_variables) {
     if (const char* value = os::environment(name)) known.variables.push_back({name, value});
   }
+}
+
+/// Whether the driver has kept compiled kernels on disk, and would use them.
+CONVGUARD_COLD inline bool has_kernel_cache(const facts& known) {
+  if (is_kernel_cache_off(known)) return false;
+  if (const std::string* const chosen = variable_value(known, "CUDA_CACHE_PATH")) return os::exists(*chosen);
+  return os::exists(concat({os::environment("HOME"), "/.nv/ComputeCache"})) ||
+         os::exists(concat({os::environment("APPDATA"), "/NVIDIA/ComputeCache"}));
 }
 
 /// Adds the paths under `root` that match `pattern`, in which a star may end any component.

@@ -1,13 +1,17 @@
 // Rules about cuDNN's files and what they need.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include <convguard/detail/diagnosis/facts_text.hpp>
 #include <convguard/detail/diagnosis/findings.hpp>
-#include <convguard/detail/diagnosis/judge_gpu.hpp>
+#include <convguard/detail/diagnosis/judge_driver.hpp>
+#include <convguard/detail/diagnosis/judge_limits.hpp>
+#include <convguard/detail/diagnosis/loader_error.hpp>
+#include <convguard/detail/diagnosis/release.hpp>
 #include <convguard/detail/diagnosis/symptom.hpp>
 
 namespace convguard::detail {
@@ -73,6 +77,12 @@ inline const char* consequence(const facts::library& library, impact weight) {
   return ", so cuDNN cannot use its precompiled engines";
 }
 
+/// Whether a part's file name or package gives another release than cuDNN reports.
+CONVGUARD_COLD inline bool has_other_release(const facts::library& library, const facts::cudnn_info& cudnn) {
+  return is_part_of_cudnn(library) && cudnn.version != 0 &&
+         releases_differ(library.release, cudnn_text(cudnn.version));
+}
+
 CONVGUARD_COLD inline void judge_mixture(findings& out, const facts& known, const symptom& s) {
   constexpr int sublibrary_version_mismatch = 1002;
   const facts::cudnn_info& cudnn = known.cudnn;
@@ -81,6 +91,9 @@ CONVGUARD_COLD inline void judge_mixture(findings& out, const facts& known, cons
   for (const facts::library& library : cudnn.libraries) {
     if (library.state == facts::library_state::other_release && is_part_of_cudnn(library))
       weight = std::max(weight, impact_of(library, known, s));
+    // cuDNN does not compare the releases of all its parts.
+    if (has_other_release(library, cudnn) && (s.check_up || library.needed_by != facts::need::legacy_calls))
+      weight = std::max(weight, impact::lesser);
     if (library.needed_by == facts::need::precompiled_engines && library.state != facts::library_state::ok)
       engines_load = false;
   }
@@ -101,6 +114,26 @@ CONVGUARD_COLD inline void judge_mixture(findings& out, const facts& known, cons
   }
 }
 
+/// For a library that asks the driver for a function that it does not have.
+CONVGUARD_COLD inline void judge_driver_symbol(findings& out, const facts::library& library,
+                                               const facts& known, bool blocks) {
+  for (const cause why :
+       {cause::no_driver, cause::stub_driver, cause::driver_too_old, cause::driver_mismatch}) {
+    if (out.has(why)) return;
+  }
+  const int wanted = known.cudnn.cuda_version;
+  auto& evidence =
+      out.add(cause::driver_too_old,
+              {"the driver lacks ", undefined_symbol(library.error), ", which ", library.name, " needs"},
+              {"install a newer driver",
+               wanted > known.driver.cuda_version ? " (for CUDA " + cuda_text(wanted) + ")" : "",
+               ", or use an older cuDNN; check that no stub or stale copy of libcuda comes first on the "
+               "library path"},
+              blocks);
+  add_line(evidence, {library.error});
+  if (!known.driver.path.empty()) add_line(evidence, {"driver: ", known.driver.path});
+}
+
 CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& library, const facts& known,
                                          const symptom& s) {
   using state = facts::library_state;
@@ -110,6 +143,18 @@ CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& li
   if (weight == impact::none || (own && library.state == state::other_release) ||
       contains(library.lacking, "cudnn_"))
     return;
+  const std::string_view symbol = library.lacking.empty() ? "" : undefined_symbol(library.error);
+  if (library.lacking == linux_driver && !symbol.empty())
+    return judge_driver_symbol(out, library, known, weight == impact::blocking);
+  if (!symbol.empty()) {
+    auto& evidence =
+        out.add(cause::dependency_missing,
+                {library.name, " needs ", symbol, ", but ", library.lacking, " is too old or was not loaded",
+                 consequence(library, weight)},
+                {"put a release of ", library.lacking, " that fits this cuDNN first on the library path"},
+                weight == impact::blocking);
+    return add_line(evidence, {library.error});
+  }
   const bool missing = library.state == state::missing;
   const char* const fault = missing ? " was not found" : " does not load";
   const std::string& needed = library.lacking.empty() ? library.name : library.lacking;
@@ -135,7 +180,8 @@ CONVGUARD_COLD inline void judge_cudnn_version(findings& out, const facts& known
   const int built = known.cudnn.header_version;
   const int loaded = known.cudnn.version;
   if (built == 0 || loaded == 0) return;
-  if (cudnn_major(loaded) == cudnn_major(built) && cudnn_minor(loaded) >= cudnn_minor(built)) return;
+  if (cudnn_major(loaded) == cudnn_major(built) && cudnn_minor(loaded) >= cudnn_minor(built))
+    return add_line(out.ruled_out, {"a cuDNN that is older than expected, or of another major version"});
   auto& evidence =
       out.add(cause::cudnn_version_mismatch,
               {"built against cuDNN ", cudnn_text(built), ", but cuDNN ", cudnn_text(loaded), " is loaded"},
@@ -145,6 +191,50 @@ CONVGUARD_COLD inline void judge_cudnn_version(findings& out, const facts& known
   if (!known.cudnn.path.empty()) add_line(evidence, {"loaded: ", known.cudnn.path});
   if (!known.cudnn.libraries.empty()) add_line(evidence, {"loaded: ", known.cudnn.libraries[0].path});
   add_other_copies(evidence, known);
+}
+
+/// Returns whether the host kept cuDNN from loading. Its other complaints then say nothing of its files.
+CONVGUARD_COLD inline bool judge_blocked(findings& out, const facts& known, const symptom& s) {
+  const facts::cudnn_info& cudnn = known.cudnn;
+  const os::host_limits& limits = s.clues.limits;
+  const facts::library* worst = nullptr;
+  bool any_fails = false;
+  for (const facts::library& library : cudnn.libraries) {
+    any_fails = any_fails || impact_of(library, known, s) != impact::none;
+    // With no file to spare, even the search fails.
+    const bool blocked = library.state == facts::library_state::blocked ||
+                         (library.state == facts::library_state::missing && limits.open_files.left() == 0);
+    if (blocked && (worst == nullptr || impact_of(library, known, s) > impact_of(*worst, known, s)))
+      worst = &library;
+  }
+  // What cuDNN could not load may load for us, once it has let go of the rest.
+  const bool gave_up = cudnn.load_status != 0 || (cudnn.lacks_precompiled_engines && !is_jit_only(known));
+  const bool starved = gave_up && !any_fails && memory_limit(limits, room_to_start);
+  if (worst != nullptr && impact_of(*worst, known, s) == impact::none && !gave_up) worst = nullptr;
+  if (worst == nullptr && !starved) return false;
+  const bool blocks = cudnn.load_status != 0 || s.no_engines ||
+                      (worst != nullptr && impact_of(*worst, known, s) == impact::blocking);
+  if (!out.has(cause::host_limit))
+    judge_refused_library(out, worst != nullptr ? worst->name : "a part of cuDNN",
+                          worst != nullptr ? worst->error : "", limits, blocks);
+  return true;
+}
+
+/// Notes what the examination of the files has shown, and what it could not. A mixture is never ruled out:
+/// cuDNN does not compare the releases of all its parts, and a file may have been copied over another.
+CONVGUARD_COLD inline void note_library_checks(findings& out, const facts::cudnn_info& cudnn) {
+  if (cudnn.libraries.empty() || cudnn.load_status != 0) return;
+  bool all_found = true;
+  for (const facts::library& library : cudnn.libraries) {
+    if (library.state == facts::library_state::ok) continue;
+    all_found = false;
+    add_line(out.doubts, {"whether ", library.name, " was needed: ",
+                          library.error.empty() ? "it cannot be used" : library.error.c_str()});
+  }
+  if (all_found)
+    add_line(out.ruled_out, {"a file that is absent or cut short, among the ", cudnn.libraries.size(),
+                             " libraries examined"});
+  add_line(out.doubts, {"whether all of cuDNN's files come from one release"});
 }
 
 CONVGUARD_COLD inline void judge_libraries(findings& out, const facts& known, const symptom& s) {
@@ -159,21 +249,29 @@ CONVGUARD_COLD inline void judge_libraries(findings& out, const facts& known, co
   // The JIT-only package links the driver. Without one cuDNN fails as a whole, which says nothing of its
   // files.
   for (const facts::library& library : cudnn.libraries) {
-    if (library.lacking != "libcuda.so.1" || cudnn.load_status == 0 || known.driver.cuda_version != 0)
+    if (library.lacking != linux_driver || !undefined_symbol(library.error).empty() ||
+        (cudnn.load_status == 0 && library.needed_by != facts::need::everything) ||
+        known.driver.cuda_version != 0)
       continue;
-    if (!known.driver.examined) judge_missing_driver(out, known);
+    if (!known.driver.examined) judge_missing_driver(out, known, s.clues);
     return;
   }
+  if (judge_blocked(out, known, s)) return judge_cudnn_version(out, known);
   const std::size_t before = out.blocking.size();
   judge_mixture(out, known, s);
-  for (const facts::library& library : cudnn.libraries) judge_library(out, library, known, s);
-  if (cudnn.load_status != 0 && out.blocking.size() == before) {
+  bool blames_driver = false;
+  for (const facts::library& library : cudnn.libraries) {
+    judge_library(out, library, known, s);
+    blames_driver = blames_driver || library.lacking == linux_driver;
+  }
+  if (cudnn.load_status != 0 && out.blocking.size() == before && !(blames_driver && before > 0)) {
     auto& evidence =
         out.add(cause::cudnn_incomplete, {"cuDNN cannot load one of its own libraries"},
                 {"reinstall the whole of cuDNN; set CUDNN_LOGLEVEL_DBG=1 to see which file fails"});
     add_line(evidence, {"every cuDNN call fails with status ", cudnn.load_status});
   }
   judge_cudnn_version(out, known);
+  note_library_checks(out, cudnn);
 }
 
 }  // namespace convguard::detail

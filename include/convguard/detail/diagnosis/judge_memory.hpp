@@ -1,21 +1,16 @@
-// Rules about device memory: whether it is short, and who has it.
+// Rules about memory that was refused: whether the device or the host is short, and who has it.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 
 #include <convguard/core/report.hpp>
 #include <convguard/detail/diagnosis/facts_text.hpp>
-#include <convguard/detail/diagnosis/judge_gpu.hpp>
+#include <convguard/detail/diagnosis/judge_limits.hpp>
+#include <convguard/detail/diagnosis/symptom.hpp>
 
 namespace convguard::detail {
-
-/// Whether memory is known to be the obstacle, and not only suspected.
-inline bool memory_was_refused(const symptom& s) {
-  constexpr int device_allocation_failed = 4004;
-  return s.allocation_failed || s.cuda_error == cuda_code::out_of_memory ||
-         s.cudnn_status == device_allocation_failed;
-}
 
 /// Lack of memory also surfaces as NOT_INITIALIZED, INTERNAL_ERROR and EXECUTION_FAILED, but those are
 /// put down to it only when very little is free.
@@ -50,10 +45,46 @@ CONVGUARD_COLD inline memory_shares shares_of(const facts::device& device, const
   return shares;
 }
 
+/// Returns whether it was the host that refused memory. Device memory takes the process's addresses too.
+CONVGUARD_COLD inline bool judge_host_memory(findings& out, const report& r, const symptom& s,
+                                             const facts::device& device) {
+  constexpr int host_allocation_failed = 4003;
+  const os::host_limits& limits = s.clues.limits;
+  const std::size_t needed = std::max(r.memory.needed_bytes, room_to_start);
+  const bool device_has_room = device.memory_known && device.free_bytes >= needed;
+  limit_reached limit;
+  const char* failure = "CUDA could not allocate memory";
+  if (s.cudnn_status == host_allocation_failed) {
+    failure = "cuDNN could not allocate CPU memory";
+    limit = allocation_limit(limits);
+    // This status was once ALLOC_FAILED, which a full card gives too, so it does not decide by itself.
+    if (!limit) add_line(out.to_try, {"free CPU memory, or raise the memory limit of the job or container"});
+  } else if (memory_was_refused(s) && (device_has_room || !device.memory_known)) {
+    limit = memory_limit(limits, room_to_start);
+    // A request of unknown size runs out of addresses first if they are fewer than the device's free bytes.
+    const std::size_t request = r.memory.needed_bytes > 0 ? needed + room_to_start : device.free_bytes;
+    if (!limit && limits.address_space.left() < request)
+      limit = size_limit(limits.address_space, "address space", "-v");
+  } else if (r.cause == cause::unknown && s.cudnn_status != 0 && device_has_room) {
+    failure = "cuDNN failed with next to no CPU memory left";
+    limit = memory_limit(limits, room_to_launch);
+  }
+  if (!limit) return false;
+  if (out.has(cause::host_limit)) return true;
+  auto& evidence = add_limit(out, failure, limit);
+  if (device.memory_known) add_line(evidence, {"the GPU has ", format_bytes(device.free_bytes), " free"});
+  return true;
+}
+
 CONVGUARD_COLD inline void judge_memory(findings& out, const report& r, const symptom& s) {
   static const facts::device unknown_device;
   const facts::device& device = device_in_use(r.facts) != nullptr ? *device_in_use(r.facts) : unknown_device;
-  if (!memory_was_refused(s) && !memory_is_suspect(r, s, device)) return;
+  if (judge_host_memory(out, r, s, device)) return;
+  if (!memory_was_refused(s) && !memory_is_suspect(r, s, device)) {
+    if (device.memory_known && device.free_bytes >= room_to_start)
+      add_line(out.ruled_out, {"lack of device memory (", format_bytes(device.free_bytes), " free)"});
+    return;
+  }
   const std::size_t used = device.total_bytes - std::min(device.free_bytes, device.total_bytes);
   const memory_shares shares = shares_of(device, r);
   // A holder is to blame if it has most of what is in use, and the work would fit without it.

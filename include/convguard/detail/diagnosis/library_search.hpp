@@ -4,9 +4,11 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <convguard/core/facts.hpp>
+#include <convguard/detail/diagnosis/loader_error.hpp>
 #include <convguard/detail/diagnosis/release.hpp>
 
 namespace convguard::detail {
@@ -25,12 +27,17 @@ CONVGUARD_COLD inline void* inspect(facts::library& library, bool load) {
   const os::library loaded = os::load_library(library.path);
   library.error = loaded.error;
   library.lacking = loaded.lacking;
-  if (loaded.handle == nullptr) {
-    library.state = loaded.lacks_symbol      ? state::other_release
-                    : loaded.lacking.empty() ? state::damaged
-                                             : state::lacks_dependency;
+  if (loaded.handle != nullptr) return loaded.handle;
+  if (is_refusal_by_host(loaded.error)) {
+    library.state = state::blocked;
+    library.lacking.clear();
+    return nullptr;
   }
-  return loaded.handle;
+  if (std::string owner = owner_of_symbol(loaded.error); !owner.empty()) library.lacking = std::move(owner);
+  library.state = !library.lacking.empty() ? state::lacks_dependency
+                  : loaded.lacks_symbol    ? state::other_release
+                                           : state::damaged;
+  return nullptr;
 }
 
 struct library_search {

@@ -15,6 +15,14 @@ CONVGUARD_COLD inline std::string_view leading_version(std::string_view text) {
   return text.substr(0, text.find_last_not_of('.') + 1);
 }
 
+/// Compares the numbers that both have, up to the patch: a package's release has a fourth.
+CONVGUARD_COLD inline bool releases_differ(std::string_view a, std::string_view b) {
+  for (int i = 0; i < 3 && !a.empty() && !b.empty(); ++i) {
+    if (take_until(a, ".") != take_until(b, ".")) return true;
+  }
+  return false;
+}
+
 /// "9.19.0" for a link to libcudnn.so.9.19.0; empty when the name holds only the major version.
 CONVGUARD_COLD inline std::string release_in_name(const std::string& path) {
   const std::string file = os::real_path(path);

@@ -3,6 +3,10 @@
 
 #include <cstddef>
 
+#include <convguard/core/facts.hpp>
+#include <convguard/detail/diagnosis/clues.hpp>
+#include <convguard/detail/diagnosis/cuda_errors.hpp>
+
 namespace convguard::detail {
 
 /// With less free memory than this, a failure may be for lack of it, whatever its status says.
@@ -21,22 +25,19 @@ struct symptom {
   bool no_engines = false;  ///< cuDNN offered no precompiled engine for any form of the problem.
   bool planning_only = false;  ///< No GPU is involved, so the driver and the devices do not matter.
   bool check_up = false;       ///< Nothing has failed yet: the doctor is looking for faults of any kind.
+  detail::clues clues{};       ///< From `gather_clues`.
 };
 
-/// After these the CUDA context is lost, and only a new process gets another.
-constexpr bool is_sticky(int cuda_error) {
-  switch (cuda_error) {
-    case 214:  // uncorrectable ECC error
-    case 220:  // uncorrectable NVLink error
-    case 226:
-    case 700:
-    case 702:
-    case 710:
-    case 721:
-    case 810:
-    case 911: return true;
-    default: return cuda_error >= 714 && cuda_error <= 719;
-  }
+/// What kept CUDA from starting, or else what ended the work.
+inline int cuda_error_of(const facts& known, const symptom& s) {
+  return known.driver.start_error != 0 ? known.driver.start_error : s.cuda_error;
+}
+
+/// Whether memory is known to be the obstacle, and not only suspected.
+inline bool memory_was_refused(const symptom& s) {
+  constexpr int device_allocation_failed = 4004;
+  return s.allocation_failed || s.cuda_error == cuda_code::out_of_memory ||
+         s.cudnn_status == device_allocation_failed;
 }
 
 }  // namespace convguard::detail

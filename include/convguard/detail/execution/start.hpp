@@ -30,11 +30,14 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
   CONVGUARD_DETAIL_CUDA(cudaGetDeviceCount(&result.device_count)).check();
   result.device = device ? *device : current_device();
   if (result.device >= result.device_count) {
-    const char* visible = os::environment("CUDA_VISIBLE_DEVICES");
-    refuse(visible != nullptr ? cause::devices_hidden : cause::no_device,
-           {"device ", result.device, " was asked for, but this process sees ", result.device_count,
-            visible != nullptr ? " with CUDA_VISIBLE_DEVICES=" : "", visible},
-           {"ask for a device below ", result.device_count, "; those that are visible count from 0"});
+    report r;
+    r.kind = error_kind::environment;
+    r.cause = cause::no_device;
+    r.message =
+        concat({"device ", result.device, " was asked for, but this process sees ", result.device_count});
+    r.remedy =
+        concat({"ask for a device below ", result.device_count, "; those that are visible count from 0"});
+    raise_diagnosed(std::move(r), {result.device});
   }
   require_supported_gpu(compute_capability(result.device), {result.device});
   const device_scope on_device(result.device);
@@ -74,7 +77,7 @@ CONVGUARD_COLD inline started start(const options& o, std::optional<int> device,
       s.device = result.device;
       // When CUDA cannot start, it gives that answer to every question, the one about pending errors too.
       if (s.pending_error == s.cuda_error && !is_sticky(s.cuda_error)) s.pending_error = 0;
-      if (result.retries >= o.retry.retries || !retry_can_help(s)) {
+      if (result.retries >= o.retry.retries || !retry_can_help(s, result.retries > 0)) {
         r.kind = error_kind::handle;
         r.message = concat({"cuDNN could not start: ", failure.what_failed.call, " failed with ",
                             failure.what_failed.status_name});

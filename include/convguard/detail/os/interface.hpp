@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include <convguard/detail/os/host.hpp>
 #include <convguard/detail/os/process.hpp>
 #include <convguard/detail/util/lines.hpp>
 
@@ -74,6 +75,13 @@ CONVGUARD_COLD inline bool is_wsl();
 CONVGUARD_COLD inline bool is_bare_fork();
 /// The release of NVIDIA's kernel module, such as "580.65.06".
 CONVGUARD_COLD inline std::string kernel_module_release();
+CONVGUARD_COLD inline host_limits read_limits();
+/// It tries: several limits count threads, and some cannot be read from inside a container.
+CONVGUARD_COLD inline bool can_start_thread();
+/// It opens the device nodes, which wakes a GPU and may hang.
+CONVGUARD_COLD inline kernel_view read_kernel_view();
+/// Where some systems keep the driver's library, though the loader does not look there by itself.
+CONVGUARD_COLD inline std::vector<std::string> driver_folders();
 
 /// Runs `work(state)` on a thread of its own. If that is late it is left running, and `state` must live on.
 CONVGUARD_COLD inline bool finishes_within(unsigned milliseconds, void (*work)(void*), void* state);

@@ -3,5 +3,6 @@
 
 #include <convguard/detail/os/interface.hpp>
 #include <convguard/detail/os/linux.hpp>
+#include <convguard/detail/os/linux_host.hpp>
 #include <convguard/detail/os/linux_loader.hpp>
 #include <convguard/detail/os/windows.hpp>

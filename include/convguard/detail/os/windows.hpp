@@ -156,6 +156,10 @@ inline std::string container_kind() {
 inline bool is_wsl() { return false; }
 inline bool is_bare_fork() { return false; }
 inline std::string kernel_module_release() { return {}; }
+inline host_limits read_limits() { return {}; }
+inline bool can_start_thread() { return true; }
+inline kernel_view read_kernel_view() { return {}; }
+inline std::vector<std::string> driver_folders() { return {}; }
 
 inline bool finishes_within(unsigned milliseconds, void (*work)(void*), void* state) {
   struct job {

@@ -91,6 +91,16 @@ CONVGUARD_COLD inline std::string lowercase(std::string_view text) {
   return out;
 }
 
+/// `word` as one word of a POSIX shell, in single quotes if it needs any.
+CONVGUARD_COLD inline std::string shell_quoted(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) return std::string(word);
+  std::string out = "'";
+  for (const char& c : word) out += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
+  return out + "'";
+}
+
 /// Removes from `text` what stands before the first of `separators`, and that separator; returns the former.
 inline std::string_view take_until(std::string_view& text, std::string_view separators) {
   const std::string_view head = text.substr(0, text.find_first_of(separators));
