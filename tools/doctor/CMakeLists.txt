@@ -1,5 +1,8 @@
 # The doctor links nothing of NVIDIA's, so that it starts whatever is broken.
-add_executable(convguard-doctor arguments.cpp checklist.cpp examination.cpp libraries.cpp main.cpp proof.cpp)
+add_executable(
+  convguard-doctor
+  arguments.cpp binary.cpp checklist.cpp cure.cpp examination.cpp frameworks.cpp installers.cpp libraries.cpp
+  main.cpp needs.cpp packages.cpp proof.cpp summary.cpp verdict.cpp)
 convguard_program(convguard-doctor UNITY OPTIMIZE 0 INSTALL)
 target_include_directories(convguard-doctor PRIVATE "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(convguard-doctor PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

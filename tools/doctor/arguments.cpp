@@ -27,7 +27,9 @@ OPTIONS:
   --version                Display program version information and exit
   --json                   Print one line of JSON
   --env [PATH]             Check a Python or conda environment: its folder, its python,
-                           or the active one
+                           or the active one. The default is the one that pip installed
+                           the doctor in
+  --no-env                 Check no environment, but what the library path offers
   --built-against VERSION  The cuDNN that your program was built with, such as 8.9, or 'any'
   --device NUMBER          The GPU to check and to run the convolution on (default 0)
   --timeout SECONDS        Seconds to wait before giving up on a hung check (default 120)
@@ -35,11 +37,12 @@ OPTIONS:
 Exit status: 0 healthy, 1 a fault was found, 2 bad usage.
 )";
 
-constexpr std::array<option, 10> known_options{{
+constexpr std::array<option, 11> known_options{{
     {"help", no_argument, nullptr, 0},
     {"version", no_argument, nullptr, 0},
     {"json", no_argument, nullptr, 0},
     {"env", optional_argument, nullptr, 0},
+    {"no-env", no_argument, nullptr, 0},
     {"built-against", required_argument, nullptr, 0},
     {"device", required_argument, nullptr, 0},
     {"timeout", required_argument, nullptr, 0},
@@ -111,8 +114,8 @@ int expected_version(const given_option& given) {
   throw bad_option(given.name, "'" + printable(given.value) + "' is neither a version such as 9.1 nor 'any'");
 }
 
-/// The prefix of the environment that `--env` names: a folder, its python, or with no value the active one.
-std::string environment_prefix(const std::string& given) {
+/// `given` is a folder or its python, or is empty for the active environment.
+void choose_environment(options& asked, const std::string& given) {
   namespace fs = std::filesystem;
   fs::path path = fs::u8path(given);
   for (const char* active : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
@@ -128,14 +131,16 @@ std::string environment_prefix(const std::string& given) {
     throw bad_option("--env", printable(path.u8string()) + " is neither a folder nor a python");
   // A virtual environment's python is a link to the system's, so links are not followed.
   path = fs::absolute(path).lexically_normal();
-  if (!fs::is_directory(path, error) || !path.has_filename()) path = path.parent_path();
-  return (path.filename() == "bin" || path.filename() == "Scripts" ? path.parent_path() : path).u8string();
+  if (!fs::is_directory(path, error)) asked.python = path.u8string();
+  if (!asked.python.empty() || !path.has_filename()) path = path.parent_path();
+  asked.environment =
+      (path.filename() == "bin" || path.filename() == "Scripts" ? path.parent_path() : path).u8string();
 }
 
 void apply_option(const given_option& given, command_line& line) {
   options& asked = line.asked;
   if (given.name == "--json") asked.json = true;
-  if (given.name == "--env") asked.environment = environment_prefix(given.value);
+  if (given.name == "--env") choose_environment(asked, given.value);
   if (given.name == "--built-against") asked.built_against = expected_version(given);
   if (given.name == "--device") asked.device = number_within(given, 0, 1023);
   if (given.name == "--timeout") line.seconds = static_cast<unsigned>(number_within(given, 1, 86400));
@@ -166,6 +171,10 @@ command_line parse_arguments(std::vector<std::string> arguments) {
     if (!seen.insert(given.name).second && !repeatable) throw bad_option(given.name, "given more than once");
     apply_option(given, line);
   }
+  const std::size_t choices = seen.count("--env") + seen.count("--no-env");
+  if (choices > 1) throw bad_option("--no-env", "it cannot be given with --env");
+  if (const std::string own = own_environment(); choices == 0 && !own.empty())
+    choose_environment(line.asked, own);
   return line;
 }
 

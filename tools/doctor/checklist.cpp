@@ -1,6 +1,5 @@
-// A check-up as a checklist for people, and as JSON.
+// Words one check-up: its rows of the checklist, and its facts as JSON.
 #include <algorithm>
-#include <array>
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -9,48 +8,45 @@
 #include <convguard/detail/util/json_writer.hpp>
 
 #include "doctor.hpp"
+#include "rows.hpp"
 
 namespace doctor {
 namespace {
 
 using namespace cg::detail;
 
-enum class mark { ok, failed, skipped, none };
-
 class checklist {
  public:
-  checklist(const check_up& result, bool colour)
-      : result_(result), known_(result.report.facts), colour_(colour) {}
+  checklist(const check_up& result, const subject& whose, bool colour)
+      : result_(result), known_(result.report.facts), whose_(whose), colour_(colour) {}
 
-  std::string text() {
+  std::string machine_rows() {
     host();
     driver();
     devices();
-    cudnn();
-    row(!result_.proof.empty() ? mark::ok
-        : result_.proof_tried  ? mark::failed
-                               : mark::skipped,
-        "convolution",
-        {!result_.proof.empty() ? result_.proof
-         : result_.proof_tried
-             ? result_.report.attempts.empty() ? "failed" : describe_alike(result_.report.attempts, 0)
-             : "not run"});
+    return std::exchange(out_, {});
+  }
+
+  std::string library_rows() {
+    runtime();
+    needs();
+    if (whose_.user == nullptr || whose_.user->need_of(cudnn_library) != nullptr) {
+      cudnn();
+      convolution();
+    } else {
+      row(mark::skipped, "cuDNN", {"not used by this framework, so no convolution was run"});
+    }
+    return std::exchange(out_, {});
+  }
+
+  std::string background_rows() {
     background();
-    verdict();
-    return out_;
+    return std::exchange(out_, {});
   }
 
  private:
-  [[nodiscard]] std::string painted(const char* code, const std::string& text) const {
-    return colour_ ? concat({"\x1b[", code, "m", text, "\x1b[0m"}) : text;
-  }
-
-  void row(mark outcome, std::string heading, pieces text) {
-    static constexpr std::array words{"ok  ", "FAIL", "--  ", "    "};
-    static constexpr std::array colours{"32", "1;31", "33", "0"};
-    const auto index = static_cast<std::size_t>(outcome);
-    heading.resize(std::max<std::size_t>(heading.size() + 1, 13), ' ');
-    append(out_, {painted(colours[index], words[index]), "  ", heading, printable(concat(text)), "\n"});
+  void row(mark outcome, const std::string& heading, pieces text) {
+    out_ += checklist_row(colour_, outcome, heading, text);
   }
 
   [[nodiscard]] mark unless(std::initializer_list<cg::cause> causes) const {
@@ -100,15 +96,43 @@ class checklist {
     }
   }
 
+  void runtime() {
+    const cg::facts::runtime_info& runtime = known_.runtime;
+    if (!runtime.path.empty()) {
+      row(mark::ok, "runtime", {"CUDA ", cuda_text(runtime.version), ", ", runtime.path});
+    } else if (whose_.user == nullptr) {
+      row(mark::skipped, "runtime",
+          {"no shared CUDA runtime was found; programs may have their own built in"});
+    } else if (whose_.user->need_of(runtime_library) == nullptr && runtime.version > 0) {
+      row(mark::none, "runtime", {"CUDA ", runtime.version / 1000, ", built in"});
+    }
+  }
+
+  void needs() {
+    if (result_.needs.empty()) return;
+    const auto loads =
+        static_cast<std::size_t>(std::count_if(result_.needs.begin(), result_.needs.end(), is_sound));
+    row(loads == result_.needs.size() ? mark::ok : mark::failed, "needs",
+        {loads, " of ", result_.needs.size(), " NVIDIA libraries load"});
+    for (const cg::facts::library& library : result_.needs) {
+      if (!is_sound(library)) row(mark::none, "", {describe(library)});
+    }
+  }
+
+  static bool is_sound(const cg::facts::library& library) {
+    return library.state == cg::facts::library_state::ok;
+  }
+
+  void convolution() {
+    if (!result_.proof.empty()) return row(mark::ok, "convolution", {result_.proof});
+    if (!result_.proof_tried) return row(mark::skipped, "convolution", {"not run"});
+    row(mark::failed, "convolution",
+        {result_.report.attempts.empty() ? "failed" : describe_alike(result_.report.attempts, 0)});
+  }
+
   void cudnn() {
     using cg::cause;
     const cg::facts::cudnn_info& cudnn = known_.cudnn;
-    if (known_.runtime.path.empty()) {
-      row(mark::skipped, "runtime",
-          {"no shared CUDA runtime was found; programs may have their own built in"});
-    } else {
-      row(mark::ok, "runtime", {"CUDA ", cuda_text(known_.runtime.version), ", ", known_.runtime.path});
-    }
     std::string line = cudnn.version > 0 ? cudnn_text(cudnn.version) : "";
     if (cudnn.cuda_version > 0) append(line, {" for CUDA ", cuda_text(cudnn.cuda_version)});
     row(cudnn.version == 0 ? mark::failed : unless({cause::cudnn_version_mismatch}), "cuDNN",
@@ -117,25 +141,24 @@ class checklist {
       row(mark::none, "",
           {cudnn_text(cudnn.header_version), " is expected by ", result_.built_against_source});
     if (cudnn.libraries.empty()) return;
-    const auto sound = [](const cg::facts::library& library) {
-      return library.state == cg::facts::library_state::ok;
-    };
     const auto blocked = [](const cg::facts::library& library) {
       return library.state == cg::facts::library_state::blocked;
     };
     const mark outcome =
-        std::any_of(cudnn.libraries.begin(), cudnn.libraries.end(), blocked)
-            ? mark::skipped
+        std::any_of(cudnn.libraries.begin(), cudnn.libraries.end(), blocked) ? mark::skipped
+        : std::all_of(cudnn.libraries.begin(), cudnn.libraries.end(), is_sound)
+            ? unless({cause::cudnn_incomplete, cause::cudnn_mixed})
             : unless({cause::cudnn_incomplete, cause::cudnn_mixed, cause::dependency_missing});
     row(outcome, "libraries",
-        {std::count_if(cudnn.libraries.begin(), cudnn.libraries.end(), sound), " of ", cudnn.libraries.size(),
-         " are in place"});
+        {std::count_if(cudnn.libraries.begin(), cudnn.libraries.end(), is_sound), " of ",
+         cudnn.libraries.size(), " are in place"});
     for (const cg::facts::library& library : cudnn.libraries) {
-      if (!sound(library)) row(mark::none, "", {describe(library)});
+      if (!is_sound(library)) row(mark::none, "", {describe(library)});
     }
   }
 
   void background() {
+    if (!whose_.examined.prefix.empty()) row(mark::none, "environment", {whose_.examined.prefix});
     const char* heading = "other copies";
     for (const cg::facts::copy& copy : known_.copies) {
       if (copy.in_use) continue;
@@ -146,46 +169,26 @@ class checklist {
     heading = "variables";
     for (const cg::facts::variable& v : known_.variables)
       row(mark::none, std::exchange(heading, ""), {v.name, "=", v.value});
-    for (const std::string& note : result_.notes) row(mark::none, "note", {note});
-  }
-
-  void verdict() {
-    if (result_.findings.empty()) append(out_, {"\n", painted("1;32", "All is well."), "\n"});
-    if (result_.findings.size() > 1)
-      append(out_, {"\n", result_.findings.size(), " faults, in the order to fix them:\n"});
-    for (const cg::finding& f : result_.findings) {
-      append(out_, {"\n", painted("1", printable(f.message)), " [", to_string(f.cause), "]"});
-      for (const std::string& line : f.evidence)
-        append_line(out_, &line == f.evidence.data() ? "evidence" : "", {line});
-      append_line(out_, "to fix", {f.remedy});
-      out_ += '\n';
-    }
   }
 
   const check_up& result_;
   const cg::facts& known_;
+  const subject& whose_;
   bool colour_;
   std::string out_;
 };
 
 }  // namespace
 
-std::string to_checklist(const check_up& result, bool colour) { return checklist(result, colour).text(); }
-
-std::string to_json(const check_up& result) {
-  cg::detail::json_writer json;
-  json.begin_object().boolean("ok", result.findings.empty());
-  if (!result.findings.empty()) write_members(json, result.findings.front());
-  write_json(json, result.report.attempts);
-  json.begin_array("findings");
-  for (const cg::finding& f : result.findings) {
-    write_members(json.begin_object(), f);
-    json.end_object();
-  }
-  json.end_array().boolean("proved", !result.proof.empty());
-  write_json(json, "notes", result.notes);
-  write_json(json, "facts", result.report.facts);
-  return json.end_object().str() + '\n';
+verdict to_verdict(const check_up& result, const subject& whose, bool colour) {
+  checklist rows(result, whose, colour);
+  json_writer attempts, facts, needs;
+  write_json(attempts, result.report.attempts);
+  write_json(facts, "facts", result.report.facts);
+  write_json(needs, result.needs);
+  return {result.findings,     result.notes,        !result.proof.empty(),
+          rows.machine_rows(), rows.library_rows(), rows.background_rows(),
+          attempts.str(),      facts.str(),         needs.str()};
 }
 
 }  // namespace doctor

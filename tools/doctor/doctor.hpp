@@ -10,6 +10,9 @@
 #include <convguard/core/report.hpp>
 #include <convguard/detail/diagnosis/symptom.hpp>
 
+#include "frameworks.hpp"
+#include "verdict.hpp"
+
 // What to expect when nothing else says, as CUDNN_VERSION and CUDART_VERSION count. 0 accepts any.
 #ifndef DOCTOR_CUDNN_VERSION
 #define DOCTOR_CUDNN_VERSION 0
@@ -24,6 +27,7 @@ namespace cg = convguard;
 
 struct options {
   std::string environment;  ///< The prefix of a Python or conda environment; empty for the loader's view.
+  std::string python;       ///< That environment's, if it was named.
   int built_against = -1;   ///< A cuDNN version; 0 accepts any, and -1 leaves it to be found out.
   int device = 0;
   bool json = false;
@@ -32,7 +36,13 @@ struct options {
   std::map<std::string, std::string> fatal_stages;
 };
 
-/// The libraries that a program in the examined setting would have.
+/// Whose libraries one check-up is about.
+struct subject {
+  const environment& examined;
+  const framework* user;  ///< Null for a program that takes what the environment and the library path offer.
+};
+
+/// The libraries that the subject would have.
 struct libraries {
   void* cudnn = nullptr;
   void* runtime = nullptr;
@@ -41,11 +51,12 @@ struct libraries {
 struct check_up {
   cg::report report;  ///< Holds the facts, the calls that failed, and the proof's own finding.
   cg::detail::symptom symptom;
-  std::string built_against_source;  ///< Who expects `facts.cudnn.header_version`.
-  std::string proof;                 ///< What was shown to work; empty if nothing was.
+  std::vector<cg::facts::library> needs;  ///< One for each of the framework's.
+  std::string built_against_source;       ///< Who expects `facts.cudnn.header_version`.
+  std::string proof;                      ///< What was shown to work; empty if nothing was.
   bool proof_tried = false;
-  std::vector<cg::finding> findings;  ///< In the order to fix them.
-  std::vector<std::string> notes;     ///< Worth knowing, and no fault.
+  std::vector<fault> findings;     ///< In the order to fix them.
+  std::vector<std::string> notes;  ///< Worth knowing, and no fault.
 };
 
 struct command_line {
@@ -64,23 +75,42 @@ struct usage_error : std::runtime_error {
 /// `arguments` are without the program's name. Throws `usage_error`.
 command_line parse_arguments(std::vector<std::string> arguments);
 
+// needs.cpp
+/// Loads what the framework needs, as it would. Fills in `needs`, and the paths of cuDNN and the runtime.
+libraries load_needs(check_up& result, const framework& user);
+/// Adds a finding for the needs other than cuDNN that are not met, and says whose the other findings are.
+void judge_needs(check_up& result, const subject& whose);
+
 // libraries.cpp
-/// Reads "9", "9.1" or "9.1.0.70"; 0 if it is no version.
-int parse_cudnn_version(std::string_view text);
-/// Finds libcudnn, and what it is expected to be. Nothing of NVIDIA's is run.
-void locate_cudnn(check_up& result, const options& asked);
-libraries examine_libraries(cg::facts& known, const options& asked);
+void expect_cudnn(check_up& result, const subject& whose, const options& asked);
+/// Without a framework: loads the environment's cuDNN, or else the one on the library path.
+libraries load_any_cudnn(cg::facts& known, const std::string& prefix);
+/// Without a framework: loads the runtime that goes with that cuDNN. A program may have its own built in.
+void* load_any_runtime(cg::facts& known, const std::string& prefix);
+/// Has libcudnn load its parts, as it does for a program. It aborts if it cannot.
+void let_cudnn_load_parts(void* front);
+/// Whether the facts account for that abort, once what cuDNN's `last_words` tell is added to them.
+bool explain_abort(cg::facts& known, std::string_view last_words);
+void examine_parts(cg::facts::cudnn_info& cudnn, void* front);
 
 // proof.cpp
 /// Creates a handle and runs one checked convolution. A failure is left in `result`.
 void prove(check_up& result, const libraries& loaded, int device);
 
+// cure.cpp
+/// Gives the findings that a command can cure that command.
+void add_commands(check_up& result, const subject& whose);
+
 // examination.cpp
 /// Does all the work, in this process. `announce` is told each stage before it starts.
-check_up examine(const options& asked, void (*announce)(const char* stage));
+check_up examine(const subject& whose, const options& asked, void (*announce)(const char* stage));
 
 // checklist.cpp
-std::string to_checklist(const check_up& result, bool colour);
-std::string to_json(const check_up& result);
+verdict to_verdict(const check_up& result, const subject& whose, bool colour);
+
+// summary.cpp
+/// `verdicts` has one for each framework, or a single one if there is none.
+std::string to_text(const survey& found, const std::vector<verdict>& verdicts, bool colour);
+std::string to_json(const survey& found, const std::vector<verdict>& verdicts);
 
 }  // namespace doctor

@@ -8,8 +8,8 @@
 #include <convguard/detail/diagnosis/gather_clues.hpp>
 #include <convguard/detail/diagnosis/gather_gpu.hpp>
 #include <convguard/detail/diagnosis/gather_machine.hpp>
-#include "child.hpp"
 
+#include "child.hpp"
 #include "doctor.hpp"
 
 namespace doctor {
@@ -43,7 +43,7 @@ void note_differing_versions(check_up& result) {
     append(note, {numbers.empty() ? ": " : "; ", concat(text)});
     numbers.insert(number);
   };
-  if (const std::string number = cuda_text(known.runtime.version); known.runtime.version > 0)
+  if (const std::string number = cuda_text(known.runtime.version); !known.runtime.path.empty())
     mention(number, {"programs here use runtime ", number});
   if (const std::string number = cuda_text(known.driver.cuda_version); known.driver.cuda_version > 0)
     mention(number, {"nvidia-smi's ", number, " is the newest that the driver offers"});
@@ -57,25 +57,32 @@ void note_differing_versions(check_up& result) {
   if (numbers.size() > 1 && !too_old) result.notes.push_back(note);
 }
 
-void add_notes(check_up& result, const options& asked) {
+void note_environment(check_up& result, const subject& whose) {
+  const cg::facts& known = result.report.facts;
+  const std::string& prefix = whose.examined.prefix;
+  const std::string* active = variable_value(known, "VIRTUAL_ENV");
+  if (active == nullptr) active = variable_value(known, "CONDA_PREFIX");
+  if (active != nullptr && !active->empty() &&
+      (prefix.empty() || (whose.user == nullptr && os::real_path(*active) != os::real_path(prefix))))
+    add_line(result.notes, {"the Python environment ", *active,
+                            " is active; add --env to check the libraries that it would load"});
+  if (prefix.empty() || whose.user != nullptr) return;
+  add_line(result.notes, {"no framework that uses cuDNN or cuBLAS was found in ", prefix,
+                          "; one that is built for the CPU alone uses neither"});
+  const auto own_cudnn = [](const cg::facts::copy& copy) {
+    return copy.what == "cudnn" && copy.source == "environment";
+  };
+  if (!known.cudnn.path.empty() && !starts_with(known.cudnn.path, prefix) && !any(known.copies, own_cudnn))
+    add_line(result.notes,
+             {prefix, " has no cuDNN of its own, so the system's was checked; is that the right folder?"});
+}
+
+void add_notes(check_up& result, const subject& whose) {
   const cg::facts& known = result.report.facts;
   note_differing_versions(result);
   if (is_jit_only(known))
     add_line(result.notes, {"this cuDNN is set up to compile all its engines at run time"});
-  const bool active =
-      variable_value(known, "CONDA_PREFIX") != nullptr || variable_value(known, "VIRTUAL_ENV") != nullptr;
-  if (active && asked.environment.empty())
-    add_line(result.notes,
-             {"a Python environment is active; add --env to check the libraries that it would load"});
-  const auto own_cudnn = [](const cg::facts::copy& copy) {
-    return copy.what == "cudnn" && copy.source == "environment";
-  };
-  if (!asked.environment.empty() && !known.cudnn.path.empty() &&
-      !starts_with(known.cudnn.path, asked.environment) &&
-      std::none_of(known.copies.begin(), known.copies.end(), own_cudnn))
-    add_line(result.notes,
-             {asked.environment,
-              " has no cuDNN of its own, so the system's was checked; is that the right folder?"});
+  note_environment(result, whose);
   const cg::facts::device* const device = device_in_use(known);
   if (device != nullptr && !result.proof.empty() && device->memory_known &&
       device->free_bytes < device->total_bytes / 4)
@@ -87,8 +94,8 @@ void add_notes(check_up& result, const options& asked) {
   for (const std::string& gap : known.gaps) add_line(result.notes, {"not known: ", gap});
 }
 
-cg::finding crash_finding(const std::string& stage, std::string_view account) {
-  cg::finding crash;
+fault crash_finding(const std::string& stage, std::string_view account) {
+  fault crash;
   crash.message = concat({"the check of the ", stage, " ", take_until(account, "\n")});
   crash.remedy = stage == "driver"
                      ? "look for NVRM or Xid in the kernel's log, and reboot or reinstall the driver"
@@ -97,27 +104,31 @@ cg::finding crash_finding(const std::string& stage, std::string_view account) {
   return crash;
 }
 
-void conclude(check_up& result, const options& asked) {
+void conclude(check_up& result, const subject& whose, std::map<std::string, std::string> crashes) {
   cg::report& r = result.report;
+  if (crashes.count("parts") > 0 &&
+      (crashes.count("libraries") > 0 || explain_abort(r.facts, crashes["parts"])))
+    crashes.erase("parts");
   const bool failed = !r.message.empty() || r.facts.driver.start_error != 0;
   if (r.message.empty()) r.message = "CUDA does not start";
   const bool explained = !judge(r, result.symptom).blocking.empty();
   diagnose(r, result.symptom);
-  if (failed || explained) result.findings.push_back(r);
-  for (const auto& [stage, account] : asked.fatal_stages)
-    result.findings.push_back(crash_finding(stage, account));
-  if (!r.facts.driver.examined && asked.fatal_stages.count("driver") == 0)
+  if (failed || explained) result.findings.push_back({r, {}});
+  for (const auto& [stage, account] : crashes) result.findings.push_back(crash_finding(stage, account));
+  if (!r.facts.driver.examined && crashes.count("driver") == 0)
     result.findings.push_back(crash_finding("driver", "got no answer"));
-  result.findings.insert(result.findings.end(), r.other_findings.begin(), r.other_findings.end());
+  for (const cg::finding& f : r.other_findings) result.findings.push_back({f, {}});
   for (cg::finding& f : result.findings) {
     if (f.cause == cg::cause::cudnn_version_mismatch)
       add_line(f.evidence, {"expected by ", result.built_against_source});
   }
+  if (whose.user != nullptr) judge_needs(result, whose);
+  add_commands(result, whose);
 }
 
 }  // namespace
 
-check_up examine(const options& asked, void (*announce)(const char* stage)) {
+check_up examine(const subject& whose, const options& asked, void (*announce)(const char* stage)) {
   const auto enter = [&](const char* stage) {
     announce(stage);
     return asked.fatal_stages.count(stage) == 0;
@@ -136,17 +147,25 @@ check_up examine(const options& asked, void (*announce)(const char* stage)) {
     cg::detail::gather_driver(known);
     cg::detail::gather_memory(known);
   }
-  if (enter("library path")) locate_cudnn(result, asked);
-  if (asked.fatal_stages.count("library path") == 0 && enter("libraries"))
-    loaded = examine_libraries(known, asked);
+  expect_cudnn(result, whose, asked);
+  if (enter("libraries")) {
+    loaded =
+        whose.user != nullptr ? load_needs(result, *whose.user) : load_any_cudnn(known, asked.environment);
+    // cuDNN goes first: a part that we had loaded might hide why it cannot.
+    if (loaded.cudnn != nullptr && enter("parts")) let_cudnn_load_parts(loaded.cudnn);
+    announce("libraries");
+    if (loaded.cudnn != nullptr) examine_parts(known.cudnn, loaded.cudnn);
+    if (whose.user == nullptr) loaded.runtime = load_any_runtime(known, asked.environment);
+  }
+  const bool parts_load = asked.fatal_stages.count("parts") == 0 || is_jit_only(known);
   if (enter("other copies")) gather_all_copies(known, asked);
-  const bool ready = loaded.cudnn != nullptr && cg::detail::device_in_use(known) != nullptr &&
+  const bool ready = loaded.cudnn != nullptr && parts_load && cg::detail::device_in_use(known) != nullptr &&
                      cg::detail::judge(result.report, result.symptom).blocking.empty();
   if (ready && enter("convolution")) prove(result, loaded, asked.device);
   announce("report");
   result.symptom.clues = cg::detail::gather_clues(known);
-  conclude(result, asked);
-  add_notes(result, asked);
+  conclude(result, whose, asked.fatal_stages);
+  add_notes(result, whose);
   return result;
 }
 

@@ -1,10 +1,11 @@
-// Finds the cuDNN and the CUDA runtime that a program or an environment would load, and examines them.
+// Examines a cuDNN of any major version, and finds one where no framework says which.
 #include <algorithm>
 #include <string>
 #include <vector>
 
 #include <convguard/detail/diagnosis/gather_cudnn.hpp>
 #include <convguard/detail/diagnosis/gather_machine.hpp>
+#include <convguard/detail/diagnosis/judge_libraries.hpp>
 
 #include "doctor.hpp"
 
@@ -15,8 +16,8 @@ using namespace cg::detail;
 using need = cg::facts::need;
 using library_state = cg::facts::library_state;
 
-std::vector<std::string> folders_of(const options& asked) {
-  return asked.environment.empty() ? std::vector<std::string>() : library_folders(asked.environment);
+std::vector<std::string> folders_of(const std::string& prefix) {
+  return prefix.empty() ? std::vector<std::string>() : library_folders(prefix);
 }
 
 /// The first of `names` in the environment's own folders, or else on the library path.
@@ -30,36 +31,6 @@ std::string find_first(const std::vector<std::string>& names, const std::vector<
     if (std::string path = os::find_library(name, nullptr); !path.empty()) return path;
   }
   return {};
-}
-
-/// PyTorch and TensorFlow name the cuDNN that they were built with in their package's requirements.
-int required_by(const std::string& metadata_file) {
-  const std::string metadata = os::read_file(metadata_file);
-  for (std::string_view rest = metadata; !rest.empty();) {
-    std::string_view line = take_until(rest, "\n");
-    if (!starts_with(line, "Requires-Dist: nvidia-cudnn")) continue;
-    line = take_until(line, ";");
-    const std::size_t bound = std::min(line.find("=="), line.find(">="));
-    if (bound != std::string_view::npos)
-      return parse_cudnn_version(leading_version(trimmed(line.substr(bound + 2))));
-  }
-  return 0;
-}
-
-void expect_from_environment(check_up& result, const std::string& prefix) {
-  std::vector<std::string> records;
-  for (const char* site :
-       {"lib/python*/site-packages/", "lib/python*/dist-packages/", "Lib/site-packages/", ""}) {
-    for (const char* package : {"torch-*/METADATA", "tensorflow-*/METADATA"})
-      expand(records, prefix, concat({site, package}));
-  }
-  for (const std::string& metadata : records) {
-    const int version = required_by(metadata);
-    if (version <= result.report.facts.cudnn.header_version) continue;
-    result.report.facts.cudnn.header_version = version;
-    const std::string_view package = os::name_of(os::folder_of(metadata));
-    result.built_against_source = package.substr(0, package.rfind(".dist-info"));
-  }
 }
 
 /// Loads a part that other programs than convguard need, and has it compare its release with the others'.
@@ -84,9 +55,11 @@ void examine_cudnn_9(cg::facts::cudnn_info& cudnn, void* front, int major) {
 }
 
 void examine_cudnn_8(cg::facts::cudnn_info& cudnn, void* front) {
-  cudnn.version = ask_version(front, "cudnnGetVersion");  // libcudnn 8 answers this one itself
   const library_search search{front, "8", false};
   void* const base = record(cudnn, search, "cudnn_ops_infer", need::everything, true);
+  // Early releases answer this themselves. Later ones forward it, and abort if they cannot.
+  cudnn.version =
+      base != nullptr ? ask_version(front, "cudnnGetVersion") : parse_cudnn_version(release_of(cudnn.path));
   if (base == nullptr) return;
   const int base_version = ask_version(base, "cudnnGetVersion");
   if (base_version != 0 && base_version != cudnn.version) {
@@ -104,20 +77,110 @@ void examine_cudnn_8(cg::facts::cudnn_info& cudnn, void* front) {
   }
 }
 
-void* load_cudnn(cg::facts::cudnn_info& cudnn) {
+void locate_cudnn(cg::facts::cudnn_info& cudnn, const std::vector<std::string>& folders) {
+  std::vector<std::string> names;
+  if (cudnn.header_version > 0)
+    names.push_back(os::library_name("cudnn", concat({cudnn_major(cudnn.header_version)})));
+  cudnn.path = find_first(names, folders);
+  if (!cudnn.path.empty()) return;
+  for (const char* major : {"9", "8", "7", ""}) names.push_back(os::library_name("cudnn", major));
+  cudnn.path = find_first(names, folders);
+  if (!cudnn.path.empty()) return;
+  cudnn.searched = folders;
+  extend(cudnn.searched, os::search_folders(nullptr));
+}
+
+}  // namespace
+
+void expect_cudnn(check_up& result, const subject& whose, const options& asked) {
+  int& expected = result.report.facts.cudnn.header_version;
+  const auto expect = [&](int version, const package& source) {
+    if (version <= expected) return;
+    expected = version;
+    result.built_against_source = concat({source.name, "-", source.version});
+  };
+  if (asked.built_against >= 0) {
+    expected = asked.built_against;
+    result.built_against_source = "--built-against";
+  } else if (whose.user != nullptr) {
+    expect(whose.user->least_cudnn, whose.user->described);
+  } else if (asked.environment.empty()) {
+    expected = DOCTOR_CUDNN_VERSION;
+    result.built_against_source = "this build of convguard";
+  } else {
+    for (const package& each : whose.examined.packages) {
+      if (const requirement* const needed = requirement_for(each, *cudnn_library))
+        expect(parse_cudnn_version(needed->least()), each);
+    }
+  }
+}
+
+libraries load_any_cudnn(cg::facts& known, const std::string& prefix) {
+  const std::vector<std::string> folders = folders_of(prefix);
+  locate_cudnn(known.cudnn, folders);
+  // Programs that use wheels load these before cuDNN asks for them by name.
+  for (const char* stem : {"cublasLt", "cublas", "nvrtc"}) {
+    const std::string pattern = os::library_name(stem, "*");
+    for (const std::string& folder : folders) {
+      for (const std::string& name : os::list_folder(folder, pattern.substr(0, pattern.find('*')))) {
+        const std::string path = concat({folder, "/", name});
+        if (contains(folder, "nvidia") && !os::is_truncated(path)) os::load_library(path);
+      }
+    }
+  }
+  known.cudnn.examined = true;
+  if (known.cudnn.path.empty()) return {};
+  cg::facts::library file;
+  file.path = known.cudnn.path;
+  file.name = os::name_of(file.path);
+  void* const front = inspect(file, true);
+  if (front == nullptr) known.cudnn.libraries.push_back(file);
+  return {front, nullptr};
+}
+
+void let_cudnn_load_parts(void* front) {
+  for (const char* part : {"Graph", "Ops", "Cnn", "OpsInfer", "CnnInfer", "OpsTrain", "CnnTrain"}) {
+    if (auto* const check = os::symbol<int()>(front, concat({"cudnn", part, "VersionCheck"}).c_str()))
+      check();
+  }
+}
+
+bool explain_abort(cg::facts& known, std::string_view last_words) {
+  constexpr std::string_view before = "Could not load library ", between = ". Error: ";
+  if (any(known.cudnn.libraries, [](const cg::facts::library& part) {
+        return is_part_of_cudnn(part) && part.state != library_state::ok;
+      }))
+    return true;
+  last_words.remove_prefix(std::min(last_words.size(), last_words.rfind(before)));
+  const std::string_view line = take_until(last_words, "\n");
+  if (!contains(line, between)) return false;
+  const std::string_view error = line.substr(line.find(between) + between.size());
+  const std::string_view name = line.substr(0, line.find(between)).substr(before.size());
+  const std::string_view blamed = os::name_of(error.substr(0, error.find(": ")));
+  if (blamed == "libcuda.so" && known.driver.cuda_version == 0) return true;  // there is no driver at all
+  for (cg::facts::library& part : known.cudnn.libraries) {
+    if (part.name != name) continue;
+    part.error = error;
+    part.lacking = blamed != name ? blamed : "";
+    part.state = blamed != name ? library_state::lacks_dependency : library_state::damaged;
+    return true;
+  }
+  return false;
+}
+
+void examine_parts(cg::facts::cudnn_info& cudnn, void* front) {
   cg::facts::library file;
   file.path = cudnn.path;
   file.name = os::name_of(cudnn.path);
-  void* const front = inspect(file, true);
-  if (front == nullptr) {
-    cudnn.libraries.push_back(file);
-    return nullptr;
-  }
   // The name may be a link that someone made by hand, so the major version is told by what is inside.
   if (os::symbol_address(front, "cudnnGraphVersionCheck") != nullptr) {
-    const std::string_view digits = std::string_view(file.name).substr(
-        file.name.find_last_of("._", file.name.find_last_of("0123456789")) + 1);
-    examine_cudnn_9(cudnn, front, std::max(9, parse_number<int>(leading_version(digits)).value_or(9)));
+    const std::size_t suffix = std::min(file.name.find(".so."), file.name.find("64_"));
+    const std::string_view digits =
+        suffix != std::string::npos
+            ? std::string_view(file.name).substr(file.name.find_first_of("._", suffix + 1) + 1)
+            : "";
+    examine_cudnn_9(cudnn, front,
+                    std::max(9, parse_number<int>(digits.substr(0, digits.find('.'))).value_or(9)));
   } else if (os::symbol_address(front, "cudnnOpsInferVersionCheck") != nullptr) {
     examine_cudnn_8(cudnn, front);
   } else {
@@ -127,11 +190,9 @@ void* load_cudnn(cg::facts::cudnn_info& cudnn) {
     file.error = "it has no cudnnGetVersion";
     if (cudnn.version == 0) cudnn.libraries.push_back(file);
   }
-  return front;
 }
 
-/// The runtime of the CUDA that cuDNN was built for. Programs may have theirs linked in, so none is no fault.
-void* load_runtime(cg::facts& known, const std::vector<std::string>& folders) {
+void* load_any_runtime(cg::facts& known, const std::string& prefix) {
   const int wanted = known.cudnn.cuda_version > 0 ? known.cudnn.cuda_version : DOCTOR_CUDA_VERSION;
   const int major = wanted / 1000;
   std::vector<std::string> names{os::library_name("cudart", major >= 12   ? concat({major})
@@ -142,7 +203,7 @@ void* load_runtime(cg::facts& known, const std::vector<std::string>& folders) {
       names.push_back(os::library_name("cudart", version));
   }
   cg::facts::library file;
-  file.path = find_first(names, folders);
+  file.path = find_first(names, folders_of(prefix));
   void* const runtime = file.path.empty() ? nullptr : inspect(file, true);
   if (runtime == nullptr) return nullptr;
   known.runtime.path = file.path;
@@ -154,63 +215,6 @@ void* load_runtime(cg::facts& known, const std::vector<std::string>& folders) {
   known.runtime.version = parse_number<int>(take_until(rest, ".")).value_or(0) * 1000;
   known.runtime.version += parse_number<int>(take_until(rest, ".")).value_or(0) * 10;
   return runtime;
-}
-
-}  // namespace
-
-int parse_cudnn_version(std::string_view text) {
-  const auto next = [&text] {
-    return text.empty() ? 0 : cg::detail::parse_number<int>(take_until(text, ".")).value_or(-1);
-  };
-  const int major = next();
-  const int minor = next();
-  const int patch = next();
-  if (major < 1 || major > 99 || minor < 0 || minor > (major < 9 ? 9 : 99) || patch < 0 || patch > 99)
-    return 0;
-  return major * (major < 9 ? 1000 : 10000) + minor * 100 + patch;
-}
-
-void locate_cudnn(check_up& result, const options& asked) {
-  cg::facts::cudnn_info& cudnn = result.report.facts.cudnn;
-  if (asked.built_against >= 0) {
-    cudnn.header_version = asked.built_against;
-    result.built_against_source = "--built-against";
-  } else if (asked.environment.empty()) {
-    cudnn.header_version = DOCTOR_CUDNN_VERSION;
-    result.built_against_source = "this build of convguard";
-  } else {
-    expect_from_environment(result, asked.environment);
-  }
-  std::vector<std::string> names;
-  if (cudnn.header_version > 0)
-    names.push_back(os::library_name("cudnn", concat({cudnn_major(cudnn.header_version)})));
-  const std::vector<std::string> folders = folders_of(asked);
-  cudnn.path = find_first(names, folders);
-  if (!cudnn.path.empty()) return;
-  for (const char* major : {"9", "8", "7", ""}) names.push_back(os::library_name("cudnn", major));
-  cudnn.path = find_first(names, folders);
-  if (!cudnn.path.empty()) return;
-  cudnn.searched = folders;
-  for (const std::string& folder : os::search_folders(nullptr)) cudnn.searched.push_back(folder);
-}
-
-libraries examine_libraries(cg::facts& known, const options& asked) {
-  const std::vector<std::string> folders = folders_of(asked);
-  // Frameworks load these from their own wheels before cuDNN asks for them by name.
-  for (const char* stem : {"cublasLt", "cublas", "nvrtc"}) {
-    const std::string pattern = os::library_name(stem, "*");
-    for (const std::string& folder : folders) {
-      for (const std::string& name : os::list_folder(folder, pattern.substr(0, pattern.find('*')))) {
-        const std::string path = concat({folder, "/", name});
-        if (contains(folder, "nvidia") && !os::is_truncated(path)) os::load_library(path);
-      }
-    }
-  }
-  libraries loaded;
-  known.cudnn.examined = true;
-  if (!known.cudnn.path.empty()) loaded.cudnn = load_cudnn(known.cudnn);
-  loaded.runtime = load_runtime(known, folders);
-  return loaded;
 }
 
 }  // namespace doctor

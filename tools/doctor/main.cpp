@@ -1,14 +1,16 @@
 // convguard-doctor: checks whether cuDNN can work here, and says why not.
 //
-// This process loads nothing of NVIDIA's. A child does the examination and announces each stage; if it
-// aborts, crashes or hangs, another child is started that knows of this and leaves that stage out.
+// This process loads nothing of NVIDIA's. For each framework, a child does the examination and announces
+// each stage; if it aborts, crashes or hangs, another child is started that knows of this and leaves that
+// stage out.
 #include <algorithm>
 #include <cstdio>
 #include <string>
 #include <vector>
 
-#include "child.hpp"
+#include <convguard/core/report_text.hpp>
 
+#include "child.hpp"
 #include "doctor.hpp"
 
 namespace {
@@ -27,12 +29,22 @@ void say(const std::string& text) {
   std::fflush(stdout);
 }
 
-void examine_as_child(const doctor::options& asked) {
-  const doctor::check_up result = examine(asked, [](const char* stage) {
+void examine_as_child(const doctor::subject& whose, const doctor::options& asked) {
+  const doctor::check_up result = examine(whose, asked, [](const char* stage) {
     say(concat({stage_mark, stage, "\n"}));
   });
-  say(concat({report_mark, result.findings.empty() ? "+" : "-",
-              asked.json ? to_json(result) : to_checklist(result, asked.colour), end_mark}));
+  say(concat({report_mark, encoded(to_verdict(result, whose, asked.colour)), end_mark}));
+}
+
+doctor::verdict verdict_of(const convguard::finding& only) {
+  doctor::verdict whole;
+  whole.faults.push_back({only, {}});
+  json_writer attempts, facts;
+  write_json(attempts, std::vector<convguard::attempt>());
+  write_json(facts, "facts", convguard::facts());
+  whole.attempts_json = attempts.str();
+  whole.facts_json = facts.str();
+  return whole;
 }
 
 /// How a child ended, and then its last words.
@@ -42,46 +54,50 @@ std::string account_of(const os::child_result& child, std::string_view said) {
   return concat({child.failure.empty() ? "ended early" : child.failure, "\n", said});
 }
 
-int supervise(doctor::options asked, std::vector<std::string> arguments, unsigned seconds) {
+doctor::verdict supervise(const doctor::subject& whose, doctor::options asked,
+                          std::vector<std::string> arguments, unsigned seconds) {
   arguments.insert(arguments.end(), {"--as-child", asked.colour ? "colour" : "plain"});
   for (;;) {
     const os::child_result child =
-        os::run_isolated([&asked] { examine_as_child(asked); }, arguments, seconds);
+        os::run_isolated([&] { examine_as_child(whose, asked); }, arguments, seconds);
     const std::string& output = child.output;
     const std::size_t start = output.rfind(report_mark), end = output.rfind(end_mark);
-    if (start != std::string::npos && end != std::string::npos && end > start) {
-      const std::size_t verdict = start + report_mark.size();
-      say(output.substr(verdict + 1, end - verdict - 1));
-      return output[verdict] == '+' ? exit_healthy : exit_fault;
-    }
+    if (start != std::string::npos && end != std::string::npos && end > start)
+      return doctor::decoded(std::string_view(output).substr(0, end).substr(start + report_mark.size()));
     const std::size_t last = output.rfind(stage_mark);
     std::string_view said =
         last == std::string::npos ? "" : std::string_view(output).substr(last + stage_mark.size());
     const std::string stage(take_until(said, "\n"));
     const std::string account = account_of(child, said);
     if (stage.empty() || !asked.fatal_stages.emplace(stage, account).second) {
-      doctor::check_up failed;
-      failed.findings.push_back(
-          {convguard::cause::unknown,
-           concat({"the examination ", child.failure}),
-           "check that this user may start processes, or allow more time with --timeout",
-           {}});
-      say(asked.json ? to_json(failed)
-                     : concat({failed.findings[0].message, "; ", failed.findings[0].remedy, "\n"}));
-      return exit_fault;
+      return verdict_of({convguard::cause::unknown,
+                         concat({"the examination ", child.failure}),
+                         "check that this user may start processes, or allow more time with --timeout",
+                         {}});
     }
     arguments.insert(arguments.end(), {"--fatal-stage", stage, account});
   }
 }
 
+int examine_all(const doctor::command_line& given, const std::vector<std::string>& arguments) {
+  const doctor::options& asked = given.asked;
+  const doctor::survey found = find_frameworks(doctor::read_environment(asked.environment, asked.python));
+  std::vector<doctor::verdict> verdicts;
+  for (const doctor::framework& user : found.frameworks)
+    verdicts.push_back(supervise({found.examined, &user}, asked, arguments, given.seconds));
+  if (verdicts.empty())
+    verdicts.push_back(supervise({found.examined, nullptr}, asked, arguments, given.seconds));
+  say(asked.json ? to_json(found, verdicts) : to_text(found, verdicts, asked.colour));
+  return any(verdicts, [](const doctor::verdict& each) { return !each.faults.empty(); }) ? exit_fault
+                                                                                         : exit_healthy;
+}
+
 int refuse(const doctor::usage_error& problem, const std::vector<std::string>& arguments) {
   std::fprintf(stderr, "%s\nRun with --help for more information.\n", problem.what());
-  if (std::find(arguments.begin(), arguments.end(), "--json") != arguments.end()) {
-    doctor::check_up refused;
-    refused.findings.push_back(
-        {convguard::cause::invalid_usage, problem.what(), "see convguard-doctor --help", {}});
-    say(to_json(refused));
-  }
+  if (doctor::has(arguments, "--json"))
+    say(doctor::to_json(
+        {},
+        {verdict_of({convguard::cause::invalid_usage, problem.what(), "see convguard-doctor --help", {}})}));
   return exit_usage;
 }
 
@@ -99,10 +115,11 @@ int main(int argc, char** argv) {
   if (!given.reply.empty()) {
     say(given.reply);
   } else if (given.as_child) {
-    examine_as_child(given.asked);
+    examine_as_child({doctor::read_environment(given.asked.environment, given.asked.python), nullptr},
+                     given.asked);
   } else {
     given.asked.colour = os::is_colour_terminal() && concat({os::environment("NO_COLOR")}).empty();
-    return supervise(given.asked, arguments, given.seconds);
+    return examine_all(given, arguments);
   }
   return exit_healthy;
 }

@@ -103,16 +103,13 @@ CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name,
   json.end_array();
 }
 
-CONVGUARD_COLD inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
+CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<facts::library>& libraries) {
   static constexpr std::array needs{"everything", "precompiled-engines", "legacy-calls",
                                     "runtime-compilation", "nothing"};
   static constexpr std::array states{"ok",     "missing", "damaged", "other-release", "lacks-dependency",
                                      "blocked"};
-  json.begin_object("cudnn").boolean("examined", cudnn.examined).text("path", cudnn.path);
-  json.integer("version", cudnn.version).integer("header_version", cudnn.header_version);
-  json.integer("cuda_version", cudnn.cuda_version).integer("load_status", cudnn.load_status);
-  json.boolean("lacks_precompiled_engines", cudnn.lacks_precompiled_engines).begin_array("libraries");
-  for (const facts::library& library : cudnn.libraries) {
+  json.begin_array("libraries");
+  for (const facts::library& library : libraries) {
     json.begin_object()
         .text("name", library.name)
         .text("path", library.path)
@@ -121,7 +118,16 @@ CONVGUARD_COLD inline void write_json(json_writer& json, const facts::cudnn_info
     json.text("state", states[static_cast<std::size_t>(library.state)]);
     json.text("error", library.error).text("lacking", library.lacking).end_object();
   }
-  write_json(json.end_array(), "searched", cudnn.searched);
+  json.end_array();
+}
+
+CONVGUARD_COLD inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
+  json.begin_object("cudnn").boolean("examined", cudnn.examined).text("path", cudnn.path);
+  json.integer("version", cudnn.version).integer("header_version", cudnn.header_version);
+  json.integer("cuda_version", cudnn.cuda_version).integer("load_status", cudnn.load_status);
+  json.boolean("lacks_precompiled_engines", cudnn.lacks_precompiled_engines);
+  write_json(json, cudnn.libraries);
+  write_json(json, "searched", cudnn.searched);
   json.end_object();
 }
 

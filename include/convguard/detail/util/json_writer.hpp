@@ -34,6 +34,9 @@ class json_writer {
     return close('"');
   }
 
+  /// Adds what another writer wrote, outside any object.
+  json_writer& members(std::string_view written) { return written.empty() ? *this : raw({}, written); }
+
   [[nodiscard]] const std::string& str() const { return out_; }
 
  private:

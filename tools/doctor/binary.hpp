@@ -1,0 +1,35 @@
+// Reads what an ELF file tells the loader, and makes a library that tells it the same. On Windows, both do
+// nothing.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace doctor {
+
+/// Where a binary has the loader look, with $ORIGIN filled in.
+struct run_paths {
+  std::vector<std::string> rpath;    ///< Before LD_LIBRARY_PATH, and handed down to what the binary links.
+  std::vector<std::string> runpath;  ///< After it. If there is one, `rpath` is only handed down.
+
+  [[nodiscard]] const std::vector<std::string>& searched() const { return runpath.empty() ? rpath : runpath; }
+};
+
+struct binary {
+  std::string path;
+  std::uintmax_t bytes = 0;  ///< 0 if it is no binary for this machine.
+  std::vector<std::string> linked;
+  run_paths paths;
+  /// Its constant strings that are the entry point or the file name of one of NVIDIA's libraries.
+  std::vector<std::string> mentions;
+};
+
+binary read_binary(const std::string& path);
+
+/// Loads a library that has no code, only these run paths and these dependencies. The loader then searches
+/// and links as it would for the real one, none of whose code runs. Null if that fails.
+void* load_empty_library(const run_paths& paths, const std::vector<std::string>& linked);
+
+}  // namespace doctor

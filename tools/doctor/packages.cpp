@@ -1,0 +1,312 @@
+#include "packages.hpp"
+
+#if !defined(_WIN32)
+#include <sys/auxv.h>
+#endif
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <set>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include <convguard/detail/diagnosis/gather_machine.hpp>
+#include <convguard/detail/util/json_reader.hpp>
+
+#include "lists.hpp"
+
+namespace doctor {
+namespace {
+
+using namespace convguard::detail;
+namespace fs = std::filesystem;
+
+std::string whole_file(const std::string& path) {
+  std::ostringstream text;
+  text << std::ifstream(fs::u8path(path), std::ios::binary).rdbuf();
+  return text.str();
+}
+
+std::vector<std::string> matching(const std::string& root, std::string_view pattern) {
+  std::vector<std::string> paths;
+  expand(paths, root, pattern);
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+std::string normal_name(std::string_view name) {
+  std::string normal = lowercase(trimmed(name));
+  std::replace(normal.begin(), normal.end(), '_', '-');
+  std::replace(normal.begin(), normal.end(), '.', '-');
+  return normal;
+}
+
+/// Reads "name[extra] (>=1, <2); marker" of pip, and "name >=1,<2 build" of conda.
+requirement read_requirement(std::string_view line, installer from) {
+  requirement read;
+  std::string_view rest = trimmed(take_until(line, ";"));
+  read.optional = contains(line, "extra");
+  const std::size_t end = std::min(rest.size(), rest.find_first_of(" [(<>=!~@"));
+  read.name = normal_name(rest.substr(0, end));
+  rest = trimmed(rest.substr(contains(rest, "]") ? rest.find(']') + 1 : end));
+  for (const char c : from == installer::conda ? take_until(rest, " ") : rest) {
+    if (c != ' ' && c != '(' && c != ')') read.versions += c;
+  }
+  return read;
+}
+
+void add_file(package& owner, const std::string& root, std::string_view path, std::uintmax_t bytes) {
+  const std::string_view name = os::name_of(path);
+  const std::size_t suffix = name.rfind(".so");
+  if (suffix != std::string_view::npos &&
+      name.find_first_not_of(".0123456789", suffix + 3) == std::string_view::npos)
+    owner.libraries.push_back({concat({root, "/", path}), bytes});
+  if (name == "build_info.py") add_line(owner.build_records, {root, "/", path});
+}
+
+/// Adds the first component of each file that the package owns to `owned`.
+package read_wheel(const std::string& site, const std::string& record, std::set<std::string>& owned) {
+  package read;
+  std::string_view title = std::string_view(record).substr(0, record.rfind('.'));
+  read.name = normal_name(take_until(title, "-"));
+  read.version = take_until(title, "-");
+  read.site = site;
+  const std::string folder = concat({site, "/", record});
+  const std::string tool(trimmed(whole_file(folder + "/INSTALLER")));
+  read.installer = tool == "conda" ? installer::conda : tool == "uv" ? installer::uv : installer::pip;
+
+  const std::string metadata = whole_file(folder + "/METADATA");
+  for (std::string_view rest = metadata; !rest.empty();) {
+    std::string_view line = take_until(rest, "\n");
+    if (line.empty() || line == "\r") break;  // the description follows
+    if (take_until(line, ":") == "Requires-Dist" && !contains(line, "!= \"Linux\""))
+      read.requirements.push_back(read_requirement(line, installer::pip));
+  }
+  const std::string files = whole_file(folder + "/RECORD");
+  for (std::string_view rest = files; !rest.empty();) {
+    std::string_view line = trimmed(take_until(rest, "\n"));
+    const std::string_view path = take_until(line, ",");
+    take_until(line, ",");
+    owned.emplace(path.substr(0, path.find('/')));
+    add_file(read, site, path, parse_number<std::uintmax_t>(line).value_or(0));
+  }
+  return read;
+}
+
+/// A folder that no record lists, as Debian's packages and `setup.py install` leave, is a package too.
+void add_unrecorded(std::vector<package>& packages, const std::string& site, const std::string& name) {
+  package found;
+  found.name = normal_name(name.substr(0, name.rfind(".libs")));
+  found.site = site;
+  std::error_code error;
+  for (fs::recursive_directory_iterator at(fs::u8path(concat({site, "/", name})), error), end;
+       !error && at != end; at.increment(error))
+    add_file(found, site, at->path().generic_u8string().substr(site.size() + 1), 0);
+  const auto same = std::find_if(packages.begin(), packages.end(),
+                                 [&](const package& other) { return other.name == found.name; });
+  if (same != packages.end()) {
+    same->libraries.insert(same->libraries.end(), found.libraries.begin(), found.libraries.end());
+  } else if (!found.libraries.empty()) {
+    packages.push_back(std::move(found));
+  }
+}
+
+std::vector<package> read_site(const std::string& site, std::set<std::string> owned) {
+  std::vector<package> packages;
+  std::vector<std::string> names = os::list_folder(site, "");
+  std::sort(names.begin(), names.end());
+  for (const std::string& name : names) {
+    if (contains(name, ".dist-info")) packages.push_back(read_wheel(site, name, owned));
+  }
+  for (const std::string& name : names) {
+    const bool importable =
+        contains(os::name_of(site), "-packages") || os::exists(concat({site, "/", name, "/__init__.py"}));
+    if (owned.count(name) == 0 && importable) add_unrecorded(packages, site, name);
+  }
+  return packages;
+}
+
+std::vector<package> read_conda(const std::string& prefix, std::set<std::string>& owned) {
+  std::vector<package> packages;
+  for (const std::string& path : matching(prefix, "conda-meta/*")) {
+    const std::string text = whole_file(path);
+    json_value record;
+    if (!json_reader(text).read(record) || record.member("name") == nullptr) continue;
+    const auto field = [&record](const char* name) -> const json_value& {
+      static const json_value absent;
+      return record.member(name) != nullptr ? *record.member(name) : absent;
+    };
+    package& read = packages.emplace_back();
+    read.name = normal_name(field("name").text);
+    read.version = field("version").text;
+    read.channel = field("channel").text;
+    read.installer = installer::conda;
+    for (const json_value& needed : field("depends").items)
+      read.requirements.push_back(read_requirement(needed.text, installer::conda));
+    for (const json_value& file : field("files").items) {
+      constexpr std::string_view site = "site-packages/";
+      add_file(read, prefix, file.text, 0);
+      const std::size_t at = file.text.find(site);
+      if (at == std::string_view::npos) continue;
+      std::string_view inside = file.text.substr(at + site.size());
+      owned.emplace(take_until(inside, "/"));
+      if (read.site.empty()) read.site = concat({prefix, "/", file.text.substr(0, at + site.size() - 1)});
+    }
+  }
+  return packages;
+}
+
+/// A value of a virtual environment's pyvenv.cfg.
+std::string setting(const std::string& settings, std::string_view name) {
+  for (std::string_view rest = settings; !rest.empty();) {
+    std::string_view line = take_until(rest, "\n");
+    if (trimmed(take_until(line, "=")) == name) return std::string(trimmed(line));
+  }
+  return {};
+}
+
+/// `version` is "python3.12", or a pattern.
+std::vector<std::string> sites_under(const std::string& prefix, const std::string& version) {
+  std::vector<std::string> sites;
+  for (const char* lib : {"local/lib/", "local/lib64/", "lib/", "lib64/"}) {
+    for (const char* name : {"/site-packages", "/dist-packages"})
+      expand(sites, prefix, concat({lib, version, name}));
+  }
+  for (const char* site : {"lib/python3/dist-packages", "Lib/site-packages"}) expand(sites, prefix, site);
+  return sites;
+}
+
+/// What the site's .pth files add to Python's path, as for a package that is installed in place.
+std::vector<std::string> folders_added_by(const std::string& site) {
+  std::vector<std::string> folders;
+  for (const std::string& path : matching(site, "*")) {
+    const std::string text = fs::u8path(path).extension() == ".pth" ? whole_file(path) : "";
+    for (std::string_view rest = text; !rest.empty();) {
+      const std::string_view line = trimmed(take_until(rest, "\n"));
+      const std::string folder = (fs::u8path(site) / fs::u8path(line)).u8string();
+      if (!line.empty() && os::exists(folder)) folders.push_back(os::real_path(folder));
+    }
+  }
+  return folders;
+}
+
+std::vector<std::string> sites_of(const environment& examined) {
+  std::string version(os::name_of(os::real_path(examined.python)));
+  if (!starts_with(version, "python3.") || sites_under(examined.prefix, version).empty()) version = "python*";
+  std::vector<std::string> all, sites;
+  const auto add = [&all](const std::vector<std::string>& more) { extend(all, more); };
+  const std::string path = concat({os::environment("PYTHONPATH")});
+  for (std::string_view rest = path; !rest.empty();) add_line(all, {take_until(rest, os::path_separator)});
+
+  const std::string settings = whole_file(examined.prefix + "/pyvenv.cfg");
+  std::vector<std::string> own = sites_under(examined.prefix, version);
+  if (own.empty()) own.push_back(examined.prefix);  // as `pip install --target` makes it
+  const bool sees_system = settings.empty() || setting(settings, "include-system-site-packages") == "true";
+  if (!settings.empty()) add(own);
+  // The user's own packages hide those of a conda environment, which surprises many.
+  if (sees_system && version != "python*" && concat({os::environment("PYTHONNOUSERSITE")}).empty())
+    add(sites_under(concat({os::environment("HOME"), "/.local"}), version));
+  if (sees_system)
+    add(settings.empty() ? own : sites_under(std::string(os::folder_of(setting(settings, "home"))), version));
+
+  for (const std::string& site : all) {
+    if (os::exists(site)) add_once(sites, os::real_path(site));
+    for (const std::string& folder : folders_added_by(site)) add_once(sites, folder);
+  }
+  return sites;
+}
+
+}  // namespace
+
+std::string requirement::least() const {
+  for (std::string_view rest = versions; !rest.empty();) {
+    const std::string_view clause = take_until(rest, ",|");
+    const std::size_t digits = clause.find_first_of("0123456789");
+    if (digits != std::string_view::npos && clause[0] != '<' && clause[0] != '!' && clause[0] != '@')
+      return std::string(leading_version(clause.substr(digits)));
+  }
+  return {};
+}
+
+const requirement* package::requirement_of(std::string_view other) const {
+  const auto found = std::find_if(requirements.begin(), requirements.end(),
+                                  [other](const requirement& r) { return r.name == other; });
+  return found != requirements.end() ? &*found : nullptr;
+}
+
+bool package::is_intact() const {
+  return std::all_of(libraries.begin(), libraries.end(), [](const file& library) {
+    std::error_code error;
+    const std::uintmax_t bytes = fs::file_size(fs::u8path(library.path), error);
+    return !error && (library.bytes > 0 ? bytes == library.bytes : !os::is_truncated(library.path));
+  });
+}
+
+const package* environment::find(std::string_view name) const {
+  const auto found =
+      std::find_if(packages.begin(), packages.end(), [name](const package& p) { return p.name == name; });
+  return found != packages.end() ? &*found : nullptr;
+}
+
+std::vector<const package*> environment::twins_of(const package& one) const {
+  std::set<std::string_view> paths;
+  for (const package::file& file : one.libraries) paths.insert(file.path);
+  std::vector<const package*> twins;
+  for (const package& other : packages) {
+    const auto is_shared = [&paths](const package::file& file) { return paths.count(file.path) > 0; };
+    if (other.name != one.name && any(other.libraries, is_shared)) twins.push_back(&other);
+  }
+  return twins;
+}
+
+environment read_environment(const std::string& prefix, const std::string& python) {
+  environment read{prefix, python, {}, {}};
+  if (prefix.empty()) return read;
+  for (const char* usual : {"/bin/python", "/bin/python3", "/Scripts/python.exe", "/python.exe"}) {
+    if (read.python.empty() && os::exists(prefix + usual)) read.python = prefix + usual;
+  }
+  read.sites = sites_of(read);
+  std::set<std::string> owned_by_conda;
+  const std::vector<package> from_conda = read_conda(os::real_path(prefix), owned_by_conda);
+  for (const std::string& site : read.sites) {
+    for (package& found : read_site(site, owned_by_conda)) {
+      const bool described_by_conda =
+          found.installer == installer::conda && starts_with(site, os::real_path(prefix));
+      if (!described_by_conda && read.find(found.name) == nullptr) read.packages.push_back(std::move(found));
+    }
+  }
+  for (const package& found : from_conda) {
+    // conda's tensorflow-base and pip's tensorflow are one folder for Python, so pip's hides it too.
+    const std::string imported = found.name.substr(0, found.name.rfind("-base"));
+    const package* const hiding = read.find(imported);
+    if (hiding == nullptr || hiding->installer == installer::conda) read.packages.push_back(found);
+  }
+  return read;
+}
+
+std::string own_environment() {
+#if !defined(_WIN32)
+  // As it was started, and then with links followed: pipx links to the program, and uv may link it to its
+  // cache.
+  const std::string started = concat({reinterpret_cast<const char*>(getauxval(AT_EXECFN))});
+  for (const std::string& program : {started, os::real_path(started)}) {
+    const std::string prefix = os::real_path(concat({os::folder_of(program), "/.."}));
+    for (const std::string& site : sites_under(prefix, "python*")) {
+      if (matching(site, "convguard-*/RECORD").empty()) continue;
+      // `pip install --user`, and Debian's pip, install beside no python.
+      const std::string version(os::name_of(os::folder_of(site)));
+      const std::string path = concat({prefix, "/bin:", os::environment("PATH")});
+      for (std::string_view rest = path; !rest.empty() && !os::exists(prefix + "/pyvenv.cfg");) {
+        std::string python = concat({take_until(rest, ":"), "/", version});
+        if (os::exists(python)) return python;
+      }
+      return prefix;
+    }
+  }
+#endif
+  return {};
+}
+
+}  // namespace doctor

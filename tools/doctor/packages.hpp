@@ -1,0 +1,59 @@
+// A Python or conda environment and its packages, read from their records. No Python is run.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace doctor {
+
+struct requirement {
+  std::string name;
+  std::string versions;   ///< Such as ">=9.1,<10", without spaces.
+  bool optional = false;  ///< It belongs to an extra.
+
+  /// The oldest version that it accepts; empty if it accepts any.
+  [[nodiscard]] std::string least() const;
+};
+
+enum class installer { pip, uv, conda, apt };
+
+struct package {
+  struct file {
+    std::string path;
+    std::uintmax_t bytes = 0;  ///< As installed; 0 if the record does not say.
+  };
+
+  std::string name;  ///< In lower case, with hyphens.
+  std::string version;
+  doctor::installer installer = installer::pip;
+  std::string site;     ///< The folder that Python imports it from.
+  std::string channel;  ///< Of a conda package.
+  std::vector<requirement> requirements;
+  std::vector<file> libraries;
+  std::vector<std::string> build_records;  ///< Python files that say what it was built with.
+
+  [[nodiscard]] const requirement* requirement_of(std::string_view other) const;
+  /// Whether its libraries are still as they were installed.
+  [[nodiscard]] bool is_intact() const;
+};
+
+struct environment {
+  std::string prefix;              ///< Empty when no environment is examined.
+  std::string python;              ///< Empty if it has none.
+  std::vector<std::string> sites;  ///< In the order in which Python imports.
+  std::vector<package> packages;   ///< Without those that an earlier one of the same name hides.
+
+  [[nodiscard]] const package* find(std::string_view name) const;
+  /// The other packages that install one of the same libraries.
+  [[nodiscard]] std::vector<const package*> twins_of(const package& one) const;
+};
+
+/// `python` may be empty.
+environment read_environment(const std::string& prefix, const std::string& python);
+
+/// The python, or else the prefix, of the environment that pip installed this program in; empty if none.
+std::string own_environment();
+
+}  // namespace doctor
