@@ -1,0 +1,97 @@
+"""Compares the doctor's verdict with what real frameworks do on the simulator.
+
+Each case installs pinned releases into an environment of its own. Where the doctor finds a fault, its command
+is run, and then both must find the environment sound.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from cases import CASES, Case
+from environments import Environment, SetUpError
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+SIMULATOR_STATUSES = (69, 70)  # the simulator gave up, which says nothing of the installation
+
+
+class Disagreement(Exception):
+    pass
+
+
+def agreed_verdict(env: Environment, case: Case, expected: str | None) -> dict[str, Any]:
+    """The doctor's report, once the framework has borne it out."""
+    examined = env.simulate([env.build / "bin/convguard-doctor", "--json", "--env", env.prefix])
+    report: dict[str, Any] = json.loads(examined.stdout)
+    ran = env.simulate([env.python, PROGRAMS / f"use_{case.program}.py"])
+    account = (
+        f"the doctor says {report.get('cause', 'all is well')}: {report.get('message', '')}\n"
+        f"the framework exits with {ran.returncode}:\n{ran.stderr[-2000:]}"
+    )
+    if len(report["frameworks"]) != 1:
+        raise Disagreement(f"the doctor finds {len(report['frameworks'])} frameworks")
+    if report["ok"] != (ran.returncode == 0) or ran.returncode in SIMULATOR_STATUSES:
+        raise Disagreement(account)
+    if report.get("cause") != expected:
+        raise Disagreement(f"{expected or 'no fault'} was expected, but {account}")
+    return report
+
+
+def compare(env: Environment, case: Case) -> str:
+    case.set_up(env)
+    report = agreed_verdict(env, case, case.cause)
+    if report["ok"]:
+        return "both find it sound"
+    if "command" not in report:
+        raise Disagreement(f"the doctor gives no command: {report['remedy']}")
+    try:
+        env.paste(report["command"])
+        agreed_verdict(env, case, None)
+    except (SetUpError, Disagreement) as error:
+        raise Disagreement(f"the command does not cure it: {report['command']}\n{error}") from error
+    return f"{case.cause}, and the command cures it"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run frameworks", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--work", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("--cheap", action="store_true", help="only the cases that download little")
+    parser.add_argument("--list", action="store_true", help="name the cases, and run none")
+    parser.add_argument("words", nargs="*", help="only the cases whose names contain one of these")
+    options = parser.parse_args()
+    chosen = [
+        case
+        for case in CASES
+        if (case.cheap or not options.cheap) and any(word in case.name for word in options.words or [""])
+    ]
+    if not chosen:
+        parser.error("no case has such a name; --list shows them")
+    if options.list:
+        print(*(case.name for case in chosen), sep="\n")
+        return
+
+    agreed = 0
+    for case in chosen:
+        start = time.monotonic()
+        with tempfile.TemporaryDirectory(dir=options.work) as folder:
+            try:
+                outcome = compare(Environment(options.build.resolve(), Path(folder).resolve()), case)
+                agreed += 1
+            except SetUpError as error:
+                outcome = f"NOT INSTALLED: {error}"
+            except Disagreement as error:
+                outcome = f"FAILED: {error}"
+        print(f"{case.name:<54} {time.monotonic() - start:4.0f} s  {outcome}", flush=True)
+    print(f"On the simulator, the doctor and the framework agree in {agreed} of {len(chosen)} environments.")
+    sys.exit(0 if agreed == len(chosen) else 1)
+
+
+if __name__ == "__main__":
+    main()
