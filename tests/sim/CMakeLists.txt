@@ -6,6 +6,7 @@ set(sim_driver_majors 10 11 12 13)
 include(tables.cmake)
 sim_write_tables(generated/tables.hpp)
 sim_write_device_calls(generated/device_calls.inc)
+sim_write_driver_calls(generated/driver_calls.inc)
 
 # For tests that steer the simulator. It links nothing, so they also run without it.
 add_library(convguard_sim_control INTERFACE)

@@ -28,7 +28,7 @@ int find_algorithms(void* /*handle*/, void* /*product*/, void* /*a*/, void* /*b*
 
 }  // namespace
 
-void* cublaslt_stand_in(const char* name, const void* /*caller*/) {
+void* cublaslt_stand_in(void* /*library*/, const char* name, const void* /*caller*/) {
   const std::string_view wanted = name;
   if (wanted == "cublasLtCreate") return reinterpret_cast<void*>(&create_handle);
   if (wanted == "cublasLtDestroy") return reinterpret_cast<void*>(&destroy_handle);

@@ -9,6 +9,6 @@ namespace convguard::deviceless {
 
 /// A `symbol_replacer`, since cuDNN fetches cuBLASLt's functions with dlsym. Hook it before cuDNN is first
 /// called.
-void* cublaslt_stand_in(const char* name, const void* caller);
+void* cublaslt_stand_in(void* library, const char* name, const void* caller);
 
 }  // namespace convguard::deviceless

@@ -30,13 +30,15 @@ lookup next_dlsym() {
 
 void hook_dlsym(symbol_replacer replacer) { current_replacer = replacer; }
 
+void* unreplaced_symbol(void* library, const char* name) { return next_dlsym()(library, name); }
+
 }  // namespace convguard::deviceless
 
 extern "C" __attribute__((visibility("default"))) void* dlsym(void* handle, const char* name) noexcept {
   using namespace convguard::deviceless;
   const symbol_replacer replace = current_replacer;
   if (replace != nullptr && handle != RTLD_DEFAULT && handle != RTLD_NEXT) {
-    if (void* const replacement = replace(name, __builtin_return_address(0))) return replacement;
+    if (void* const replacement = replace(handle, name, __builtin_return_address(0))) return replacement;
   }
   // This has to compile to a jump, because RTLD_NEXT and RTLD_DEFAULT go by the return address.
   return next_dlsym()(handle, name);

@@ -5,9 +5,12 @@ namespace convguard::deviceless {
 
 /// Returns what dlsym should give in place of `name`, or null to leave the lookup alone. `caller` is an
 /// address in the code that asked.
-using symbol_replacer = void* (*)(const char* name, const void* caller);
+using symbol_replacer = void* (*)(void* library, const char* name, const void* caller);
 
 /// From now on `replacer` sees each lookup in a library's own handle, but none in RTLD_DEFAULT or RTLD_NEXT.
 void hook_dlsym(symbol_replacer replacer);
+
+/// What dlsym finds in a library's own handle when the replacer is not asked.
+void* unreplaced_symbol(void* library, const char* name);
 
 }  // namespace convguard::deviceless

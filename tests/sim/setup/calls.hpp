@@ -68,6 +68,10 @@ enum class call_kind {
   X(release, cudaErrorUnknown, cudaEventDestroy) X(work, cudaErrorUnknown, cudaEventRecord)                \
   X(work, cudaErrorUnknown, cudaEventRecordWithFlags) X(work, cudaErrorUnknown, cudaEventQuery)            \
   X(wait, cudaErrorUnknown, cudaEventSynchronize) X(work, cudaErrorUnknown, cudaEventElapsedTime)          \
+  X(work, cudaErrorLaunchOutOfResources, cudaLaunchKernel)                                                 \
+  X(work, cudaErrorUnknown, cudaFuncGetAttributes) X(work, cudaErrorUnknown, cudaFuncSetAttribute)         \
+  X(work, cudaErrorUnknown, cudaOccupancyMaxActiveBlocksPerMultiprocessor)                                 \
+  X(work, cudaErrorUnknown, cudaStreamGetPriority)                                                         \
   X(work, cudaErrorUnknown, cudaStreamBeginCapture) X(wait, cudaErrorUnknown, cudaStreamEndCapture)        \
   X(work, cudaErrorUnknown, cudaStreamIsCapturing) X(work, cudaErrorUnknown, cudaStreamGetCaptureInfo)     \
   X(work, cudaErrorMemoryAllocation, cudaGraphInstantiate)                                                 \

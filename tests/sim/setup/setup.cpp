@@ -39,6 +39,7 @@ std::map<int, int> card_attributes(const nlohmann::json& json) {
   const int version = json.at("deviceVer");
   // A description does not say so. These are Jetson Xavier, Orin and Thor, and the GB10.
   const bool integrated = version == 720 || version == 870 || version == 1100 || version == 1210;
+  constexpr int virtual_memory_attribute = 102;  // only the driver has a name for it
   std::map<int, int> attributes{{cudaDevAttrComputeCapabilityMajor, version / 100},
                                 {cudaDevAttrComputeCapabilityMinor, version % 100 / 10},
                                 {cudaDevAttrIntegrated, integrated ? 1 : 0},
@@ -47,6 +48,14 @@ std::map<int, int> card_attributes(const nlohmann::json& json) {
                                 {cudaDevAttrConcurrentManagedAccess, 1},
                                 {cudaDevAttrCanMapHostMemory, 1},
                                 {cudaDevAttrConcurrentKernels, 1},
+                                {virtual_memory_attribute, 1},
+                                {cudaDevAttrMaxBlockDimX, 1024},
+                                {cudaDevAttrMaxBlockDimY, 1024},
+                                {cudaDevAttrMaxBlockDimZ, 64},
+                                {cudaDevAttrMaxGridDimX, std::numeric_limits<int>::max()},
+                                {cudaDevAttrMaxGridDimY, 65535},
+                                {cudaDevAttrMaxGridDimZ, 65535},
+                                {cudaDevAttrTotalConstantMemory, 65536},
                                 {cudaDevAttrMaxPitch, std::numeric_limits<int>::max()}};
   const std::pair<cudaDeviceAttr, const char*> described[] = {
       {cudaDevAttrMultiProcessorCount, "multiProcessorCount"},
@@ -60,6 +69,17 @@ std::map<int, int> card_attributes(const nlohmann::json& json) {
       {cudaDevAttrMemoryClockRate, "memClockRateKHz"},
       {cudaDevAttrL2CacheSize, "l2CacheSize"}};
   for (const auto& [attribute, key] : described) attributes[attribute] = json.at(key);
+  // A file may lack these. Only cuDNN insists on them, and only when it plans.
+  const std::pair<cudaDeviceAttr, const char*> optional[] = {
+      {cudaDevAttrReservedSharedMemoryPerBlock, "reservedSharedMemoryPerBlock"},
+      {cudaDevAttrMaxRegistersPerMultiprocessor, "maxRegistersPerSM"},
+      {cudaDevAttrMaxBlocksPerMultiprocessor, "maxCtasPerSM"},
+      {cudaDevAttrGlobalMemoryBusWidth, "memoryBusWidth"},
+      {cudaDevAttrCooperativeLaunch, "supportCoopLaunch"}};
+  for (const auto& [attribute, key] : optional) attributes[attribute] = json.value(key, 0);
+  attributes[cudaDevAttrMaxSharedMemoryPerMultiprocessor] =
+      attributes[cudaDevAttrMaxSharedMemoryPerBlockOptin] +
+      attributes[cudaDevAttrReservedSharedMemoryPerBlock];
   return attributes;
 }
 

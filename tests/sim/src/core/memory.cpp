@@ -13,7 +13,6 @@ namespace sim {
 namespace {
 
 constexpr std::size_t page_bytes = 2 * mib;
-constexpr std::size_t block_alignment = 256;
 // Unallocated addresses after each block, so that a small overrun does not land in its neighbour.
 constexpr std::size_t moat_bytes = 4096;
 
@@ -39,15 +38,15 @@ void grow(arena& space, std::size_t at_least) {
 }
 
 // Next fit, so that a freed address stays invalid for as long as possible.
-std::uintptr_t place(const world& w, arena& space, std::size_t bytes) {
+std::uintptr_t place(const world& w, arena& space, std::size_t bytes, std::size_t alignment) {
   const auto padded = [](std::size_t size) { return round_up(size, block_alignment) + moat_bytes; };
-  for (;; grow(space, padded(bytes))) {
+  for (;; grow(space, padded(bytes) + alignment)) {
     for (const std::uintptr_t from : {space.cursor, std::uintptr_t{0}}) {
       for (const auto& [begin, end] : space.regions) {
-        std::uintptr_t at = std::max(begin, from);
+        std::uintptr_t at = round_up(std::max(begin, from), alignment);
         for (auto next = w.blocks.lower_bound(at); next != w.blocks.end() && next->first < at + padded(bytes);
              ++next) {
-          at = next->first + padded(next->second->bytes);
+          at = std::max(at, round_up(next->first + padded(next->second->bytes), alignment));
         }
         if (at + padded(bytes) > end) continue;
         space.cursor = at + padded(bytes);
@@ -59,7 +58,7 @@ std::uintptr_t place(const world& w, arena& space, std::size_t bytes) {
 
 }  // namespace
 
-block& add_block(world& w, memory_kind kind, int device, std::size_t bytes) {
+block& add_block(world& w, memory_kind kind, int device, std::size_t bytes, std::size_t alignment) {
   auto made = std::make_shared<block>();
   made->kind = kind;
   made->device = device;
@@ -69,7 +68,7 @@ block& add_block(world& w, memory_kind kind, int device, std::size_t bytes) {
     made->base = address_of(made->storage.get());
     if (bytes <= 64 * mib) operand{made, 0, footprint{bytes}}.spoil();
   } else {
-    made->base = place(w, arenas()[static_cast<std::size_t>(device)], bytes);
+    made->base = place(w, arenas()[static_cast<std::size_t>(device)], bytes, alignment);
   }
   w.orphans.erase(made->base);
   ++w.counts.allocations;

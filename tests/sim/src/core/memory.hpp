@@ -8,8 +8,11 @@
 
 namespace sim {
 
+inline constexpr std::size_t block_alignment = 256;
+
 /// Makes a block and gives it an address. Its memory is not charged to anyone.
-block& add_block(world& w, memory_kind kind, int device, std::size_t bytes);
+block& add_block(world& w, memory_kind kind, int device, std::size_t bytes,
+                 std::size_t alignment = block_alignment);
 /// Forgets a block, and returns its memory to its pool or device.
 void remove_block(world& w, const std::shared_ptr<block>& gone);
 

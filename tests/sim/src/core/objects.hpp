@@ -77,6 +77,20 @@ struct pool {
   std::vector<pending_free> pending;  ///< Freed in stream order, but the host has not seen it happen.
 };
 
+/// What cuMemCreate makes. It is given back once it is released and mapped nowhere.
+struct physical_memory {
+  int device = 0;
+  std::size_t bytes = 0;
+  bool released = false;
+  std::map<std::uintptr_t, std::size_t> mappings;
+};
+
+struct cublas_handle {
+  cudaStream_t stream = nullptr;
+  int math_mode = 0;
+  int pointer_mode = 0;
+};
+
 struct cudnn_handle {
   int device = 0;
   cudaStream_t stream = nullptr;

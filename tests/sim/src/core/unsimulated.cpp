@@ -21,3 +21,9 @@ void end_unsimulated(const std::string& why) {
     sim::end_unsimulated(#name " is not simulated");                    \
   }
 #include "device_calls.inc"
+
+#define SIM_DRIVER_CALL(name)                                                          \
+  extern "C" __attribute__((weak, visibility("default"))) int convguard_sim_##name() { \
+    return sim::unsimulated_driver_call(#name);                                        \
+  }
+#include "driver_calls.inc"

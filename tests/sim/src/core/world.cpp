@@ -11,6 +11,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "loader/libraries.hpp"
+
 namespace sim {
 
 namespace {
@@ -156,7 +158,10 @@ cudaError_t world::driver_error() {
 }
 
 cudaError_t world::start_error() {
-  const bool too_old = setup.driver_cuda != 0 && setup.driver_cuda / 1000 < CUDART_VERSION / 1000;
+  const int offered = setup.driver_cuda / 1000;
+  // A program that loads an older runtime than the simulator's own is content with an older driver.
+  const bool too_old =
+      offered != 0 && offered < CUDART_VERSION / 1000 && !thread().in_driver && offered < runtime_major();
   return too_old ? cudaErrorInsufficientDriver : driver_error();
 }
 

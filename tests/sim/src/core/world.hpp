@@ -43,6 +43,7 @@ struct thread_state {
   bool has_context;
   bool in_host_function;
   bool null_stream_is_own;  ///< Inside a _ptds or _ptsz entry point.
+  bool in_driver;           ///< Inside a call of the driver, to which the runtime's version is nothing.
   cudaError_t last_error;
   cudaStreamCaptureMode capture_mode;
   std::array<object_id, max_devices> own_streams;
@@ -70,6 +71,7 @@ struct world {
   std::vector<device> devices;
   std::vector<int> visible;
   bool started = false;
+  bool driver_initialized = false;  ///< By cuInit. Starting the runtime does it too.
   bool forked = false;
   cudaError_t sticky = cudaSuccess;
   const char* current_call = "";
@@ -81,6 +83,8 @@ struct world {
   std::map<object_id, graph> graphs;
   std::map<object_id, std::shared_ptr<pool>> pools;
   std::map<object_id, cudnn_handle> handles;
+  std::map<object_id, physical_memory> physical;
+  std::map<object_id, cublas_handle> cublas_handles;
   std::vector<std::shared_ptr<capture>> captures;
   std::set<const void*> descriptors;
 
@@ -112,6 +116,9 @@ struct world {
   void charge(int ordinal, std::size_t bytes);
   void set_free(device& on, std::size_t bytes) const;
   device_status describe(int index);
+  device_status describe_ordinal(int ordinal) {
+    return describe(static_cast<int>(&device_at(ordinal) - devices.data()));
+  }
 
   void throw_if_sticky() const {
     if (sticky != cudaSuccess) throw cuda_failure{sticky};

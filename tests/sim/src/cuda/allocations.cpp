@@ -118,8 +118,11 @@ SIM_EXPORT cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
 SIM_EXPORT cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
   return cuda_call(call::cudaPointerGetAttributes, [&](world& w) {
     require(attributes != nullptr);
-    auto& found = *attributes = {};
+    // Field by field, because the structure is shorter before CUDA 13.
+    auto& found = *attributes;
+    found.type = cudaMemoryTypeUnregistered;
     found.device = cudaInvalidDeviceId;
+    found.devicePointer = found.hostPointer = nullptr;
     const auto memory = block_at(w, address);
     if (!memory) return;
     found.type = cudaMemoryTypeHost;

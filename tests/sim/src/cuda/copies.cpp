@@ -1,4 +1,6 @@
 // Copies and fills, with CUDA's rules for when each makes the host wait.
+#include "cuda/copies.hpp"
+
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -65,9 +67,19 @@ void copy_rows(std::byte* to, std::size_t to_pitch, const std::byte* from, std::
   }
 }
 
-void fill_rows(std::byte* to, std::size_t pitch, int value, rectangle size) {
-  for (std::size_t row = 0; row < size.rows; ++row) std::memset(to + row * pitch, value, size.width);
+void fill_rows(std::byte* to, std::size_t pitch, fill_value value, rectangle size) {
+  for (std::size_t row = 0; row < size.rows; ++row) {
+    std::byte* const start = to + row * pitch;
+    if (value.bytes == 1) {
+      std::memset(start, static_cast<int>(value.bits), size.width);
+      continue;
+    }
+    for (std::size_t at = 0; at < size.width; at += value.bytes)
+      std::memcpy(start + at, &value.bits, value.bytes);
+  }
 }
+
+fill_value byte_value(int value) { return {static_cast<unsigned char>(value), 1}; }
 
 // Without data, a copy carries over only which bytes were written. A small one to the host gives zeros.
 void copy_coverage(const world& w, const copy_end& to, const copy_end& from, rectangle size) {
@@ -75,7 +87,7 @@ void copy_coverage(const world& w, const copy_end& to, const copy_end& from, rec
   if (!to.tracked()) {
     if (missing != 0)
       w.report("unwritten", std::to_string(missing) + " bytes that nothing wrote reach the host");
-    if (size.width * size.rows <= 64 * mib) fill_rows(to.open(), to.pitch, 0, size);
+    if (size.width * size.rows <= 64 * mib) fill_rows(to.open(), to.pitch, byte_value(0), size);
     return;
   }
   std::vector<std::pair<std::size_t, std::size_t>> gaps;
@@ -138,7 +150,7 @@ cudaError_t copy(call which, void* target, std::size_t target_pitch, const void*
   });
 }
 
-cudaError_t fill(call which, void* target, std::size_t pitch, int value, rectangle size,
+cudaError_t fill(call which, void* target, std::size_t pitch, fill_value value, rectangle size,
                  cudaStream_t handle) {
   return cuda_call(which, [&](world& w) {
     auto& on = find_stream(w, handle);
@@ -157,6 +169,10 @@ cudaError_t fill(call which, void* target, std::size_t pitch, int value, rectang
 }
 
 }  // namespace
+
+cudaError_t fill_elements(call which, void* to, fill_value value, std::size_t count, cudaStream_t on) {
+  return fill(which, to, count * value.bytes, value, {count * value.bytes, 1}, on);
+}
 
 SIM_EXPORT cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
   return copy(call::cudaMemcpy, to, bytes, from, bytes, {bytes, 1}, kind, nullptr);
@@ -179,21 +195,21 @@ SIM_EXPORT cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const v
 }
 
 SIM_EXPORT cudaError_t cudaMemset(void* to, int value, std::size_t bytes) {
-  return fill(call::cudaMemset, to, bytes, value, {bytes, 1}, nullptr);
+  return fill(call::cudaMemset, to, bytes, byte_value(value), {bytes, 1}, nullptr);
 }
 
 SIM_EXPORT cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t on) {
-  return fill(call::cudaMemsetAsync, to, bytes, value, {bytes, 1}, on);
+  return fill(call::cudaMemsetAsync, to, bytes, byte_value(value), {bytes, 1}, on);
 }
 
 SIM_EXPORT cudaError_t cudaMemset2D(void* to, std::size_t pitch, int value, std::size_t width,
                                     std::size_t rows) {
-  return fill(call::cudaMemset2D, to, pitch, value, {width, rows}, nullptr);
+  return fill(call::cudaMemset2D, to, pitch, byte_value(value), {width, rows}, nullptr);
 }
 
 SIM_EXPORT cudaError_t cudaMemset2DAsync(void* to, std::size_t pitch, int value, std::size_t width,
                                          std::size_t rows, cudaStream_t on) {
-  return fill(call::cudaMemset2DAsync, to, pitch, value, {width, rows}, on);
+  return fill(call::cudaMemset2DAsync, to, pitch, byte_value(value), {width, rows}, on);
 }
 
 }  // namespace sim

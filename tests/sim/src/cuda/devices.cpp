@@ -1,9 +1,6 @@
 // Devices and their contexts.
-#include <algorithm>
 #include <cstdio>
-#include <cstring>
 #include <iterator>
-#include <string_view>
 
 #include "core/memory.hpp"
 #include "core/queue.hpp"
@@ -12,10 +9,6 @@
 namespace sim {
 
 namespace {
-
-device_status describe_ordinal(world& w, int ordinal) {
-  return w.describe(static_cast<int>(&w.device_at(ordinal) - w.devices.data()));
-}
 
 template <class Table>
 void erase_on_device(Table& table, int device) {
@@ -43,67 +36,7 @@ void destroy_context(world& w, int ordinal) {
   on.context = 0;
 }
 
-// As on a real driver, a device's primary context keeps its address through resets, but not its id.
-constexpr object_id first_context = 0xC0C0'0000'0000'0000;
-
-template <class Body>
-int driver_call(call which, Body body) {
-  const locked_world w;
-  if (const auto injected = w->failures.strike(which)) return injected.status;
-  return w->forked ? cudaErrorInitializationError : body(*w);
-}
-
-// The driver's statuses that are used here have the same numbers as the runtime's.
-int context_get_current(void** context) {
-  return driver_call(call::cuCtxGetCurrent, [&](world& w) {
-    if (context == nullptr) return cudaErrorInvalidValue;
-    const auto& me = w.thread();
-    *context = me.has_context ? as_handle<void*>(first_context + static_cast<object_id>(me.device)) : nullptr;
-    return cudaSuccess;
-  });
-}
-
-int context_get_id(void* context, unsigned long long* id) {
-  return driver_call(call::cuCtxGetId, [&](world& w) {
-    if (id == nullptr) return cudaErrorInvalidValue;
-    const auto& me = w.thread();
-    if (context == nullptr && !me.has_context) return cudaErrorDeviceUninitialized;
-    const auto ordinal =
-        context == nullptr ? static_cast<object_id>(me.device) : address_of(context) - first_context;
-    if (ordinal >= w.visible.size()) return cudaErrorDeviceUninitialized;
-    const object_id current = w.device_at(static_cast<int>(ordinal)).context;
-    if (current == 0) return cudaErrorContextIsDestroyed;
-    *id = current;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t get_entry_point(call which, const char* symbol, void** function,
-                            cudaDriverEntryPointQueryResult* result) {
-  return cuda_call(which, [&](world&) {
-    require(symbol != nullptr && function != nullptr);
-    const std::string_view name{symbol};
-    *function = nullptr;
-    if (name == "cuCtxGetCurrent") *function = reinterpret_cast<void*>(&context_get_current);
-    if (name == "cuCtxGetId") *function = reinterpret_cast<void*>(&context_get_id);
-    if (result != nullptr) {
-      *result = *function != nullptr ? cudaDriverEntryPointSuccess : cudaDriverEntryPointSymbolNotFound;
-    }
-  });
-}
-
 }  // namespace
-
-SIM_EXPORT cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** function, unsigned long long,
-                                               cudaDriverEntryPointQueryResult* result) {
-  return get_entry_point(call::cudaGetDriverEntryPoint, symbol, function, result);
-}
-
-SIM_EXPORT cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** function, unsigned,
-                                                        unsigned long long,
-                                                        cudaDriverEntryPointQueryResult* result) {
-  return get_entry_point(call::cudaGetDriverEntryPointByVersion, symbol, function, result);
-}
 
 SIM_EXPORT cudaError_t cudaDriverGetVersion(int* version) {
   return cuda_call(call::cudaDriverGetVersion, [&](world& w) {
@@ -167,50 +100,14 @@ SIM_EXPORT cudaError_t cudaDeviceSynchronize() {
 SIM_EXPORT cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ordinal) {
   return cuda_call(call::cudaDeviceGetAttribute, [&](world& w) {
     require(value != nullptr && attribute > 0 && attribute < cudaDevAttrMax);
-    *value = describe_ordinal(w, ordinal).attributes[attribute];
-  });
-}
-
-SIM_EXPORT cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
-  return cuda_call(call::cudaGetDeviceProperties, [&](world& w) {
-    require(properties != nullptr);
-    auto status = describe_ordinal(w, ordinal);
-    auto& known = status.attributes;
-    auto& p = *properties = {};
-    std::snprintf(p.name, sizeof p.name, "%s", status.name.c_str());
-    auto digits = status.uuid.substr(4);
-    digits.erase(std::remove(digits.begin(), digits.end(), '-'), digits.end());
-    for (std::size_t i = 0; i < sizeof p.uuid.bytes; ++i) {
-      p.uuid.bytes[i] = static_cast<char>(std::stoi(digits.substr(2 * i, 2), nullptr, 16));
-    }
-    p.totalGlobalMem = status.total_bytes;
-    p.major = known[cudaDevAttrComputeCapabilityMajor];
-    p.minor = known[cudaDevAttrComputeCapabilityMinor];
-    p.multiProcessorCount = known[cudaDevAttrMultiProcessorCount];
-    p.warpSize = known[cudaDevAttrWarpSize];
-    p.regsPerBlock = known[cudaDevAttrMaxRegistersPerBlock];
-    p.maxThreadsPerBlock = known[cudaDevAttrMaxThreadsPerBlock];
-    p.maxThreadsPerMultiProcessor = known[cudaDevAttrMaxThreadsPerMultiProcessor];
-    p.sharedMemPerBlock = static_cast<std::size_t>(known[cudaDevAttrMaxSharedMemoryPerBlock]);
-    p.sharedMemPerBlockOptin = static_cast<std::size_t>(known[cudaDevAttrMaxSharedMemoryPerBlockOptin]);
-    p.memPitch = static_cast<std::size_t>(known[cudaDevAttrMaxPitch]);
-    p.l2CacheSize = known[cudaDevAttrL2CacheSize];
-    p.integrated = known[cudaDevAttrIntegrated];
-    p.pciBusID = known[cudaDevAttrPciBusId];
-    p.memoryPoolsSupported = known[cudaDevAttrMemoryPoolsSupported];
-    p.unifiedAddressing = p.managedMemory = p.concurrentManagedAccess = 1;
-    p.canMapHostMemory = p.concurrentKernels = 1;
-#if CUDART_VERSION < 13000
-    p.computeMode = known[cudaDevAttrComputeMode];
-#endif
+    *value = w.describe_ordinal(ordinal).attributes[attribute];
   });
 }
 
 SIM_EXPORT cudaError_t cudaDeviceGetPCIBusId(char* text, int size, int ordinal) {
   return cuda_call(call::cudaDeviceGetPCIBusId, [&](world& w) {
     require(text != nullptr && size > 0);
-    std::snprintf(text, static_cast<std::size_t>(size), "%s",
-                  describe_ordinal(w, ordinal).pci_bus_id.c_str());
+    std::snprintf(text, static_cast<std::size_t>(size), "%s", w.describe_ordinal(ordinal).pci_bus_id.c_str());
   });
 }
 

@@ -89,10 +89,20 @@ SIM_EXPORT cudaError_t cudaStreamGetCaptureInfo(cudaStream_t handle, cudaStreamC
 #endif
                                                 std::size_t*) {
   return cuda_call(call::cudaStreamGetCaptureInfo, [&](world& w) {
-    require(open_graph == nullptr && dependencies == nullptr, cudaErrorNotSupported);
     tell_capture(w, handle, status, id);
+    require(*status == cudaStreamCaptureStatusNone || (open_graph == nullptr && dependencies == nullptr),
+            cudaErrorNotSupported);
   });
 }
+
+#if CUDART_VERSION >= 13000
+// CUDA 12's name for it.
+SIM_EXPORT cudaError_t cudaStreamGetCaptureInfo_v2(cudaStream_t handle, cudaStreamCaptureStatus* status,
+                                                   unsigned long long* id, cudaGraph_t* open_graph,
+                                                   const cudaGraphNode_t** dependencies, std::size_t* count) {
+  return cudaStreamGetCaptureInfo(handle, status, id, open_graph, dependencies, nullptr, count);
+}
+#endif
 
 SIM_EXPORT cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return cuda_call(call::cudaThreadExchangeStreamCaptureMode, [&](world& w) {

@@ -148,6 +148,14 @@ SIM_EXPORT cudaError_t cudaStreamGetFlags(cudaStream_t handle, unsigned* flags) 
   });
 }
 
+SIM_EXPORT cudaError_t cudaStreamGetPriority(cudaStream_t handle, int* priority) {
+  return cuda_call(call::cudaStreamGetPriority, [&](world& w) {
+    require(priority != nullptr);
+    find_stream(w, handle);
+    *priority = 0;
+  });
+}
+
 SIM_EXPORT cudaError_t cudaStreamGetId(cudaStream_t handle, unsigned long long* id) {
   return cuda_call(call::cudaStreamGetId, [&](world& w) {
     require(id != nullptr);

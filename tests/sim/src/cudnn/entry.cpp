@@ -1,12 +1,12 @@
 #include "cudnn/entry.hpp"
 
-#include <dlfcn.h>
-
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 
+#include "deviceless/dlsym_hook.hpp"
+#include "loader/libraries.hpp"
 #include "tables.hpp"
 
 // Null unless the program has a leak checker.
@@ -24,12 +24,10 @@ foreign_allocations::~foreign_allocations() {
 }
 
 void* find_real(const char* name) {
-  if (void* const next = dlsym(RTLD_NEXT, name)) return next;
-  // The program may have opened cuDNN privately.
-  void* const library = dlopen("libcudnn.so.9", RTLD_LAZY);
-  void* const found = library != nullptr ? dlsym(library, name) : nullptr;
+  void* const library = loaded_library(cudnn_library);
+  void* const found = library != nullptr ? convguard::deviceless::unreplaced_symbol(library, name) : nullptr;
   if (found == nullptr) {
-    std::fprintf(stderr, "convguard-sim: the real %s cannot be loaded\n", name);
+    std::fprintf(stderr, "convguard-sim: the program has loaded no cuDNN that has %s\n", name);
     std::abort();
   }
   return found;

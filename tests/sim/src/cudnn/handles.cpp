@@ -1,6 +1,7 @@
 // cuDNN handles, and the legacy descriptors, which are real but counted.
 #include "core/queue.hpp"
 #include "cudnn/entry.hpp"
+#include "loader/libraries.hpp"
 
 namespace sim {
 
@@ -25,8 +26,13 @@ cudnnStatus_t destroy_legacy(call which, Descriptor gone, Destroy destroy) {
 }  // namespace
 
 SIM_EXPORT cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  if (void* const stub = displaced_stub(cudnn_library, "cudnnCreate", __builtin_return_address(0)))
+    return reinterpret_cast<decltype(&cudnnCreate)>(stub)(handle);
   // As the real call does, this loads libcudnn_graph, and aborts if that is missing.
-  SIM_REAL(cudnnGetVersion)();
+  if (SIM_REAL(cudnnGetVersion)() / 1000 == 8) {
+    // cuDNN 8 knows its version without its parts, and creates handles in libcudnn_ops_infer.
+    reinterpret_cast<int (*)()>(find_real("cudnnOpsInferVersionCheck"))();
+  }
   return cudnn_call(call::cudnnCreate, [&](cudnn_call_state& state) {
     auto& w = state.w();
     expect(handle != nullptr, CUDNN_STATUS_BAD_PARAM_NULL_POINTER, "the handle's address is null");

@@ -1,0 +1,52 @@
+"""Runs an ONNX convolution on the GPU, and compares it with the CPU."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+import numpy as np  # type: ignore[import-not-found, unused-ignore]
+import onnxruntime  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from onnx import TensorProto, helper, numpy_helper  # type: ignore[import-not-found, unused-ignore]
+
+SHAPE = (2, 8, 16, 16)
+
+
+def make_model() -> bytes:
+    random = np.random.default_rng(0)
+    weights = [
+        numpy_helper.from_array(random.standard_normal(shape, dtype=np.float32), name)
+        for name, shape in (("w", (8, 8, 3, 3)), ("b", (8,)))
+    ]
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, SHAPE) for name in "xy")
+    node = helper.make_node("Conv", ["x", "w", "b"], ["y"], pads=[1, 1, 1, 1])
+    graph = helper.make_graph([node], "convolution", [x], [y], weights)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    return bytes(model.SerializeToString())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--preload-dlls", action="store_true", help="load CUDA and cuDNN from their wheels")
+    if parser.parse_args().preload_dlls:
+        onnxruntime.preload_dlls()
+
+    model = make_model()
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    gpu = onnxruntime.InferenceSession(model, options, providers=["CUDAExecutionProvider"], enable_fallback=0)
+    if "CUDAExecutionProvider" not in gpu.get_providers():
+        sys.exit("onnxruntime fell back to the CPU")
+    cpu = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+
+    inputs = {"x": np.random.default_rng(1).standard_normal(SHAPE, dtype=np.float32)}
+    (found,), (expected,) = gpu.run(None, inputs), cpu.run(None, inputs)
+    error = float(abs(found - expected).max() / abs(expected).max())
+    print(f"output: relative error {error:.1e}")
+    if not error < 5e-3:  # cuDNN may use TF32
+        sys.exit("the GPU's output is wrong")
+    print(f"onnxruntime {onnxruntime.__version__} ran on the GPU")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,24 @@
+"""Runs a TensorFlow convolution on the GPU."""
+
+import sys
+
+import numpy as np  # type: ignore[import-not-found, unused-ignore]
+import tensorflow as tf  # type: ignore[import-not-found, import-untyped, unused-ignore]
+
+
+def main() -> None:
+    if not tf.config.list_physical_devices("GPU"):
+        sys.exit("TensorFlow sees no GPU")
+    tf.config.set_soft_device_placement(False)
+    random = np.random.default_rng(0)
+    with tf.device("/GPU:0"):
+        x = tf.constant(random.standard_normal((2, 16, 16, 8), dtype=np.float32))
+        w = tf.constant(random.standard_normal((3, 3, 8, 16), dtype=np.float32))
+        y = tf.nn.conv2d(x, w, strides=1, padding="SAME")
+    if "GPU" not in y.device:
+        sys.exit(f"the convolution ran on {y.device}")
+    print(f"TensorFlow {tf.__version__} ran on {y.device}, with an output of {y.numpy().shape}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+// Loading GPU code, and launching it as empty.
+#include "cuda/kernels.hpp"
+#include "driver/entry.hpp"
+
+namespace sim {
+
+namespace {
+
+// How CUlaunchConfig begins.
+struct driver_launch {
+  unsigned grid[3], block[3], shared_bytes;
+  cudaStream_t stream;
+};
+
+int launch_from_driver(dim3 grid, dim3 block, cudaStream_t on) {
+  const int status = as_runtime(launch_empty_kernel, grid, block, on);
+  return status == cudaErrorInvalidConfiguration ? cudaErrorInvalidValue : status;
+}
+
+int tell_kernel_attribute(int* value, int attribute) {
+  constexpr int max_threads = 0, ptx_version = 5, binary_version = 6;  // CUfunction_attribute
+  return driver_call(needs::nothing, [&](world& w) {
+    give(value, 0);
+    if (attribute == max_threads) *value = w.gpu.attributes.at(cudaDevAttrMaxThreadsPerBlock);
+    if (attribute == ptx_version || attribute == binary_version) *value = w.gpu.compute_capability;
+  });
+}
+
+}  // namespace
+
+// The code is never read, so loading succeeds and gives a token. It needs no context either: cuDNN loads what
+// it compiles while it builds a plan, which it does here without one.
+#define SIM_GIVES_TOKEN(name)                                                        \
+  SIM_DRIVER(name)(void** handle) {                                                  \
+    return driver_call(needs::nothing, [&](world&) { give(handle, code_token()); }); \
+  }
+#define SIM_GIVES_STATUS(name, status)                                 \
+  SIM_DRIVER(name)() {                                                 \
+    return driver_call(needs::nothing, [](world&) { return status; }); \
+  }
+
+// clang-format off
+SIM_GIVES_TOKEN(cuModuleLoadData) SIM_GIVES_TOKEN(cuModuleLoadDataEx) SIM_GIVES_TOKEN(cuModuleLoadFatBinary)
+SIM_GIVES_TOKEN(cuModuleGetFunction) SIM_GIVES_TOKEN(cuLibraryLoadData) SIM_GIVES_TOKEN(cuLibraryGetKernel)
+SIM_GIVES_TOKEN(cuKernelGetFunction)
+SIM_GIVES_STATUS(cuModuleUnload, cudaSuccess) SIM_GIVES_STATUS(cuLibraryUnload, cudaSuccess)
+SIM_GIVES_STATUS(cuKernelSetAttribute, cudaSuccess) SIM_GIVES_STATUS(cuFuncSetAttribute, cudaSuccess)
+SIM_GIVES_STATUS(cuFuncSetCacheConfig, cudaSuccess)
+
+// cuDNN may try these while it plans, and does without them.
+#define SIM_REFUSED(name) SIM_GIVES_STATUS(name, cudaErrorNotSupported)
+SIM_REFUSED(cuCtxGetLimit) SIM_REFUSED(cuLibraryLoadFromFile) SIM_REFUSED(cuOccupancyMaxPotentialClusterSize)
+SIM_REFUSED(cuLinkCreate) SIM_REFUSED(cuLinkAddData) SIM_REFUSED(cuLinkComplete) SIM_REFUSED(cuLinkDestroy)
+SIM_REFUSED(cuLinkCreate_v2) SIM_REFUSED(cuLinkAddData_v2)
+SIM_REFUSED(cuTensorMapEncodeTiled) SIM_REFUSED(cuTensorMapEncodeIm2col)
+
+SIM_DRIVER(cuModuleGetLoadingMode)(int* mode) {
+  // clang-format on
+  constexpr int lazy = 2;
+  return driver_call(needs::nothing, [&](world&) { give(mode, lazy); });
+}
+
+SIM_DRIVER(cuFuncGetAttribute)(int* value, int attribute, void*) {
+  return tell_kernel_attribute(value, attribute);
+}
+SIM_DRIVER(cuKernelGetAttribute)(int* value, int attribute, void*, int) {
+  return tell_kernel_attribute(value, attribute);
+}
+
+SIM_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessor)
+(int* blocks, void* kernel, int threads, std::size_t shared_bytes) {
+  return as_runtime(cudaOccupancyMaxActiveBlocksPerMultiprocessor, blocks, kernel, threads, shared_bytes);
+}
+SIM_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)
+(int* blocks, void* kernel, int threads, std::size_t shared_bytes, unsigned) {
+  return as_runtime(cudaOccupancyMaxActiveBlocksPerMultiprocessor, blocks, kernel, threads, shared_bytes);
+}
+
+SIM_DRIVER(cuLaunchKernel)
+(void*, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z, unsigned,
+ cudaStream_t on) {
+  return launch_from_driver({grid_x, grid_y, grid_z}, {x, y, z}, on);
+}
+SIM_DRIVER(cuLaunchCooperativeKernel)
+(void*, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z, unsigned,
+ cudaStream_t on) {
+  return launch_from_driver({grid_x, grid_y, grid_z}, {x, y, z}, on);
+}
+SIM_DRIVER(cuLaunchKernelEx)(const driver_launch* how) {
+  if (how == nullptr) return cudaErrorInvalidValue;
+  return launch_from_driver({how->grid[0], how->grid[1], how->grid[2]},
+                            {how->block[0], how->block[1], how->block[2]}, how->stream);
+}
+
+}  // namespace sim

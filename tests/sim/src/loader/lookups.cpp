@@ -1,0 +1,47 @@
+// What programs fetch with dlsym from a library's own handle, which a preloaded definition does not reach.
+#include <stdexcept>
+#include <string_view>
+
+#include "core/world.hpp"
+#include "deviceless/cublaslt_stand_in.hpp"
+#include "deviceless/dlsym_hook.hpp"
+#include "loader/libraries.hpp"
+
+namespace sim {
+
+namespace {
+
+bool has_working_gpu = false;
+
+bool starts_with(std::string_view text, std::string_view prefix) {
+  return text.substr(0, prefix.size()) == prefix;
+}
+
+void* replace_symbol(void* library, const char* name, const void* caller) {
+  if (!starts_with(name, "cuda") && !starts_with(name, "__cuda") && !starts_with(name, "cudnn") &&
+      !starts_with(name, "cublas"))
+    return nullptr;
+  // cuDNN finds its own parts in this way, and must get the real ones. A machine without a working GPU is
+  // left as it is, so cuBLASLt does not start there.
+  if (is_nvidia_library(path_at(caller)))
+    return has_working_gpu ? convguard::deviceless::cublaslt_stand_in(library, name, caller) : nullptr;
+
+  void* const simulated = own_function(name);
+  if (simulated == nullptr) return nullptr;
+  // Last, so that dlerror tells of this lookup. What the real library lacks stays missing.
+  const auto real = path_at(convguard::deviceless::unreplaced_symbol(library, name));
+  if (!is_nvidia_library(real)) return nullptr;
+  note_use(real);
+  return simulated;
+}
+
+__attribute__((constructor)) void hook_lookups() try {
+  const machine setup = launch_options().setup;
+  has_working_gpu = setup.driver == driver_state::ok && setup.devices > 0;
+  convguard::deviceless::hook_dlsym(replace_symbol);
+} catch (const std::invalid_argument&) {  // the first simulated call reports damaged options
+}
+
+}  // namespace
+
+}  // namespace sim
