@@ -49,6 +49,14 @@ SIM_EXPORT int cublasDestroy_v2(void* handle) {
   return with_cublas(handle, [&](cublas_handle&) { w->cublas_handles.erase(address_of(handle)); });
 }
 
+// The real library tells its version, and needs no handle for that.
+SIM_EXPORT int cublasGetVersion_v2(void*, int* version) {
+  void* real = displaced_stub(cublas_library, "cublasGetVersion_v2", __builtin_return_address(0));
+  if (real == nullptr) real = real_function(cublas_library, "cublasGetVersion_v2");
+  return real != nullptr ? reinterpret_cast<int (*)(void*, int*)>(real)(nullptr, version)
+                         : cublas_not_initialized;
+}
+
 SIM_EXPORT int cublasLtCreate(void** handle) { return create_cublas(handle); }
 SIM_EXPORT int cublasLtDestroy(void* handle) { return cublasDestroy_v2(handle); }
 

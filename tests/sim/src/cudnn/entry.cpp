@@ -5,7 +5,6 @@
 #include <cstdlib>
 #include <thread>
 
-#include "deviceless/dlsym_hook.hpp"
 #include "loader/libraries.hpp"
 #include "tables.hpp"
 
@@ -24,8 +23,7 @@ foreign_allocations::~foreign_allocations() {
 }
 
 void* find_real(const char* name) {
-  void* const library = loaded_library(cudnn_library);
-  void* const found = library != nullptr ? convguard::deviceless::unreplaced_symbol(library, name) : nullptr;
+  void* const found = real_function(cudnn_library, name);
   if (found == nullptr) {
     std::fprintf(stderr, "convguard-sim: the program has loaded no cuDNN that has %s\n", name);
     std::abort();

@@ -5,6 +5,7 @@
 #include "core/unsimulated.hpp"
 #include "driver/entry.hpp"
 #include "loader/libraries.hpp"
+#include "loader/static_runtimes.hpp"
 
 namespace sim {
 
@@ -83,14 +84,18 @@ SIM_DRIVER(cuGetProcAddress)(const char* name, void** function, int version, std
 }
 
 // A CUDA runtime cannot start without the driver's undocumented tables. NVIDIA's own libraries each hold a
-// runtime, and plan without it. Any other would fail every call, in a program that may not check.
+// runtime and plan without it, and a redirected one asks only when it names an error. Any other would fail
+// every call, in a program that may not check.
 SIM_DRIVER(cuGetExportTable)() {
-  const auto caller = path_at(__builtin_return_address(0));
-  const bool expected = is_nvidia_library(caller) || library_name(caller) == "libcuda";
+  const void* const from = __builtin_return_address(0);
+  const auto caller = path_at(from);
+  const bool expected =
+      is_nvidia_library(caller) || library_name(caller) == "libcuda" || has_redirected_runtime(from);
   return driver_call(needs::nothing, [&](world& w) {
     if (expected || w.driver_error() != cudaSuccess) return cudaErrorNotSupported;
     end_unsimulated(std::string{caller} +
-                    " has a static CUDA runtime, which cannot be simulated; link it with the shared one "
+                    " has a static CUDA runtime, which is simulated only on x86-64 and if the file is not "
+                    "stripped; link it with the shared one "
                     "(nvcc -cudart shared, or CUDA::cudart in CMake)");
   });
 }

@@ -6,10 +6,11 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstdlib>
 
 #include "deviceless/dlsym_hook.hpp"
+#include "loader/growing_list.hpp"
+#include "loader/static_runtimes.hpp"
 
 namespace sim {
 
@@ -17,19 +18,16 @@ namespace {
 
 using convguard::deviceless::unreplaced_symbol;
 
-// Never freed, and without a lock: the loader may call in at any time, even from a destructor.
-struct used_copy {
-  std::string path;
-  const used_copy* earlier;
-};
-std::atomic<const used_copy*> used_copies{nullptr};
+growing_list<std::string> used_copies;
 
-// What a lookup in the global scope finds behind the simulator comes first, as it would without the
-// simulator.
+const std::string* used_copy(std::string_view name) {
+  return used_copies.find([&](const std::string& path) { return library_name(path) == name; });
+}
+
+// The copy that the program first fetched from, or else the one in the global scope, or else the first
+// loaded.
 std::string path_in_use(std::string_view name) {
-  for (const used_copy* copy = used_copies; copy != nullptr; copy = copy->earlier) {
-    if (library_name(copy->path) == name) return copy->path;
-  }
+  if (const auto* const used = used_copy(name)) return *used;
   const char* const probe = name == cudnn_library     ? "cudnnCreate"
                             : name == runtime_library ? "cudaMalloc"
                                                       : "cublasCreate_v2";
@@ -39,10 +37,6 @@ std::string path_in_use(std::string_view name) {
     if (library_name(module.path) == name) return module.path;
   }
   return "";
-}
-
-void* handle_of(std::string_view path) {
-  return path.empty() ? nullptr : dlopen(std::string{path}.c_str(), RTLD_LAZY | RTLD_NOLOAD);
 }
 
 std::string_view own_path() { return path_at(reinterpret_cast<const void*>(&own_path)); }
@@ -64,6 +58,13 @@ std::string_view path_at(const void* address) {
   return dladdr(address, &module) != 0 && module.dli_fname != nullptr ? module.dli_fname : "";
 }
 
+std::uintptr_t base_at(const void* address) {
+  Dl_info module{};
+  void* map = nullptr;
+  const bool found = dladdr1(address, &module, &map, RTLD_DL_LINKMAP) != 0;
+  return found ? static_cast<const link_map*>(map)->l_addr : ~std::uintptr_t{0};
+}
+
 std::string_view library_name(std::string_view path) {
   const std::string_view file = path.substr(path.rfind('/') + 1);
   return file.substr(0, file.find_first_of(".-"));
@@ -78,16 +79,22 @@ bool is_nvidia_library(std::string_view path) {
                      [&](auto prefix) { return name.substr(0, prefix.size()) == prefix; });
 }
 
-void note_use(std::string_view path) {
-  for (const used_copy* copy = used_copies; copy != nullptr; copy = copy->earlier) {
-    if (library_name(copy->path) == library_name(path)) return;
-  }
-  auto* const copy = new used_copy{std::string{path}, used_copies};
-  while (!used_copies.compare_exchange_weak(copy->earlier, copy)) {
-  }
+bool is_runtime_function(std::string_view name) {
+  return name.rfind("cuda", 0) == 0 || name.rfind("__cuda", 0) == 0;
 }
 
-void* loaded_library(std::string_view name) { return handle_of(path_in_use(name)); }
+void note_use(std::string_view path) {
+  if (used_copy(library_name(path)) == nullptr) used_copies.add(std::string{path});
+}
+
+void* handle_of(std::string_view path) {
+  return path.empty() ? nullptr : dlopen(std::string{path}.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+}
+
+void* real_function(std::string_view library, const char* name) {
+  void* const handle = handle_of(path_in_use(library));
+  return handle != nullptr ? unreplaced_symbol(handle, name) : nullptr;
+}
 
 int runtime_major() {
   // By the file's name alone. The callers hold the world's lock, and so must not wait for the loader's.
@@ -96,13 +103,14 @@ int runtime_major() {
     const bool tells = library_name(path) == runtime_library && suffix != std::string::npos;
     return tells ? std::atoi(path.c_str() + suffix + 4) : 0;
   };
-  for (const used_copy* copy = used_copies; copy != nullptr; copy = copy->earlier) {
-    if (const int major = major_of(copy->path)) return major;
+  if (const auto* const used = used_copy(runtime_library)) {
+    if (const int major = major_of(*used)) return major;
   }
   for (const auto& module : loaded_modules()) {
     if (const int major = major_of(module.path)) return major;
   }
-  return CUDART_VERSION / 1000;
+  const int linked_in = static_runtime_major();
+  return linked_in != 0 ? linked_in : CUDART_VERSION / 1000;
 }
 
 void* displaced_stub(std::string_view library, const char* function, const void* caller) {

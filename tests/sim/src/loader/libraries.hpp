@@ -24,17 +24,26 @@ std::vector<loaded_module> loaded_modules();
 /// The path of the module that holds `address`, or nothing.
 std::string_view path_at(const void* address);
 
+/// The base of that module, or a value that is no base.
+std::uintptr_t base_at(const void* address);
+
 /// "libcudnn" for ".../libcudnn.so.9", and for a wheel's renamed copy such as "libcudnn-74a4c495.so.9.1.0".
 std::string_view library_name(std::string_view path);
 
 /// Whether the module is one of NVIDIA's. Each of those has a CUDA runtime of its own, which does not start.
 bool is_nvidia_library(std::string_view path);
 
+/// Whether the name has the form of those in the CUDA runtime.
+bool is_runtime_function(std::string_view name);
+
 /// Notes that the program fetched a function from this copy of a library.
 void note_use(std::string_view path);
 
-/// The handle of the copy that the program uses, or null if it has loaded none.
-void* loaded_library(std::string_view name);
+/// The handle of a module that is loaded already, or null. The module then stays loaded.
+void* handle_of(std::string_view path);
+
+/// A function of the copy that the program uses. Null if that lacks it, or if the program has loaded none.
+void* real_function(std::string_view library, const char* name);
 
 /// The major version of the program's CUDA runtime, or of the simulator's own headers if it has none.
 int runtime_major();

@@ -6,6 +6,7 @@
 #include "deviceless/cublaslt_stand_in.hpp"
 #include "deviceless/dlsym_hook.hpp"
 #include "loader/libraries.hpp"
+#include "loader/static_runtimes.hpp"
 
 namespace sim {
 
@@ -18,8 +19,9 @@ bool starts_with(std::string_view text, std::string_view prefix) {
 }
 
 void* replace_symbol(void* library, const char* name, const void* caller) {
-  if (!starts_with(name, "cuda") && !starts_with(name, "__cuda") && !starts_with(name, "cudnn") &&
-      !starts_with(name, "cublas"))
+  // Whoever opens a module looks into it before using it, as Python does with an extension.
+  redirect_static_runtimes();
+  if (!is_runtime_function(name) && !starts_with(name, "cudnn") && !starts_with(name, "cublas"))
     return nullptr;
   // cuDNN finds its own parts in this way, and must get the real ones. A machine without a working GPU is
   // left as it is, so cuBLASLt does not start there.
@@ -38,6 +40,7 @@ void* replace_symbol(void* library, const char* name, const void* caller) {
 __attribute__((constructor)) void hook_lookups() try {
   const machine setup = launch_options().setup;
   has_working_gpu = setup.driver == driver_state::ok && setup.devices > 0;
+  redirect_static_runtimes();
   convguard::deviceless::hook_dlsym(replace_symbol);
 } catch (const std::invalid_argument&) {  // the first simulated call reports damaged options
 }
