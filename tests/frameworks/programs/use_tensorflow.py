@@ -1,5 +1,6 @@
 """Runs a TensorFlow convolution on the GPU."""
 
+import os
 import sys
 
 import numpy as np  # type: ignore[import-not-found, unused-ignore]
@@ -9,6 +10,9 @@ import tensorflow as tf  # type: ignore[import-not-found, import-untyped, unused
 def main() -> None:
     if not tf.config.list_physical_devices("GPU"):
         sys.exit("TensorFlow sees no GPU")
+    if str(tf.sysconfig.get_build_info()["cudnn_version"]) == "8":
+        # The graph API of cuDNN 8 works only with a real card. Its legacy API also works on the simulator.
+        os.environ.setdefault("TF_CUDNN_USE_FRONTEND", "0")
     tf.config.set_soft_device_placement(False)
     random = np.random.default_rng(0)
     with tf.device("/GPU:0"):
@@ -17,6 +21,7 @@ def main() -> None:
         y = tf.nn.conv2d(x, w, strides=1, padding="SAME")
     if "GPU" not in y.device:
         sys.exit(f"the convolution ran on {y.device}")
+    # The numbers are not compared: TensorFlow reorders the filter with a kernel that a simulator leaves out.
     print(f"TensorFlow {tf.__version__} ran on {y.device}, with an output of {y.numpy().shape}")
 
 

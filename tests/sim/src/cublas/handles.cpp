@@ -4,6 +4,7 @@
 #include "cuda/entry.hpp"
 #include "cuda/kernels.hpp"
 #include "loader/libraries.hpp"
+#include "loader/stubs.hpp"
 
 namespace sim {
 
@@ -39,8 +40,8 @@ int create_cublas(void** handle) noexcept try {
 }  // namespace
 
 SIM_EXPORT int cublasCreate_v2(void** handle) {
-  void* const stub = displaced_stub(cublas_library, "cublasCreate_v2", __builtin_return_address(0));
-  return stub != nullptr ? reinterpret_cast<int (*)(void**)>(stub)(handle) : create_cublas(handle);
+  const auto status = call_displaced_stub<int>("cublasCreate_v2", __builtin_return_address(0), handle);
+  return status ? *status : create_cublas(handle);
 }
 
 SIM_EXPORT int cublasDestroy_v2(void* handle) {
@@ -50,9 +51,11 @@ SIM_EXPORT int cublasDestroy_v2(void* handle) {
 }
 
 // The real library tells its version, and needs no handle for that.
-SIM_EXPORT int cublasGetVersion_v2(void*, int* version) {
-  void* real = displaced_stub(cublas_library, "cublasGetVersion_v2", __builtin_return_address(0));
-  if (real == nullptr) real = real_function(cublas_library, "cublasGetVersion_v2");
+SIM_EXPORT int cublasGetVersion_v2(void* handle, int* version) {
+  if (const auto status =
+          call_displaced_stub<int>("cublasGetVersion_v2", __builtin_return_address(0), handle, version))
+    return *status;
+  void* const real = real_function(cublas_library, "cublasGetVersion_v2");
   return real != nullptr ? reinterpret_cast<int (*)(void*, int*)>(real)(nullptr, version)
                          : cublas_not_initialized;
 }

@@ -1,5 +1,6 @@
 // The backend API. The real library does all the planning, with a device description in place of the handle.
 #include <algorithm>
+#include <cstdio>
 #include <deque>
 #include <map>
 #include <string>
@@ -38,13 +39,21 @@ void describe_card(const world& w, cudnnBackendDescriptor_t properties) {
                                              static_cast<std::int64_t>(text.size()), text.data()));
 }
 
+// Frameworks do not print cuDNN's reason, and a sound installation would look broken.
+void expect_deviceless_planning() {
+  constexpr const char* reason = "the simulator plans only with cuDNN 9.8 or newer";
+  if (SIM_REAL(cudnnGetVersion)() >= 90800) return;
+  static bool announced = false;
+  if (!std::exchange(announced, true)) std::fprintf(stderr, "convguard-sim: %s\n", reason);
+  throw cudnn_failure{CUDNN_STATUS_NOT_SUPPORTED, reason};
+}
+
 // Kept for good, since plans that outlive a reset may refer to it.
 cudnnBackendDescriptor_t card_properties(const world& w) {
   static auto* const by_card = new std::map<std::string, std::unique_ptr<own_descriptor>>;
   auto& kept = (*by_card)[w.gpu.description];
   if (!kept) {
-    expect(SIM_REAL(cudnnGetVersion)() >= 90800, CUDNN_STATUS_NOT_SUPPORTED,
-           "the simulator plans only with cuDNN 9.8 or newer");
+    expect_deviceless_planning();
     auto made = std::make_unique<own_descriptor>(device_type);
     describe_card(w, made->get());
     const cudnnStatus_t status = SIM_REAL(cudnnBackendFinalize)(made->get());

@@ -2,6 +2,7 @@
 #include "core/queue.hpp"
 #include "cudnn/entry.hpp"
 #include "loader/libraries.hpp"
+#include "loader/stubs.hpp"
 
 namespace sim {
 
@@ -26,8 +27,11 @@ cudnnStatus_t destroy_legacy(call which, Descriptor gone, Destroy destroy) {
 }  // namespace
 
 SIM_EXPORT cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  if (void* const stub = displaced_stub(cudnn_library, "cudnnCreate", __builtin_return_address(0)))
-    return reinterpret_cast<decltype(&cudnnCreate)>(stub)(handle);
+  if (loaded_major(cudnn_library) == 0) {
+    if (const auto status =
+            call_displaced_stub<cudnnStatus_t>("cudnnCreate", __builtin_return_address(0), handle))
+      return *status;
+  }
   // As the real call does, this loads libcudnn_graph, and aborts if that is missing.
   if (SIM_REAL(cudnnGetVersion)() / 1000 == 8) {
     // cuDNN 8 knows its version without its parts, and creates handles in libcudnn_ops_infer.

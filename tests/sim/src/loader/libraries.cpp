@@ -26,12 +26,9 @@ const std::string* used_copy(std::string_view name) {
 
 // The copy that the program first fetched from, or else the one in the global scope, or else the first
 // loaded.
-std::string path_in_use(std::string_view name) {
+std::string path_in_use(std::string_view name, const char* function) {
   if (const auto* const used = used_copy(name)) return *used;
-  const char* const probe = name == cudnn_library     ? "cudnnCreate"
-                            : name == runtime_library ? "cudaMalloc"
-                                                      : "cublasCreate_v2";
-  const auto global = path_at(dlsym(RTLD_NEXT, probe));
+  const auto global = path_at(dlsym(RTLD_NEXT, function));
   if (library_name(global) == name) return std::string{global};
   for (const auto& module : loaded_modules()) {
     if (library_name(module.path) == name) return module.path;
@@ -92,33 +89,30 @@ void* handle_of(std::string_view path) {
 }
 
 void* real_function(std::string_view library, const char* name) {
-  void* const handle = handle_of(path_in_use(library));
+  void* const handle = handle_of(path_in_use(library, name));
   return handle != nullptr ? unreplaced_symbol(handle, name) : nullptr;
 }
 
-int runtime_major() {
+int loaded_major(std::string_view library) {
   // By the file's name alone. The callers hold the world's lock, and so must not wait for the loader's.
-  const auto major_of = [](const std::string& path) {
+  const auto major_of = [&](const std::string& path) {
     const auto suffix = path.rfind(".so.");
-    const bool tells = library_name(path) == runtime_library && suffix != std::string::npos;
+    const bool tells = library_name(path) == library && suffix != std::string::npos;
     return tells ? std::atoi(path.c_str() + suffix + 4) : 0;
   };
-  if (const auto* const used = used_copy(runtime_library)) {
+  if (const auto* const used = used_copy(library)) {
     if (const int major = major_of(*used)) return major;
   }
   for (const auto& module : loaded_modules()) {
     if (const int major = major_of(module.path)) return major;
   }
-  const int linked_in = static_runtime_major();
-  return linked_in != 0 ? linked_in : CUDART_VERSION / 1000;
+  return 0;
 }
 
-void* displaced_stub(std::string_view library, const char* function, const void* caller) {
-  if (!path_in_use(library).empty()) return nullptr;
-  if (void* const global = dlsym(RTLD_NEXT, function)) return global;
-  void* const module = handle_of(path_at(caller));
-  void* const local = module != nullptr ? unreplaced_symbol(module, function) : nullptr;
-  return path_at(local) != own_path() ? local : nullptr;
+int runtime_major() {
+  if (const int shared = loaded_major(runtime_library)) return shared;
+  const int linked_in = static_runtime_major();
+  return linked_in != 0 ? linked_in : CUDART_VERSION / 1000;
 }
 
 void* own_function(const char* name) {

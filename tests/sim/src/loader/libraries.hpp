@@ -12,6 +12,7 @@ namespace sim {
 inline constexpr std::string_view cudnn_library = "libcudnn";
 inline constexpr std::string_view runtime_library = "libcudart";
 inline constexpr std::string_view cublas_library = "libcublas";
+inline constexpr std::string_view cupti_library = "libcupti";
 
 struct loaded_module {
   std::string path;  ///< Empty for the program itself.
@@ -45,13 +46,11 @@ void* handle_of(std::string_view path);
 /// A function of the copy that the program uses. Null if that lacks it, or if the program has loaded none.
 void* real_function(std::string_view library, const char* name);
 
+/// The major version in the name of the copy that the program uses, or 0.
+int loaded_major(std::string_view library);
+
 /// The major version of the program's CUDA runtime, or of the simulator's own headers if it has none.
 int runtime_major();
-
-/// Some frameworks export stubs under NVIDIA's names, which load the library at the first call. The preloaded
-/// simulator displaces them, and would hide a missing library. While the library is not loaded, this gives
-/// the stub that `caller` meant, which loads it and comes back through dlsym.
-void* displaced_stub(std::string_view library, const char* function, const void* caller);
 
 /// The simulator's own definition of a function, or null.
 void* own_function(const char* name);

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "core/world.hpp"
+#include "cupti/version.hpp"
 #include "deviceless/cublaslt_stand_in.hpp"
 #include "deviceless/dlsym_hook.hpp"
 #include "loader/libraries.hpp"
@@ -18,17 +19,24 @@ bool starts_with(std::string_view text, std::string_view prefix) {
   return text.substr(0, prefix.size()) == prefix;
 }
 
+void* simulated_function(const char* name) {
+  // Not exported, since CUPTI must be loaded for it and fails by itself without a working GPU.
+  if (std::string_view{name} == "cuptiGetVersion")
+    return has_working_gpu ? reinterpret_cast<void*>(&tell_cupti_version) : nullptr;
+  const bool may_be = is_runtime_function(name) || starts_with(name, "cudnn") || starts_with(name, "cublas");
+  return may_be ? own_function(name) : nullptr;
+}
+
 void* replace_symbol(void* library, const char* name, const void* caller) {
   // Whoever opens a module looks into it before using it, as Python does with an extension.
   redirect_static_runtimes();
-  if (!is_runtime_function(name) && !starts_with(name, "cudnn") && !starts_with(name, "cublas"))
-    return nullptr;
+  if (!starts_with(name, "cu") && !is_runtime_function(name)) return nullptr;
   // cuDNN finds its own parts in this way, and must get the real ones. A machine without a working GPU is
   // left as it is, so cuBLASLt does not start there.
   if (is_nvidia_library(path_at(caller)))
     return has_working_gpu ? convguard::deviceless::cublaslt_stand_in(library, name, caller) : nullptr;
 
-  void* const simulated = own_function(name);
+  void* const simulated = simulated_function(name);
   if (simulated == nullptr) return nullptr;
   // Last, so that dlerror tells of this lookup. What the real library lacks stays missing.
   const auto real = path_at(convguard::deviceless::unreplaced_symbol(library, name));
