@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-PRECOMPILE_COST = 3  # in parses of the same header
+PRECOMPILE_COST = 2  # in parses of the same header
 
 
 def leading_includes(header: Path) -> list[str]:

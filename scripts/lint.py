@@ -104,10 +104,12 @@ def check_tidy(runner: Runner) -> None:
     """Each translation unit of the build, and one more that holds every header."""
     database = json.loads((runner.build / "compile_commands.json").read_text())
     units = sorted({entry["file"] for entry in database if "/_deps/" not in entry["file"]})
-    tidy = ["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy"]
+    # Release 22 leaves the system's headers alone. Earlier ones spend most of their time there.
+    program = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy"
+    tidy = [program, "--quiet", f"--config-file={ROOT}/.clang-tidy"]
     all_headers = runner.write("headers.cpp", including(*headers("*.h*")))
-    # Most of the time goes to library templates that are never used. Only the first command reads those of
-    # ours that nothing instantiates.
+    # Library templates that are never used need not be parsed. Only the first command reads those of ours
+    # that nothing instantiates.
     lazily = ["--extra-arg=-fdelayed-template-parsing", "-p", str(runner.build)]
     commands: list[Command] = [[*tidy, all_headers, "--", *runner.cxx("c++")[1:]]]
     for unit in units:
@@ -122,30 +124,34 @@ def check_tidy(runner: Runner) -> None:
 
 
 def check_headers(runner: Runner) -> None:
-    """Each header as the only line of a file, under g++, clang++ and nvcc."""
+    """Each header as the only line of a file, and all together under g++, clang++ and nvcc.
+
+    What a header must include does not depend on the compiler, so one takes them singly: clang++, which looks
+    up more names in templates than g++, and reads only what it needs of a precompiled header.
+    """
     names = headers("*.h*")
     unit = {name: runner.write(f"{name}.cpp", including(name)) for name in names}
     base = header_graph.choose_bases(Path("include"), names)
-    suffix = {"g++": "gch", "clang++": "pch"}
+    clang = runner.cxx("clang++")
     prefix = {name: runner.write(f"{name}.prefix.hpp", including(name)) for name in set(base.values())}
     runner.run(
-        [*runner.cxx(compiler), "-x", "c++-header", path, "-o", f"{path}.{suffix[compiler]}"]
-        for compiler in suffix
+        [*clang, "-x", "c++-header", "-fpch-instantiate-templates", path, "-o", f"{path}.pch"]
         for path in prefix.values()
     )
     if runner.failed:
         return
 
-    # --ptx stops after nvcc's front end. What it hands to the host compiler is compiled once, for all.
+    together = runner.write("all.cpp", including(*names))
     nvcc = ["nvcc", "-std=c++17", "-x", "cu", "-Werror", "all-warnings", *runner.includes()]
     commands: list[Command] = [
-        [*nvcc, "-c", runner.write("all.cu", including(*names)), "-o", runner.scratch / "all.o"]
+        [*nvcc, "-c", together, "-o", runner.scratch / "all.o"],
+        [*runner.cxx("g++"), "-fsyntax-only", together],
+        [*clang, "-fsyntax-only", together],
     ]
     for name in names:
-        commands.append([*nvcc, "--ptx", unit[name], "-o", f"{unit[name]}.ptx"])
         if name not in prefix:
             precompiled = ["-include", str(prefix[base[name]])] if name in base else []
-            commands += [[*runner.cxx(cxx), "-fsyntax-only", *precompiled, unit[name]] for cxx in suffix]
+            commands.append([*clang, "-fsyntax-only", *precompiled, unit[name]])
     for name in headers("*.h"):  # these are promised to C and to older C++ too
         for compiler in ("gcc", "clang"):
             for language in (["-xc", "-std=c99"], ["-xc++", "-std=c++11"]):

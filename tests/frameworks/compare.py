@@ -28,6 +28,8 @@ class Disagreement(Exception):
 def agreed_verdict(env: Environment, case: Case, expected: str | None) -> dict[str, Any]:
     """The doctor's report, once the framework has borne it out."""
     examined = env.simulate([env.build / "bin/convguard-doctor", "--json", "--env", env.prefix])
+    if not examined.stdout:
+        raise Disagreement(f"the doctor exits with {examined.returncode} and no report:\n{examined.stderr}")
     report: dict[str, Any] = json.loads(examined.stdout)
     ran = env.simulate([env.python, PROGRAMS / f"use_{case.program}.py"])
     account = (

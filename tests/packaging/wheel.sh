@@ -67,6 +67,7 @@ check_doctor() {
     die "the doctor, the headers and the package differ in version"
   LD_LIBRARY_PATH=$library_path${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} on_device "$doctor" >checklist ||
     die "the doctor finds a fault: $(<checklist)"
+  grep -qF "was found in $1" checklist || die "the doctor did not examine its own environment: $(<checklist)"
   grep -q 'outputs are right' checklist || die "the doctor ran no convolution: $(<checklist)"
 }
 

@@ -99,7 +99,8 @@ class cure {
       return replace_framework();
     if (found(cause::gpu_unsupported) && !has_old_card()) return;
 
-    if (user_ != nullptr && !examined_.twins_of(neighbour_).empty() && !neighbour_.is_intact())
+    if (user_ != nullptr &&
+        (!user_->damaged.empty() || (!examined_.twins_of(neighbour_).empty() && !neighbour_.is_intact())))
       restore(neighbour_, true);
     if (uses_cudnn && (any(result_.findings, is_about_cudnn) || found(cause::gpu_unsupported)))
       supply(*cudnn_library, cuda_);
@@ -175,9 +176,7 @@ class cure {
 
   void supply(const nvidia_library& library, int cuda) {
     if (tool_ == installer::apt) return supply_from_system(library, cuda);
-    const std::string name = tool_ != installer::conda         ? wheel_name(library, cuda)
-                             : cuda < 12 && library.in_toolkit ? "cudatoolkit"
-                                                               : library.conda_package;
+    const std::string name = package_with(library, cuda);
     // A framework may bundle the library. Of cuDNN, it may bundle libcudnn alone.
     const std::string bundled =
         folder_in(neighbour_, &library == cudnn_library ? "libcudnn_" : concat({"lib", library.stem}));
@@ -192,6 +191,15 @@ class cure {
                                    : concat({present != nullptr ? present->site : neighbour_.site, "/",
                                              wheel_folder(library, cuda)});
     if (!is_reached(library, folder)) add_once(changes_.first_on_path, folder);
+  }
+
+  /// NVIDIA's wheels begin with CUDA 11. Before that, only the framework's own requirement can name one.
+  [[nodiscard]] std::string package_with(const nvidia_library& library, int cuda) const {
+    if (tool_ == installer::conda)
+      return cuda < 12 && library.in_toolkit ? "cudatoolkit" : library.conda_package;
+    if (cuda >= 11) return wheel_name(library, cuda);
+    const requirement* const named = requirement_for(neighbour_, library);
+    return named != nullptr ? named->name : "";
   }
 
   static std::string folder_in(const package& owner, std::string_view prefix) {
@@ -249,6 +257,8 @@ class cure {
 
   void install(const std::string& name, const nvidia_library& library, int cuda) {
     if (!can_install(tool_, examined_)) obstacle_ = concat({"install ", name, " beside ", neighbour_.name});
+    if (name.empty())
+      obstacle_ = concat({"install ", library.title, " for CUDA ", cuda, ", of which pip has no package"});
     add_once(changes_.install, name + versions_of(name, library, cuda));
     for (const package& each : examined_.packages) {
       if (tool_ != installer::conda && !library.in_toolkit && provides(each.name, library) &&

@@ -49,6 +49,10 @@ struct candidate {
     return nullptr;
   }
 
+  [[nodiscard]] bool uses_nvidia() const {
+    return uses(binaries[0], *cudnn_library) || uses(binaries[0], *cublas_library);
+  }
+
   /// The largest user of cuDNN leads. Smaller ones are optional back ends, such as onnxruntime's for
   /// TensorRT.
   void sort() {
@@ -73,8 +77,9 @@ std::vector<candidate> find_candidates(const environment& examined) {
         user.binaries.push_back(read_binary(file.path));
     }
     user.sort();
+    // A binary that is lost tells nothing, but the requirements still do.
     if (!user.binaries.empty() &&
-        (uses(user.binaries[0], *cudnn_library) || uses(user.binaries[0], *cublas_library)))
+        (user.uses_nvidia() || (requirement_for(each, *cudnn_library) != nullptr && !each.is_intact())))
       found.push_back(std::move(user));
   }
   return found;
@@ -252,9 +257,22 @@ void add_preloaded(framework& found, const environment& examined, const binary& 
   for (auto& [at, file] : in_order) found.preloaded.push_back(std::move(file));
 }
 
+/// People delete optional back ends to save space, so a missing file counts only if something needs it.
+std::vector<std::string> damaged_files(const candidate& owner) {
+  std::vector<std::string> damaged;
+  for (const binary& each : owner.binaries) {
+    const std::string name(os::name_of(each.path));
+    const auto links_it = [&name](const binary& user) { return has(user.linked, name); };
+    if (os::is_truncated(each.path) ||
+        (each.bytes == 0 && (!owner.uses_nvidia() || any(owner.binaries, links_it))))
+      damaged.push_back(each.path);
+  }
+  return damaged;
+}
+
 framework framework_of(const candidate& owner, const environment& examined,
                        const std::vector<std::string>& python_rpath) {
-  framework found{owner.described, {}, {}, python_rpath, 0, 0};
+  framework found{owner.described, {}, {}, python_rpath, damaged_files(owner), 0, 0};
   const requirement* const cudnn = requirement_for(found.described, *cudnn_library);
   found.least_cudnn = parse_cudnn_version(
       cudnn != nullptr ? cudnn->least() : recorded_version(found.described, "cudnn_version"));
@@ -309,7 +327,8 @@ survey find_frameworks(environment examined) {
     };
     framework examined_one =
         any(candidates, is_base) ? framework{} : framework_of(user, found.examined, python_rpath);
-    if (examined_one.need_of(cudnn_library) != nullptr || examined_one.need_of(cublas_library) != nullptr) {
+    if (examined_one.need_of(cudnn_library) != nullptr || examined_one.need_of(cublas_library) != nullptr ||
+        !examined_one.damaged.empty()) {
       found.frameworks.push_back(std::move(examined_one));
     } else {
       found.extensions.push_back(user.described.name);

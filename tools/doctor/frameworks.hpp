@@ -27,8 +27,9 @@ struct framework {
   std::vector<needed_library> needs;
   std::vector<std::string> preloaded;  ///< Files that its Python code loads by their path first.
   std::vector<std::string> python_rpath;
-  int cuda_version = 0;  ///< As CUDART_VERSION counts; 0 if nothing tells.
-  int least_cudnn = 0;   ///< As CUDNN_VERSION counts; 0 if nothing tells.
+  std::vector<std::string> damaged;  ///< Its own binaries that are lost or cut short.
+  int cuda_version = 0;              ///< As CUDART_VERSION counts; 0 if nothing tells.
+  int least_cudnn = 0;               ///< As CUDNN_VERSION counts; 0 if nothing tells.
 
   [[nodiscard]] const needed_library* need_of(const nvidia_library* library) const;
   /// "torch 2.16.0".

@@ -71,10 +71,14 @@ void judge_other_needs(findings& out, const check_up& result, const subject& who
 /// Two packages, such as a framework's builds for the CPU and the GPU, may install the same files.
 void judge_own_files(findings& out, const subject& whose) {
   const package& own = whose.user->described;
-  for (const package* other : whose.examined.twins_of(own)) {
-    if (own.is_intact()) return;
-    out.add(cg::cause::dependency_missing, {other->name, " has overwritten files of ", whose.user->title()},
-            {"uninstall ", other->name, ", and then reinstall ", own.name});
+  const std::vector<const package*> twins = whose.examined.twins_of(own);
+  if (!twins.empty() && !own.is_intact()) {
+    out.add(cg::cause::dependency_missing,
+            {twins[0]->name, " has overwritten files of ", whose.user->title()},
+            {"uninstall ", twins[0]->name, ", and then reinstall ", own.name});
+  } else if (!whose.user->damaged.empty()) {
+    out.add(cg::cause::dependency_missing, {"files of ", whose.user->title(), " are lost or cut short"},
+            {"reinstall ", own.name}) = whose.user->damaged;
   }
 }
 

@@ -1,0 +1,8 @@
+convguard_add_test(
+  environments_test
+  SOURCES environments_test.cpp
+  LIBRARIES convguard::headers nlohmann_json::nlohmann_json
+  DEPENDS convguard-doctor convguard-sim)
+target_compile_definitions(
+  environments_test PRIVATE "BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\"" "C_COMPILER=\"${CMAKE_C_COMPILER}\""
+                            "TESTS_FOLDER=\"${PROJECT_SOURCE_DIR}/tests\"")

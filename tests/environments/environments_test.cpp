@@ -1,0 +1,193 @@
+// The doctor on frameworks that it has never heard of. The real loader says what is right.
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+
+#include "diagnosis/support.hpp"
+
+namespace environment_tests {
+
+using namespace support;
+using convguard::detail::contains;
+
+const std::string rpath = "-Wl,--disable-new-dtags,-rpath,", runpath = "-Wl,--enable-new-dtags,-rpath,";
+const std::string wheel_folder = "$ORIGIN/../nvidia/cudnn/lib";
+
+/// A virtual environment with a wheel of cuDNN 7.6.5 and its runtime, and other copies of both elsewhere.
+struct machine : scratch_folder {
+  const std::string name = "it's an env", prefix = path() + "/" + name;
+  const std::string site = name + "/lib/python3.11/site-packages/";
+
+  machine() {
+    write(name + "/pyvenv.cfg", "home = /nowhere\n");
+    compile("environments/python.c", name + "/bin/python", {"-ldl"});
+    put_libraries(site + "nvidia/cudnn/lib");
+    put_libraries("elsewhere");
+    compile("diagnosis/stand_in.c", "preloaded.so", {"-shared", "-fPIC"});
+    describe("nvidia_cudnn_cu11-7.6.5", "nvidia/cudnn/lib/libcudnn.so.7", "");
+  }
+
+  void compile(const std::string& source, const std::string& output, const words& flags) const {
+    const outcome said = run(words{C_COMPILER, TESTS_FOLDER "/" + source, "-o", place(output)} + flags);
+    INFO(said.text);
+    REQUIRE(said.failure.empty());
+  }
+
+  void put_libraries(const std::string& folder) const {
+    for (const char* file : {"libcudnn.so.7", "libcudart.so.10.0"})
+      compile("diagnosis/stand_in.c", folder + "/" + file,
+              {"-shared", "-fPIC", std::string("-Wl,-soname,") + file});
+  }
+
+  void describe(const std::string& release, const std::string& file, const std::string& requirements,
+                const std::string& installer = "pip") const {
+    const std::string folder = site + release + ".dist-info/";
+    write(folder + "METADATA",
+          "Metadata-Version: 2.1\r\n" + requirements + "\r\nRequires-Dist: in the text\r\n");
+    write(folder + "RECORD",
+          file + ",," + std::to_string(fs::file_size(path() + "/" + site + file)) + "\r\n");
+    write(folder + "INSTALLER", installer + "\n");
+  }
+
+  void install(const std::string& framework, bool opens, const words& flags,
+               const std::string& versions = ">=7.6", const std::string& installer = "pip") const {
+    const words linked{"-shared",
+                       "-fPIC",
+                       "-Wl,--no-as-needed",
+                       opens ? "-DOPENS_CUDNN" : path() + "/elsewhere/libcudnn.so.7",
+                       path() + "/elsewhere/libcudart.so.10.0",
+                       "-ldl"};
+    compile("environments/framework.c", site + framework + "/core.so", linked + flags);
+    describe(framework + "-1.0", framework + "/core.so",
+             "Requires-Dist: nvidia-cudnn-cu11 (" + versions + "); extra == 'gpu'\r\n", installer);
+  }
+
+  /// The cuDNN that the framework gets, or nothing if it cannot start.
+  [[nodiscard]] std::string truth(const std::string& framework, const std::string& library_path) const {
+    const outcome said = run(with({"LD_LIBRARY_PATH=" + library_path}) +
+                             words{prefix + "/bin/python", path() + "/" + site + framework + "/core.so"});
+    return said.failure.empty() ? fs::canonical(said.text).string() : "";
+  }
+
+  [[nodiscard]] outcome examine(const std::string& library_path = "",
+                                const words& options = {"--json"}) const {
+    // The preload comes ahead of the simulator, whose cuDNN and runtime are newer ones.
+    return run(
+        with({"LD_LIBRARY_PATH=" + library_path, "PYTHONPATH=", "LD_PRELOAD=" + path() + "/preloaded.so"}) +
+        simulated({"--gpu", "gtx1080", "--driver", "10.1"}) + words{doctor, "--env", prefix} + options);
+  }
+
+  /// The library path that a shell has after running `command`.
+  [[nodiscard]] static std::string paste(const std::string& command, const std::string& library_path = "") {
+    const outcome said = run(with({"LD_LIBRARY_PATH=" + library_path}) +
+                             words{"/bin/sh", "-c", command + R"( && printf %s "$LD_LIBRARY_PATH")"});
+    INFO(command << "\n" << said.text);
+    REQUIRE(said.failure.empty());
+    return said.text;
+  }
+};
+
+TEST_CASE("the doctor examines the file that the loader gives a framework") {
+  const machine here;
+  const bool opens = GENERATE(false, true);
+  const words flags = GENERATE(words{}, words{rpath + wheel_folder}, words{runpath + wheel_folder});
+  here.install("novel", opens, flags);
+  for (const std::string& library_path : {std::string(), here.path() + "/elsewhere"}) {
+    CAPTURE(opens, flags, library_path);
+    const std::string truth = here.truth("novel", library_path);
+    const outcome said = here.examine(library_path);
+    CHECK(truth.empty() == (flags.empty() && library_path.empty()));
+    CHECK(said.cause() == (truth.empty() ? "cudnn-not-found" : "ok"));
+    const nlohmann::json verdict = said.json()["frameworks"].at(0);
+    CHECK(verdict["name"] == "novel");
+    CHECK(verdict["proved"] == !truth.empty());
+    if (!truth.empty()) CHECK(fs::canonical(verdict["facts"]["cudnn"]["path"].get<std::string>()) == truth);
+  }
+}
+
+TEST_CASE("Python's own run path counts, unless the framework has a RUNPATH") {
+  const machine here;
+  here.put_libraries(here.name + "/lib");
+  here.compile("environments/python.c", here.name + "/bin/python", {rpath + "$ORIGIN/../lib", "-ldl"});
+  const words flags = GENERATE(words{}, words{runpath + "$ORIGIN"});
+  here.install("novel", GENERATE(false, true), flags);
+  CHECK(here.truth("novel", "").empty() == !flags.empty());
+  CHECK(here.examine().cause() == (flags.empty() ? "ok" : "cudnn-not-found"));
+}
+
+TEST_CASE("each framework gets its own verdict, and good news names only the sound one") {
+  const machine here;
+  here.install("broken", false, {});
+  here.install("sound", true, {rpath + wheel_folder});
+  const nlohmann::json report = here.examine().json();
+  CHECK(report["ok"] == false);
+  CHECK(report["frameworks"].at(0)["ok"] == false);
+  CHECK(report["frameworks"].at(1)["ok"] == true);
+  CHECK(report["findings"].at(0)["frameworks"] == words{"broken"});
+  CHECK(here.examine("", {}).says("All is well with sound 1.0.\n"));
+}
+
+TEST_CASE("an environment without a framework is not called well") {
+  const machine here;
+  const outcome said = here.examine("", {});
+  INFO(said.text);
+  CHECK(said.says("no framework that uses cuDNN or cuBLAS was found"));
+  CHECK_FALSE(said.says("All is well"));
+}
+
+TEST_CASE("a command survives the shell, whatever the path holds") {
+  const machine here;
+  here.install("novel", true, {runpath + "$ORIGIN", "-Wl,-rpath," + here.path() + "/runtime"});
+  here.link("runtime/libcudart.so.10.0", here.path() + "/elsewhere/libcudart.so.10.0");
+  REQUIRE(here.truth("novel", "/kept").empty());
+  const std::string cured = machine::paste(here.examine("/kept").json().at("command"), "/kept");
+  CHECK(contains(cured, ":/kept"));
+  CHECK_FALSE(here.truth("novel", cured).empty());
+  CHECK(here.examine(cured).cause() == "ok");
+}
+
+TEST_CASE("the release that a framework requires is asked of the installer that brought it") {
+  const machine here;
+  const std::string installer = GENERATE("pip", "uv");
+  here.install("novel", true, {rpath + wheel_folder}, ">=7.7,<8", installer);
+  const outcome said = here.examine();
+  REQUIRE(said.cause() == "cudnn-version-mismatch");
+
+  const std::string echo = "#!/bin/sh\nprintf '[%s]' \"$0\" \"$@\"\n";
+  for (const std::string& program : {here.name + "/bin/python", std::string("bin/uv")}) {
+    here.write(program, echo);
+    fs::permissions(here.path() + "/" + program, fs::perms::owner_all);
+  }
+  const std::string python = "[" + here.prefix + "/bin/python]";
+  CHECK(machine::paste("PATH=" + here.path() + "/bin; " + said.json().at("command").get<std::string>()) ==
+        (installer == "pip" ? python + "[-m][pip][install]"
+                            : "[" + here.path() + "/bin/uv][pip][install][--python]" + python) +
+            "[nvidia-cudnn-cu11>=7.7,<8]");
+}
+
+TEST_CASE("neither the environment's Python nor the framework's code runs") {
+  const machine here;
+  const std::string trace = here.path() + "/ran";
+  here.write("trace.c", "#include <stdio.h>\n__attribute__((constructor)) static void f(void) { fopen(\"" +
+                            trace + "\", \"w\"); }\n");
+  here.install("novel", false, {rpath + wheel_folder, here.path() + "/trace.c"});
+  here.compile("environments/python.c", here.name + "/bin/python", {here.path() + "/trace.c", "-ldl"});
+  CHECK(here.examine().cause() == "ok");
+  CHECK_FALSE(fs::exists(trace));
+  CHECK_FALSE(here.truth("novel", "").empty());
+  CHECK(fs::exists(trace));
+}
+
+TEST_CASE("a framework whose binary is cut short, or lost, is to be reinstalled") {
+  const machine here;
+  here.install("novel", false, {rpath + wheel_folder});
+  const std::string file = here.path() + "/" + here.site + "novel/core.so";
+  for (std::uintmax_t bytes = fs::file_size(file) / 2; fs::exists(file); bytes /= 4) {
+    bytes > 0 ? fs::resize_file(file, bytes) : here.remove(here.site + "novel/core.so");
+    const outcome said = here.examine("", {});
+    INFO(bytes << " bytes: " << said.failure << "\n" << said.text);
+    CHECK(said.failure == "exited with status 1");
+    CHECK(said.says("--force-reinstall --no-deps novel==1.0"));
+  }
+}
+
+}  // namespace environment_tests
