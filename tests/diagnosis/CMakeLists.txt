@@ -8,6 +8,16 @@ convguard_program(old_cuda_stand_in NO_SANITIZE)
 add_library(early_stand_in SHARED early_stand_in.c)
 convguard_program(early_stand_in NO_SANITIZE)
 
+foreach(name IN ITEMS driver host part)
+  add_library(${name}_stand_in SHARED ${name}_stand_in.c)
+  convguard_program(${name}_stand_in NO_SANITIZE)
+endforeach()
+string(REGEX REPLACE "(.+)\\.(.+)" "\\1 * 1000 + \\2 * 10" cuda "${CUDARuntime_VERSION}")
+math(EXPR cuda "${cuda}")
+target_compile_definitions(driver_stand_in PRIVATE STAND_IN_CUDA_VERSION=${cuda})
+target_link_options(part_stand_in PRIVATE LINKER:-z,now)
+target_link_libraries(host_stand_in PRIVATE ${CMAKE_DL_LIBS})
+
 # A library whose dependency the loader cannot find.
 add_library(needy_stand_in SHARED stand_in.c)
 convguard_program(needy_stand_in NO_SANITIZE)
@@ -26,18 +36,22 @@ target_link_libraries(cudnn_abi PRIVATE convguard::headers)
 # It starts each program under the simulator itself, since every case needs another machine.
 convguard_add_test(
   diagnosis_test
-  SOURCES causes_test.cpp doctor_test.cpp installations_test.cpp rules_test.cpp
+  SOURCES causes_test.cpp doctor_test.cpp installations_test.cpp rules_test.cpp start_rules_test.cpp start_test.cpp
   LIBRARIES convguard::headers nlohmann_json::nlohmann_json
   DEPENDS convguard-cli convguard-doctor convguard-sim diagnosis-subject needy_stand_in old_cuda_stand_in
-          early_stand_in oldest_header cudnn_abi)
+          early_stand_in driver_stand_in host_stand_in part_stand_in oldest_header cudnn_abi)
 target_compile_definitions(
   diagnosis_test
   PRIVATE "BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\""
           "CUDNN_FOLDER=\"${cuDNN_LIBRARY_DIR}\""
           "RUNTIME_FOLDER=\"${CUDARuntime_LIBRARY_DIR}\""
+          "GPUS_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\""
           "RELEASES_FOLDER=\"${PROJECT_SOURCE_DIR}/.deps/cudnn-releases\""
           "STAND_IN=\"$<TARGET_FILE:old_cuda_stand_in>\""
           "EARLY_STAND_IN=\"$<TARGET_FILE:early_stand_in>\""
+          "DRIVER_STAND_IN=\"$<TARGET_FILE:driver_stand_in>\""
+          "HOST_STAND_IN=\"$<TARGET_FILE:host_stand_in>\""
+          "PART_STAND_IN=\"$<TARGET_FILE:part_stand_in>\""
           "NEEDY_STAND_IN=\"$<TARGET_FILE:needy_stand_in>\"")
 
 add_executable(preflight-cost EXCLUDE_FROM_ALL preflight_cost.cpp)

@@ -2,6 +2,8 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
+#include <convguard/detail/diagnosis/facts_text.hpp>
+
 #include "support.hpp"
 
 namespace causes {
@@ -52,7 +54,11 @@ TEST_CASE("the doctor and the library name a fault of the machine alike") {
        "out-of-memory",
        "too little free",
        "pid"},
+      {{"--fail", "cudaFree=cudaErrorECCUncorrectable"}, {}, "hardware-fault", "ECC", "buffer"},
+      {{"--fail", "cudaMalloc=cudaErrorNvlinkUncorrectable"}, {}, "hardware-fault", "NVLink", "buffer"},
+      {{"--fail", "cudaFree=cudaErrorMpsServerNotReady"}, {}, "driver-not-ready", "MPS", "memory"},
       {{"--fail", fails}, {}, "unknown", "CUDNN_STATUS_INTERNAL_ERROR", "memory"},
+      {{"--fail", fails}, {}, "unknown", "~/.nv/ComputeCache", "memory"},
       {{"--fail", "cudnnCreate=CUDNN_STATUS_NOT_INITIALIZED"}, {}, "unknown", "NOT_INITIALIZED", "driver"},
   }));
   if (t.cause == "gpu-unsupported" && CUDNN_VERSION < 91100) return;
@@ -145,6 +151,47 @@ TEST_CASE("a cause that lies in the call is kept on a healthy machine") {
   CHECK(act("no-engines").cause() == "unsupported-problem");
   CHECK(act("wrong-results").cause() == "wrong-results");
   CHECK(act("capture").cause() == "capture-unprepared");
+}
+
+TEST_CASE("a card newer than its cuDNN is not ruled out") {
+  const scratch_folder folder;
+  nlohmann::json card = nlohmann::json::parse(std::ifstream(GPUS_FOLDER "/h100.json"));
+  card["deviceVer"] = 2000;
+  folder.write("later.json", card.dump());
+  const words machine{"--gpu", folder.path() + "/later.json", "--fail"};
+  for (const words& program : {words{doctor, "--json"}, convguard_run}) {
+    const auto start = [&](const std::string& status) {
+      return run(with() + simulated(machine + words{"cudnnCreate=CUDNN_STATUS_" + status}) + program);
+    };
+    const outcome vague = start("NOT_INITIALIZED");
+    CHECK(vague.cause() == "unknown");
+    CHECK(vague.says("may be too new"));
+    CHECK_FALSE(vague.says("ruled out: a GPU"));
+    CHECK(start("NOT_SUPPORTED_ARCH_MISMATCH").cause() == "gpu-unsupported");
+  }
+}
+
+TEST_CASE("a part of cuDNN that lacks a function of the driver puts the fault on the driver") {
+  const scratch_folder folder;
+  folder.link("libcudnn_engines_runtime_compiled.so." + convguard::detail::cudnn_text(CUDNN_VERSION),
+              PART_STAND_IN);
+  folder.link("libcudnn_engines_runtime_compiled.so.9", PART_STAND_IN);
+  for (const words& program : {words{doctor, "--json"}, convguard_run}) {
+    const outcome ran = run(with({"LD_LIBRARY_PATH=" + folder.path()}) + simulated() + program);
+    CHECK(ran.cause() == "driver-too-old");
+    CHECK(contains(ran.advice(), "cuFunctionOfALaterDriver"));
+    CHECK_FALSE(ran.says("cudnn-mixed"));
+  }
+}
+
+TEST_CASE("the doctor says that it has not checked a kernel cache") {
+  const scratch_folder home;
+  const words examine = with({"HOME=" + home.path()}) + simulated() + words{doctor};
+  CHECK_FALSE(run(examine).says("ComputeCache"));
+  home.write(".nv/ComputeCache/index", "");
+  const outcome said = run(examine);
+  CHECK(said.failure.empty());
+  CHECK(said.says("ComputeCache"));
 }
 
 TEST_CASE("a report from a job names the host and the rank") {

@@ -5,51 +5,13 @@
 #include <chrono>
 #include <thread>
 
-#include <convguard/core/report_text.hpp>
-#include <convguard/detail/diagnosis/diagnose.hpp>
 #include <convguard/detail/diagnosis/gather_gpu.hpp>
 #include <convguard/detail/diagnosis/library_search.hpp>
 
+#include "failure.hpp"
 #include "support.hpp"
 
 namespace rules {
-
-using namespace convguard;
-using namespace convguard::detail;
-
-constexpr std::size_t mib = 1 << 20;
-constexpr unsigned own_pid = 42;
-
-/// A healthy machine on which cudnnCreate has just given INTERNAL_ERROR.
-struct failure {
-  report r;
-  symptom s;
-  facts& known = r.facts;
-
-  failure() {
-    r.kind = error_kind::handle;
-    s.cudnn_status = 4000;
-    known.host.pid = own_pid;
-    known.driver = {true, "/usr/lib/libcuda.so.1", "", "", "580.65.06", "580.65.06", 13000, 0, 1};
-    known.runtime.version = 13000;
-    known.cudnn = {true, 91900, 91900, 13000, "/opt/lib/libcudnn.so.9", 0, false, {}, {}};
-    known.devices = {{"card", "", 75, facts::compute_mode::shared, true, 6000 * mib, 5000 * mib, true, {}}};
-    known.device_in_use = 0;
-  }
-
-  void fill(std::vector<facts::process> holders) {
-    known.devices[0].free_bytes = 40 * mib;
-    known.devices[0].holders = std::move(holders);
-  }
-
-  [[nodiscard]] report diagnosed() const {
-    report out = r;
-    diagnose(out, s);
-    return out;
-  }
-  [[nodiscard]] std::string code() const { return to_string(diagnosed().cause); }
-  [[nodiscard]] bool says(const char* part) const { return contains(to_string(diagnosed()), part); }
-};
 
 TEST_CASE_METHOD(failure, "a missing driver has a different cure in a container and in WSL") {
   known.driver = {};
@@ -97,14 +59,6 @@ TEST_CASE_METHOD(failure, "a process is not told to wait for itself") {
   CHECK(code() == "device-busy");
   known.devices[0].holders = {{own_pid, "", 300 * mib}};
   CHECK(code() == "unknown");
-}
-
-TEST_CASE_METHOD(failure, "a start error that has no code of its own stays unknown, with its own advice") {
-  known.driver.start_error = 802;
-  known.devices.clear();
-  CHECK(code() == "unknown");
-  CHECK(says("fabric manager"));
-  CHECK_FALSE(says("ruled out: the driver"));
 }
 
 TEST_CASE_METHOD(failure, "releases and cards newer than any table are no fault") {
@@ -204,6 +158,86 @@ TEST_CASE_METHOD(failure, "the JIT-only package is not called incomplete") {
       CHECK(diagnosed().other_findings.empty());
     }
   }
+}
+
+TEST_CASE_METHOD(failure, "a card that may be too new for its cuDNN is not ruled out") {
+  CHECK(rules_out("too new"));
+  known.cudnn.header_version = known.cudnn.version = 90100;
+  known.cudnn.cuda_version = 12040;
+  known.devices[0].compute_capability = 120;
+  CHECK(code() == "unknown");
+  CHECK_FALSE(rules_out("too new"));
+  CHECK(says("may be too new"));
+  CHECK(says("use a newer cuDNN"));
+  SECTION("and is blamed when cuDNN refuses its architecture") { s.cudnn_status = 3007; }
+  SECTION("and is blamed when there is no kernel for it") { s.cuda_error = cuda_code::no_kernel_image; }
+  SECTION("and is blamed when a build for CUDA 11 cannot launch") {
+    known.cudnn.cuda_version = 11080;
+    s.cudnn_status = 5000;
+  }
+  CHECK(code() == "gpu-unsupported");
+}
+
+TEST_CASE_METHOD(failure, "what was not examined is not ruled out") {
+  known.driver = {};
+  known.cudnn = {};
+  known.devices.clear();
+  CHECK(code() == "unknown");
+  CHECK_FALSE(says("ruled out"));
+}
+
+TEST_CASE_METHOD(failure, "a mixture is not ruled out, and a part that is labelled otherwise is one") {
+  known.cudnn.libraries = {{"libcudnn_engines_tensor_ir.so.9", "/opt/lib/libcudnn_engines_tensor_ir.so.9",
+                            "9.19.0.56", "", "", facts::need::nothing, facts::library_state::ok}};
+  CHECK(rules_out("absent or cut short"));
+  CHECK_FALSE(rules_out("release"));
+  CHECK(diagnosed().other_findings.empty());
+  known.cudnn.libraries[0].release = "9.24.0.43";
+  CHECK(says("different releases"));
+  known.cudnn.libraries[0].state = facts::library_state::damaged;
+  CHECK_FALSE(rules_out("absent or cut short"));
+}
+
+TEST_CASE("an undefined symbol is traced to the library that should have it") {
+  const auto owner = [](const char* symbol) {
+    return owner_of_symbol(concat({"/opt/lib/libcudnn_heuristic.so.9: undefined symbol: ", symbol}));
+  };
+  CHECK(owner("cuTensorMapEncodeTiled") == "libcuda.so.1");
+  CHECK(owner("cublasLtGetStatusString, version libcublasLt.so.12") == "libcublasLt.so.12");
+  CHECK(owner("cudaGetDriverEntryPointByVersion") == "libcudart");
+  CHECK(owner("nvrtcGetCUBIN") == "libnvrtc");
+  CHECK(owner("_ZSt28__throw_bad_array_new_lengthv") == "libstdc++.so.6");
+  CHECK(owner("cudnnGetLibConfig, version libcudnn_graph.so.9").empty());
+  CHECK(owner("_ZN5cudnn3cnn5infer9GetEngineEv").empty());
+  CHECK(owner_of_symbol("libz.so.1: cannot open shared object file").empty());
+}
+
+TEST_CASE_METHOD(failure, "a part that lacks another library's symbol is no mixture") {
+  known.cudnn.load_status = 1008;
+  known.cudnn.libraries = {{"libcudnn_engines_runtime_compiled.so.9", "/opt/lib", "",
+                            "undefined symbol: cuLibraryLoadData", "libcuda.so.1", facts::need::everything,
+                            facts::library_state::lacks_dependency}};
+  CHECK(code() == "driver-too-old");
+  CHECK(says("the driver lacks cuLibraryLoadData"));
+  CHECK(diagnosed().other_findings.empty());
+  known.cudnn.libraries[0].error = "undefined symbol: nvrtcGetCUBIN";
+  known.cudnn.libraries[0].lacking = "libnvrtc";
+  CHECK(code() == "dependency-missing");
+}
+
+TEST_CASE_METHOD(failure, "the kernel cache is among the things to try, unless it is off") {
+  CHECK(says("rm -r ~/.nv/ComputeCache"));
+  known.variables = {{"CUDA_CACHE_PATH", "/tmp/Ann's cache"}};
+  CHECK(says(R"('/tmp/Ann'\''s cache')"));
+  CHECK_FALSE(says("rm -r"));
+  known.variables = {{"CUDA_CACHE_DISABLE", "1"}};
+  CHECK_FALSE(says("kernel cache"));
+}
+
+TEST_CASE("a quoted word comes through the shell unchanged") {
+  CHECK(shell_quoted("/usr/lib/wsl/lib") == "/usr/lib/wsl/lib");
+  for (const std::string word : {"", "a b", "it's", "$HOME `id` \\ \"*\"", "~", "a;b\nc"})
+    CHECK(support::run({"/bin/sh", "-c", "printf '[%s]' " + shell_quoted(word)}).text == "[" + word + "]");
 }
 
 TEST_CASE("the loader's complaint is traced to the library that is lacking") {

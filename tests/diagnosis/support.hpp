@@ -39,7 +39,9 @@ inline words simulated(const words& options = {}) {
 /// Sets variables, after removing those of the tester that would change a verdict.
 inline words with(const words& variables = {}) {
   words command{"/usr/bin/env"};
-  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDNN_LIB_CONFIG", "CONDA_PREFIX", "VIRTUAL_ENV", "RANK"})
+  for (const char* name :
+       {"CUDA_VISIBLE_DEVICES", "CUDA_CACHE_PATH", "CUDA_CACHE_DISABLE", "NVIDIA_DRIVER_CAPABILITIES",
+        "CUDNN_LIB_CONFIG", "CONDA_PREFIX", "VIRTUAL_ENV", "RANK"})
     command = command + words{"-u", name};
   return command + variables;
 }

@@ -56,7 +56,7 @@ CONVGUARD_COLD inline bool is_used_here(const facts::device& device, const facts
 
 /// Whether `error` came before this process could have run a kernel.
 CONVGUARD_COLD inline bool precedes_kernels(int error, const report& r, const symptom& s) {
-  if (r.facts.driver.start_error == error) return true;
+  if (r.facts.driver.start_error == error || (s.check_up && r.kind == error_kind::handle)) return true;
   if (r.kind != error_kind::handle || is_sticky(s.pending_error) || r.facts.devices.empty()) return false;
   for (const facts::device& device : r.facts.devices) {
     if (is_used_here(device, r.facts)) return false;
@@ -95,8 +95,10 @@ CONVGUARD_COLD inline void judge_sticky_error(findings& out, int error, const re
                  : "the CUDA context became corrupted during this call",
          " (CUDA error ", error, ")"},
         {meaning.remedy != nullptr ? meaning.remedy
-         : earlier ? "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer"
-                   : "check that each buffer is as large as its tensor, and run under compute-sanitizer",
+         : s.check_up ? "the check's own buffers are right, so try another cuDNN release, and look for Xid "
+                        "in the kernel's log (sudo dmesg)"
+         : earlier    ? "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer"
+                      : "check that each buffer is as large as its tensor, and run under compute-sanitizer",
          "; only a new process can use the GPU again"});
     add_line(*evidence, {"CUDA error ", error, ": ", meaning.message});
     if (!earlier)

@@ -61,8 +61,9 @@ CONVGUARD_COLD inline bool judge_host_memory(findings& out, const report& r, con
     if (!limit) add_line(out.to_try, {"free CPU memory, or raise the memory limit of the job or container"});
   } else if (memory_was_refused(s) && (device_has_room || !device.memory_known)) {
     limit = memory_limit(limits, room_to_start);
-    // A request of unknown size runs out of addresses first if they are fewer than the device's free bytes.
-    const std::size_t request = r.memory.needed_bytes > 0 ? needed + room_to_start : device.free_bytes;
+    // CUDA reserves many more addresses than it is asked for, so they run out first if they are fewer than
+    // the device's free bytes.
+    const std::size_t request = std::max(needed + room_to_start, device.free_bytes);
     if (!limit && limits.address_space.left() < request)
       limit = size_limit(limits.address_space, "address space", "-v");
   } else if (r.cause == cause::unknown && s.cudnn_status != 0 && device_has_room) {
