@@ -8,15 +8,17 @@ convguard_program(old_cuda_stand_in NO_SANITIZE)
 add_library(early_stand_in SHARED early_stand_in.c)
 convguard_program(early_stand_in NO_SANITIZE)
 
-foreach(name IN ITEMS driver host part)
+foreach(name IN ITEMS cudnn8 cudnn8_part driver host part)
   add_library(${name}_stand_in SHARED ${name}_stand_in.c)
   convguard_program(${name}_stand_in NO_SANITIZE)
+  target_link_libraries(${name}_stand_in PRIVATE ${CMAKE_DL_LIBS})
 endforeach()
 string(REGEX REPLACE "(.+)\\.(.+)" "\\1 * 1000 + \\2 * 10" cuda "${CUDARuntime_VERSION}")
 math(EXPR cuda "${cuda}")
 target_compile_definitions(driver_stand_in PRIVATE STAND_IN_CUDA_VERSION=${cuda})
 target_link_options(part_stand_in PRIVATE LINKER:-z,now)
-target_link_libraries(host_stand_in PRIVATE ${CMAKE_DL_LIBS})
+target_sources(cudnn8_stand_in PRIVATE stand_in.c)
+target_compile_definitions(cudnn8_stand_in PRIVATE STAND_IN_CUDNN_VERSION=8500)
 
 # A library whose dependency the loader cannot find.
 add_library(needy_stand_in SHARED stand_in.c)
@@ -39,7 +41,8 @@ convguard_add_test(
   SOURCES causes_test.cpp doctor_test.cpp installations_test.cpp rules_test.cpp start_rules_test.cpp start_test.cpp
   LIBRARIES convguard::headers nlohmann_json::nlohmann_json
   DEPENDS convguard-cli convguard-doctor convguard-sim diagnosis-subject needy_stand_in old_cuda_stand_in
-          early_stand_in driver_stand_in host_stand_in part_stand_in oldest_header cudnn_abi)
+          early_stand_in cudnn8_stand_in cudnn8_part_stand_in driver_stand_in host_stand_in part_stand_in
+          oldest_header cudnn_abi)
 target_compile_definitions(
   diagnosis_test
   PRIVATE "BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\""
@@ -49,6 +52,8 @@ target_compile_definitions(
           "RELEASES_FOLDER=\"${PROJECT_SOURCE_DIR}/.deps/cudnn-releases\""
           "STAND_IN=\"$<TARGET_FILE:old_cuda_stand_in>\""
           "EARLY_STAND_IN=\"$<TARGET_FILE:early_stand_in>\""
+          "CUDNN8_STAND_IN=\"$<TARGET_FILE:cudnn8_stand_in>\""
+          "CUDNN8_PART_STAND_IN=\"$<TARGET_FILE:cudnn8_part_stand_in>\""
           "DRIVER_STAND_IN=\"$<TARGET_FILE:driver_stand_in>\""
           "HOST_STAND_IN=\"$<TARGET_FILE:host_stand_in>\""
           "PART_STAND_IN=\"$<TARGET_FILE:part_stand_in>\""

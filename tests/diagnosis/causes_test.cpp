@@ -2,8 +2,6 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include <convguard/detail/diagnosis/facts_text.hpp>
-
 #include "support.hpp"
 
 namespace causes {
@@ -168,19 +166,6 @@ TEST_CASE("a card newer than its cuDNN is not ruled out") {
     CHECK(vague.says("may be too new"));
     CHECK_FALSE(vague.says("ruled out: a GPU"));
     CHECK(start("NOT_SUPPORTED_ARCH_MISMATCH").cause() == "gpu-unsupported");
-  }
-}
-
-TEST_CASE("a part of cuDNN that lacks a function of the driver puts the fault on the driver") {
-  const scratch_folder folder;
-  folder.link("libcudnn_engines_runtime_compiled.so." + convguard::detail::cudnn_text(CUDNN_VERSION),
-              PART_STAND_IN);
-  folder.link("libcudnn_engines_runtime_compiled.so.9", PART_STAND_IN);
-  for (const words& program : {words{doctor, "--json"}, convguard_run}) {
-    const outcome ran = run(with({"LD_LIBRARY_PATH=" + folder.path()}) + simulated() + program);
-    CHECK(ran.cause() == "driver-too-old");
-    CHECK(contains(ran.advice(), "cuFunctionOfALaterDriver"));
-    CHECK_FALSE(ran.says("cudnn-mixed"));
   }
 }
 

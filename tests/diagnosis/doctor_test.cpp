@@ -71,6 +71,25 @@ TEST_CASE("the doctor outlives a cuDNN that aborts or hangs, and checks what it 
   CHECK(wrong.says("1 of its 1024 outputs"));
 }
 
+TEST_CASE("the doctor does not hide what cuDNN 8.5 lacks by loading its parts first") {
+  if (!convguard::detail::os::find_library("libcuda.so", nullptr).empty())
+    SKIP("this machine's libcuda.so cannot be hidden");
+  const old_machine machine;
+  machine.remove("env/lib/libcudnn.so.7");
+  for (const std::string part : {"", "_ops_infer", "_ops_train", "_cnn_train"})
+    machine.link("env/lib/libcudnn" + part + ".so.8", CUDNN8_STAND_IN);
+  machine.link("env/lib/libcudnn_cnn_infer.so.8", CUDNN8_PART_STAND_IN);
+  const words path{"LD_LIBRARY_PATH=" + machine.path() + "/env/lib"};
+
+  const outcome lacking = machine.examine({"--json", "--env"}, path);
+  CHECK(lacking.findings() == words{"dependency-missing"});
+  CHECK(lacking.json()["message"] == "cuDNN needs libcuda.so, which was not found");
+  CHECK(machine.examine({"--env"}, path).says("3 of 4 are in place"));
+
+  machine.link("env/lib/libcuda.so", lacking.json()["facts"]["driver"]["path"].get<std::string>());
+  CHECK(machine.examine({"--json", "--env"}, path).cause() == "ok");
+}
+
 TEST_CASE("several faults are listed, the one to fix first in the lead") {
   const outcome said =
       run(with() + simulated({"--driver", "mismatch"}) + words{doctor, "--json", "--built-against", "9.99"});

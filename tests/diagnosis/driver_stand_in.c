@@ -1,6 +1,7 @@
 // Plays a driver that is installed and does not start, and its NVML, under the real CUDA runtime and cuDNN.
 // Every call of the driver gives STAND_IN_STATUS. NVML counts one GPU, which STAND_IN_GPU=mig puts in MIG
-// mode without an instance, and STAND_IN_GPU=lost takes off the bus.
+// mode without an instance, and STAND_IN_GPU=lost takes off the bus. STAND_IN_GPU=unloaded leaves NVML
+// without a kernel module.
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +33,7 @@ int cuGetProcAddress_v2(const char* name, function* found, int version, unsigned
 
 static char the_gpu;
 
-int nvmlInit_v2(void) { return 0; }
+int nvmlInit_v2(void) { return gpu_is("unloaded") ? 9 : 0; }
 int nvmlShutdown(void) { return 0; }
 int nvmlDeviceGetCount_v2(unsigned* count) { return *count = 1, 0; }
 int nvmlSystemGetDriverVersion(char* text, unsigned size) { return snprintf(text, size, "580.65.06"), 0; }

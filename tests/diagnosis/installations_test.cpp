@@ -231,6 +231,50 @@ TEST_CASE("a library that only newer releases have is missed there") {
   }
 }
 
+TEST_CASE("a library that only newer releases have may be of another release, too") {
+  const std::string file = part("engines_tensor_ir");
+  std::vector<release> newer;
+  for (const release& other : other_releases()) {
+    if (fs::exists(other.libraries / file)) newer.push_back(other);
+  }
+  if (newer.size() < 2) SKIP("needs two releases with that library: run scripts/fetch-cudnn-releases.sh");
+  for (const auto& [whole, stray] : {std::pair{newer[0], newer[1]}, std::pair{newer[1], newer[0]}}) {
+    INFO(stray.text << " in " << whole.text);
+    const installation cudnn(whole.libraries);
+    cudnn.link(file, stray.libraries / file);
+    const outcome examined = cudnn.examine({"--built-against", "any"});
+    CHECK(examined.findings() == words{"cudnn-mixed"});
+    CHECK(detail::contains(examined.json()["evidence"].dump(), file + " (" + stray.text));
+    // Whether or not cuDNN objects, the program is told: by an exception, or through its observer.
+    CHECK(cudnn.start({subject, "convolve"}).says("cuDNN's libraries come from different releases"));
+  }
+}
+
+TEST_CASE("what a part of cuDNN is linked to is named, as absent or as unusable") {
+  const installation cudnn;
+  cudnn.link(part("graph"), NEEDY_STAND_IN);
+  const std::string needed = fs::path(STAND_IN).filename();
+  for (const char* fault : {"was not found", "does not load"}) {
+    for (const words& program : {words{doctor, "--json"}, convguard_run}) {
+      const outcome ran = cudnn.start(program);
+      CHECK(ran.cause() == "dependency-missing");
+      CHECK(ran.json()["message"] == "cuDNN needs " + needed + ", which " + fault);
+    }
+    cudnn.write(needed, "no library");
+  }
+}
+
+TEST_CASE("a part of cuDNN that lacks a function of the driver puts the fault on the driver") {
+  const installation cudnn;
+  cudnn.link(GENERATE(part("graph"), part("engines_runtime_compiled")), PART_STAND_IN);
+  for (const words& program : {words{doctor, "--json"}, convguard_run}) {
+    const outcome ran = cudnn.start(program);
+    CHECK(ran.cause() == "driver-too-old");
+    CHECK(detail::contains(ran.advice(), "cuFunctionOfALaterDriver"));
+    CHECK_FALSE(ran.says("cudnn-mixed"));
+  }
+}
+
 TEST_CASE("the first releases of cuDNN 9 tell of a missing part with NOT_INITIALIZED") {
   if (detail::contains(installed.string(), "/nvidia/"))
     SKIP("the doctor was built with this cuDNN on its run path");

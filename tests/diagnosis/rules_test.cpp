@@ -128,11 +128,16 @@ TEST_CASE_METHOD(failure, "lost engines lead only when engines were lacking") {
 
 TEST_CASE_METHOD(failure, "what a part of cuDNN lacks is named, and cuDNN is not called missing") {
   known.cudnn.libraries = {{"libcudnn_graph.so.9", "/opt/lib/libcudnn_graph.so.9", "",
-                            "libz.so.1: cannot open shared object file", "libz.so.1", facts::need::everything,
-                            facts::library_state::lacks_dependency}};
+                            "libz.so.1: cannot open shared object file: No such file or directory",
+                            "libz.so.1", facts::need::everything, facts::library_state::lacks_dependency}};
   CHECK(code() == "dependency-missing");
-  CHECK(says("cuDNN needs libz.so.1"));
+  CHECK(says("cuDNN needs libz.so.1, which was not found"));
   CHECK(says("install zlib"));
+  facts::library& part = known.cudnn.libraries[0];
+  part.error = "/opt/lib/libz.so.1: file too short";
+  CHECK(says("cuDNN needs libz.so.1, which does not load"));
+  part.lacking = "libcuda.so";
+  CHECK(says("make a link of that name to /usr/lib/libcuda.so.1"));
 }
 
 TEST_CASE_METHOD(failure, "the JIT-only package is not called incomplete") {

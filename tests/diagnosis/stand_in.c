@@ -5,6 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifndef STAND_IN_CUDNN_VERSION
+#define STAND_IN_CUDNN_VERSION 7605
+#endif
+
 static int plays(const char* fault) {
   const char* wanted = getenv("STAND_IN_FAULT");
   return wanted != NULL && strcmp(wanted, fault) == 0;
@@ -16,7 +20,7 @@ size_t cudnnGetVersion(void) {
     abort();
   }
   if (plays("hang")) sleep(100);
-  return 7605;
+  return STAND_IN_CUDNN_VERSION;
 }
 
 size_t cudnnGetCudartVersion(void) { return 10000; }

@@ -71,6 +71,28 @@ TEST_CASE_METHOD(machine, "failures to start are told apart, and reported at onc
   expect(999, "hardware-fault", "fallen off the bus");
 }
 
+TEST_CASE_METHOD(machine, "the other start errors reach the report through the real runtime") {
+  expect(34, "stub-driver", "only for linking");
+  expect(36, "driver-too-old", "the driver offers CUDA");
+  expect(46, "device-busy", "busy or unavailable");
+  expect(102, "driver-not-ready", "nvidia-gridd");
+  expect(220, "hardware-fault", "NVLink");
+  expect(304, "unknown", "strace");
+  expect(719, "hardware-fault", "before this process had run anything");
+  expect(800, "device-inaccessible", "not permitted");
+  expect(803, "driver-mismatch", "reboot");
+  expect(804, "driver-mismatch", "compatibility package");
+  expect(808, "device-busy", "MPS");
+}
+
+TEST_CASE_METHOD(machine, "a GPU on the bus may lack NVIDIA's kernel module") {
+  write("sys/bus/pci/devices/0000:01:00.0/vendor", "0x10de\n");
+  write("sys/bus/pci/devices/0000:01:00.0/class", "0x030000\n");
+  for (const char* node : {"dev/nvidiactl", "dev/nvidia0", "dev/nvidia-uvm"}) remove(node);
+  variables = {"STAND_IN_GPU=unloaded"};
+  expect(100, "driver-not-ready", "modprobe nvidia");
+}
+
 TEST_CASE_METHOD(machine, "a valid CUDA_VISIBLE_DEVICES is not blamed") {
   variables = {"CUDA_VISIBLE_DEVICES=1"};
   expect(100, "devices-hidden", "hides every GPU");

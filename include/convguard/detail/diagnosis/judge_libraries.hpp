@@ -134,6 +134,21 @@ CONVGUARD_COLD inline void judge_driver_symbol(findings& out, const facts::libra
   if (!known.driver.path.empty()) add_line(evidence, {"driver: ", known.driver.path});
 }
 
+CONVGUARD_COLD inline std::string remedy_for_dependency(const std::string& name, const facts& known) {
+  // Only the driver's development package has this name, which some releases of cuDNN 8 ask for.
+  if (name == "libcuda.so") {
+    return concat({"make a link of that name to ",
+                   known.driver.path.empty() ? linux_driver : std::string_view(known.driver.path),
+                   " in a folder on the library path; the toolkit's stub will not do"});
+  }
+  return concat({"install ",
+                 contains(name, "cublas")  ? "cuBLAS for the CUDA version in that file name"
+                 : contains(name, "nvrtc") ? "NVRTC for the CUDA version in that file name"
+                 : contains(name, "libz.") ? "zlib"
+                                           : name.c_str(),
+                 ", or put its folder on the library path"});
+}
+
 CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& library, const facts& known,
                                          const symptom& s) {
   using state = facts::library_state;
@@ -156,7 +171,8 @@ CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& li
     return add_line(evidence, {library.error});
   }
   const bool missing = library.state == state::missing;
-  const char* const fault = missing ? " was not found" : " does not load";
+  const bool absent = missing || (!library.lacking.empty() && is_not_found(library.error));
+  const char* const fault = absent ? " was not found" : " does not load";
   const std::string& needed = library.lacking.empty() ? library.name : library.lacking;
   auto& evidence = own && library.lacking.empty()
                        ? out.add(cause::cudnn_incomplete,
@@ -165,13 +181,7 @@ CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& li
                                  weight == impact::blocking)
                        : out.add(cause::dependency_missing,
                                  {"cuDNN needs ", needed, ", which", fault, consequence(library, weight)},
-                                 {"install ",
-                                  contains(needed, "cublas") ? "cuBLAS for the CUDA version in that file name"
-                                  : contains(needed, "nvrtc") ? "NVRTC for the CUDA version in that file name"
-                                  : contains(needed, "libz.") ? "zlib"
-                                                              : needed.c_str(),
-                                  ", or put its folder on the library path"},
-                                 weight == impact::blocking);
+                                 {remedy_for_dependency(needed, known)}, weight == impact::blocking);
   if (missing) return add_searched(evidence, known);
   add_line(evidence, {starts_with(library.error, library.path) ? "" : library.path + ": ", library.error});
 }

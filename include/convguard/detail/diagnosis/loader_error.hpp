@@ -20,6 +20,9 @@ CONVGUARD_COLD inline bool is_refusal_by_host(std::string_view error) {
          text == "loadlibrary failed with error 1455";
 }
 
+/// Whether the loader found no file for the library that it blames, as opposed to one that it cannot use.
+CONVGUARD_COLD inline bool is_not_found(std::string_view error) { return contains(error, "No such file"); }
+
 /// "cuFoo" for "libx.so: undefined symbol: cuFoo, version liby.so.1"; empty for any other complaint.
 CONVGUARD_COLD inline std::string_view undefined_symbol(std::string_view error) {
   constexpr std::string_view before = "undefined symbol: ";
