@@ -131,6 +131,15 @@ TEST_CASE("a corrupted context is put down to earlier work only if it was there 
   CHECK(contains(own.advice(), "during this call"));
 }
 
+TEST_CASE("a kernel's fault while cuDNN starts is not put down to buffers that it was never given") {
+  for (const words& program : {words{doctor, "--json"}, convguard_run}) {
+    const outcome ran = run(with() + simulated({"--fail", "cudaFree=cudaErrorLaunchFailure"}) + program);
+    INFO(ran.brief());
+    CHECK(contains(ran.advice(), "look for Xid"));
+    CHECK_FALSE(contains(ran.advice(), "buffer"));
+  }
+}
+
 TEST_CASE("an ordinary pending error is listed as the host's, and is not the cause") {
   const outcome ran = act("pending-error", {"--fail", "cudnnCreate=CUDNN_STATUS_INTERNAL_ERROR"});
   CHECK(ran.cause() == "unknown");

@@ -84,7 +84,9 @@ TEST_CASE("the doctor does not hide what cuDNN 8.5 lacks by loading its parts fi
   const outcome lacking = machine.examine({"--json", "--env"}, path);
   CHECK(lacking.findings() == words{"dependency-missing"});
   CHECK(lacking.json()["message"] == "cuDNN needs libcuda.so, which was not found");
-  CHECK(machine.examine({"--env"}, path).says("3 of 4 are in place"));
+  const outcome checklist = machine.examine({"--env"}, path);
+  CHECK(checklist.says("3 of 4 are in place"));
+  CHECK(checklist.says("libcudnn_cnn_infer.so.8: needs libcuda.so"));
 
   machine.link("env/lib/libcuda.so", lacking.json()["facts"]["driver"]["path"].get<std::string>());
   CHECK(machine.examine({"--json", "--env"}, path).cause() == "ok");

@@ -67,6 +67,7 @@ CONVGUARD_COLD inline std::string describe(const facts::library& library) {
   std::string out = library.path;
   if (!library.release.empty()) append(out, {" (", library.release, ")"});
   if (library.state == facts::library_state::other_release) out += ": from a different release";
+  if (!library.lacking.empty()) append(out, {": needs ", library.lacking});
   if (library.state == facts::library_state::blocked) out += ": the host would not load it";
   return out;
 }

@@ -64,6 +64,21 @@ CONVGUARD_COLD inline bool precedes_kernels(int error, const report& r, const sy
   return true;
 }
 
+inline const char* remedy_for_kernel_fault(const report& r, const symptom& s) {
+  if (s.check_up) {
+    return "the check's own buffers are right, so try another cuDNN release, and look for Xid in the "
+           "kernel's log (sudo dmesg)";
+  }
+  if (is_sticky(s.pending_error))
+    return "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer";
+  // A call that starts cuDNN is given no buffers.
+  if (r.kind == error_kind::handle) {
+    return "find the earlier kernel at fault with CUDA_LAUNCH_BLOCKING=1; if the program has run none, look "
+           "for Xid in the kernel's log (sudo dmesg)";
+  }
+  return "check that each buffer is as large as its tensor, and run under compute-sanitizer";
+}
+
 CONVGUARD_COLD inline void judge_sticky_error(findings& out, int error, const report& r, const symptom& s) {
   const cuda_error_meaning meaning = meaning_of(error);
   const unsigned long long ecc_errors = uncorrected_errors(r.facts, s.clues);
@@ -89,17 +104,12 @@ CONVGUARD_COLD inline void judge_sticky_error(findings& out, int error, const re
                  {"the GPU faulted before this process had run anything on it (CUDA error ", error, ")"},
                  {after_hardware_fault});
   } else {
-    evidence = &out.add(
-        cause::context_corrupted,
-        {earlier ? "the CUDA context was already corrupted before this call, by earlier work"
-                 : "the CUDA context became corrupted during this call",
-         " (CUDA error ", error, ")"},
-        {meaning.remedy != nullptr ? meaning.remedy
-         : s.check_up ? "the check's own buffers are right, so try another cuDNN release, and look for Xid "
-                        "in the kernel's log (sudo dmesg)"
-         : earlier    ? "find the kernel at fault with CUDA_LAUNCH_BLOCKING=1 or compute-sanitizer"
-                      : "check that each buffer is as large as its tensor, and run under compute-sanitizer",
-         "; only a new process can use the GPU again"});
+    evidence = &out.add(cause::context_corrupted,
+                        {earlier ? "the CUDA context was already corrupted before this call, by earlier work"
+                                 : "the CUDA context became corrupted during this call",
+                         " (CUDA error ", error, ")"},
+                        {meaning.remedy != nullptr ? meaning.remedy : remedy_for_kernel_fault(r, s),
+                         "; only a new process can use the GPU again"});
     add_line(*evidence, {"CUDA error ", error, ": ", meaning.message});
     if (!earlier)
       add_line(
