@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define NEXT(name) ((__typeof__(&name))dlsym(RTLD_NEXT, #name))
+#define NEXT(name) ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))
 
 static const char* moved(const char* path, char* buffer) {
   static const char* const prefixes[] = {"/dev/nv",

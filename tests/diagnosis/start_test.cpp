@@ -36,7 +36,7 @@ struct machine : scratch_folder {
     const words setting{"-u",
                         "KUBERNETES_SERVICE_HOST",
                         "LD_LIBRARY_PATH=" + path() + "/lib",
-                        "LD_PRELOAD=" HOST_STAND_IN,
+                        std::string("LD_PRELOAD=") + HOST_STAND_IN,
                         "ASAN_OPTIONS=verify_asan_link_order=0",
                         "STAND_IN_ROOT=" + path(),
                         "STAND_IN_STATUS=" + std::to_string(status)};

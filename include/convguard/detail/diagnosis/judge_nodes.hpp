@@ -45,14 +45,14 @@ CONVGUARD_COLD inline std::string remedy_for(const os::device_node& node, const 
          "restart the container with --device ",
          path, "; a running one can lose its GPUs to systemctl daemon-reload"});
   }
-  const std::string on_host = wsl      ? "install NVIDIA's driver in Windows, and run wsl --update and wsl "
-                                         "--shutdown there; CUDA needs WSL 2"
-                              : jetson ? "reboot, or reinstall JetPack's kernel modules"
-                              : node.state == outcome::fails
-                                  ? (uvm ? "run sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm, or reboot"
-                                         : "look for NVRM in the kernel's log (sudo dmesg), and reboot")
-                              : uvm ? "run sudo modprobe nvidia_uvm && sudo nvidia-modprobe -u -c 0"
-                                    : "run sudo modprobe nvidia && sudo nvidia-modprobe -c 0";
+  std::string on_host = wsl      ? "install NVIDIA's driver in Windows, and run wsl --update and wsl "
+                                   "--shutdown there; CUDA needs WSL 2"
+                        : jetson ? "reboot, or reinstall JetPack's kernel modules"
+                        : node.state == outcome::fails
+                            ? (uvm ? "run sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm, or reboot"
+                                   : "look for NVRM in the kernel's log (sudo dmesg), and reboot")
+                        : uvm ? "run sudo modprobe nvidia_uvm && sudo nvidia-modprobe -u -c 0"
+                              : "run sudo modprobe nvidia && sudo nvidia-modprobe -c 0";
   if (!contained) return on_host;
   return concat({"start the container with ", jetson ? "--runtime nvidia" : "--gpus all", " or --device ",
                  path, "; if the host cannot open it either, first do this there: ", on_host});
