@@ -158,6 +158,13 @@ TEST_CASE("too few addresses for a library or an allocation are not put down to 
   }
 }
 
+TEST_CASE("a check that dies for lack of CPU memory names the limit") {
+  if (is_sanitized()) SKIP("a sanitizer does not start under ulimit -d");
+  const outcome ran = run(limited("-d 100000") + with() + simulated() + words{doctor, "--json"});
+  CHECK(ran.cause() == "host-limit");
+  CHECK(contains(ran.advice(), "ulimit -d"));
+}
+
 TEST_CASE("a start that a limit refuses does not wait for memory") {
   if (is_sanitized()) SKIP("a sanitizer does not start under ulimit -v");
   const outcome ran =

@@ -57,6 +57,7 @@ def pytorch_after_removing_the_other_cudnn_wheel(env: Environment) -> None:
 def pytorch_on_a_gtx_1080(env: Environment) -> None:
     env.with_uv(*TORCH)
     env.simulator_options = ["--gpu", "gtx1080"]
+    env.cudnn_for_simulator = "nvidia-cudnn-cu12==9.10.2.21"
 
 
 @case("pytorch", "driver-too-old")

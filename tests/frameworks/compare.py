@@ -54,10 +54,13 @@ def compare(env: Environment, case: Case) -> str:
         raise Disagreement(f"the doctor gives no command: {report['remedy']}")
     try:
         env.paste(report["command"])
+        if env.cudnn_for_simulator:
+            env.install("--no-deps", env.cudnn_for_simulator)
         agreed_verdict(env, case, None)
     except (SetUpError, Disagreement) as error:
         raise Disagreement(f"the command does not cure it: {report['command']}\n{error}") from error
-    return f"{case.cause}, and the command cures it"
+    proviso = f" (run with {env.cudnn_for_simulator}, for the simulator)" if env.cudnn_for_simulator else ""
+    return f"{case.cause}, and the command cures it{proviso}"
 
 
 def main() -> None:

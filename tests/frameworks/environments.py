@@ -39,6 +39,8 @@ class Environment:
     library_path: list[str] = field(default_factory=list)
     simulator_options: list[str] = field(default_factory=list)
     installer: list[str] = field(default_factory=list)
+    # What takes the place of a cuDNN that a command installs, if that is too old for the simulator to plan with.
+    cudnn_for_simulator: str | None = None
 
     @property
     def prefix(self) -> Path:

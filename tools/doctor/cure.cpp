@@ -142,7 +142,8 @@ class cure {
         changes_.install.push_back(each.name);
     }
     for (const needed_library& need : user_->needs) {
-      if (!is_reached(*need.library, concat({neighbour_.site, "/", wheel_folder(*need.library, cuda_)})))
+      // A build that finds its present wheels by itself will find the new ones too.
+      if (!has(need.paths.searched(), concat({neighbour_.site, "/", wheel_folder(*need.library, cuda_)})))
         add_once(changes_.first_on_path, concat({neighbour_.site, "/", wheel_folder(*need.library, 12)}));
     }
   }

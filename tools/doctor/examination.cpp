@@ -100,6 +100,12 @@ fault crash_finding(const std::string& stage, std::string_view account) {
   crash.remedy = stage == "driver"
                      ? "look for NVRM or Xid in the kernel's log, and reboot or reinstall the driver"
                      : "reinstall cuDNN; programs that use this one are likely to fail the same way";
+  if (const limit_reached limit = allocation_limit(os::read_limits());
+      limit && contains(account, "bad_alloc")) {
+    crash.cause = cg::cause::host_limit;
+    crash.message = concat({"the check of the ", stage, " ran out of CPU memory: ", limit.name});
+    crash.remedy = limit.remedy;
+  }
   while (!account.empty()) add_line(crash.evidence, {"its output: ", take_until(account, "\n")});
   return crash;
 }

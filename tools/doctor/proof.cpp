@@ -50,9 +50,9 @@ class prover {
   prover(check_up& result, const libraries& loaded)
       : result_(result),
         loaded_(loaded),
-        cudnn_(scope(loaded.cudnn, "cudnnCreate")),
+        cudnn_(loaded.cudnn),
         has_runtime_(loaded.runtime != nullptr || os::symbol_address(nullptr, "cudaMalloc") != nullptr),
-        cuda_(has_runtime_ ? scope(loaded.runtime, "cudaMalloc") : os::loaded_library(os::driver_library)) {}
+        cuda_(has_runtime_ ? loaded.runtime : os::loaded_library(os::driver_library)) {}
 
   void run(int device) {
     result_.report.kind = cg::error_kind::handle;
@@ -102,7 +102,7 @@ class prover {
 
   template <class... Arguments>
   static int call(void* library, const char* name, Arguments... arguments) {
-    auto* const function = os::symbol<int(Arguments...)>(library, name);
+    auto* const function = os::symbol<int(Arguments...)>(scope(library, name), name);
     return function != nullptr ? function(arguments...) : -1;
   }
 
@@ -193,7 +193,7 @@ class prover {
   }
 
   void convolve(std::array<void*, 3>& buffers) {
-    trial_graph trial(cudnn_);
+    trial_graph trial(scope(cudnn_, "cudnnBackendCreateDescriptor"));
     void* const built = plan(trial);
     std::int64_t bytes = 0;
     trial.get(built, cudnn_abi::attr_execution_plan_workspace_size, cudnn_abi::type_int64, &bytes);
