@@ -6,6 +6,8 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <string>
 #include <thread>
 #include <vector>
 
@@ -83,6 +85,18 @@ struct physical_memory {
   std::size_t bytes = 0;
   bool released = false;
   std::map<std::uintptr_t, std::size_t> mappings;
+};
+
+struct module_variable {
+  std::size_t bytes = 0;
+  std::string initial;            ///< Empty for zeros.
+  std::shared_ptr<block> memory;  ///< Null until the program asks for its address.
+};
+using module_variables = std::map<std::string, module_variable>;
+
+/// What cuModuleLoadData makes.
+struct gpu_module {
+  std::optional<module_variables> variables;  ///< Known only for a cubin.
 };
 
 struct cublas_handle {

@@ -84,6 +84,7 @@ struct world {
   std::map<object_id, std::shared_ptr<pool>> pools;
   std::map<object_id, cudnn_handle> handles;
   std::map<object_id, physical_memory> physical;
+  std::map<object_id, gpu_module> modules;
   std::map<object_id, cublas_handle> cublas_handles;
   std::vector<std::shared_ptr<capture>> captures;
   std::set<const void*> descriptors;

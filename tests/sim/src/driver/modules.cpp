@@ -1,5 +1,11 @@
 // Loading GPU code, and launching it as empty.
+#include <cstring>
+
+#include "core/memory.hpp"
+#include "core/queue.hpp"
+#include "core/unsimulated.hpp"
 #include "cuda/kernels.hpp"
+#include "driver/cubin.hpp"
 #include "driver/entry.hpp"
 
 namespace sim {
@@ -26,10 +32,63 @@ int tell_kernel_attribute(int* value, int attribute) {
   });
 }
 
+void place_variable(world& w, module_variable& variable) {
+  const auto base = add_block(w, memory_kind::device, w.thread().device, variable.bytes).base;
+  variable.memory = w.blocks.at(base);
+  std::byte* const data = variable.memory->data();
+  std::memset(data, 0, variable.bytes);
+  std::memcpy(data, variable.initial.data(), variable.initial.size());
+  variable.memory->written.add(0, variable.bytes);
+}
+
 }  // namespace
 
-// The code is never read, so loading succeeds and gives a token. It needs no context either: cuDNN loads what
-// it compiles while it builds a plan, which it does here without one.
+// This needs no context: cuDNN loads what it compiles while it builds a plan, which it does here without one.
+SIM_DRIVER(cuModuleLoadData)(void** handle, const char* image) {
+  return driver_call(needs::nothing, [&](world& w) {
+    require(handle != nullptr && image != nullptr);
+    const object_id id = new_id();
+    w.modules[id] = {cubin_variables(image)};
+    *handle = as_handle<void*>(id);
+  });
+}
+SIM_DRIVER(cuModuleLoadDataEx)(void** handle, const char* image) {
+  return convguard_sim_cuModuleLoadData(handle, image);
+}
+SIM_DRIVER(cuModuleLoadFatBinary)(void** handle, const char* image) {
+  return convguard_sim_cuModuleLoadData(handle, image);
+}
+
+SIM_DRIVER(cuModuleUnload)(void* handle) {
+  return driver_call(needs::nothing, [&](world& w) {
+    if (w.outlived(handle)) return;
+    const auto variables = w.find(w.modules, handle, "module").variables.value_or(module_variables{});
+    w.modules.erase(address_of(handle));
+    for (const auto& entry : variables) {
+      const auto& memory = entry.second.memory;
+      if (!memory || !memory->live) continue;
+      wait_for_device(w, memory->device);
+      remove_block(w, memory);
+    }
+  });
+}
+
+SIM_DRIVER(cuModuleGetGlobal_v2)
+(std::uintptr_t* address, std::size_t* bytes, void* handle, const char* name) {
+  return driver_call(needs::context, [&](world& w) {
+    require(name != nullptr);
+    auto& variables = w.find(w.modules, handle, "module").variables;
+    if (!variables) end_unsimulated("cuModuleGetGlobal is simulated only for a cubin");
+    const auto found = variables->find(name);
+    require(found != variables->end(), cudaErrorSymbolNotFound);
+    auto& variable = found->second;
+    if (!variable.memory) place_variable(w, variable);
+    if (address != nullptr) *address = variable.memory->base;
+    if (bytes != nullptr) *bytes = variable.bytes;
+  });
+}
+
+// The code is never read, so every kernel is found, and is the same token.
 #define SIM_GIVES_TOKEN(name)                                                        \
   SIM_DRIVER(name)(void** handle) {                                                  \
     return driver_call(needs::nothing, [&](world&) { give(handle, code_token()); }); \
@@ -40,10 +99,9 @@ int tell_kernel_attribute(int* value, int attribute) {
   }
 
 // clang-format off
-SIM_GIVES_TOKEN(cuModuleLoadData) SIM_GIVES_TOKEN(cuModuleLoadDataEx) SIM_GIVES_TOKEN(cuModuleLoadFatBinary)
 SIM_GIVES_TOKEN(cuModuleGetFunction) SIM_GIVES_TOKEN(cuLibraryLoadData) SIM_GIVES_TOKEN(cuLibraryGetKernel)
 SIM_GIVES_TOKEN(cuKernelGetFunction)
-SIM_GIVES_STATUS(cuModuleUnload, cudaSuccess) SIM_GIVES_STATUS(cuLibraryUnload, cudaSuccess)
+SIM_GIVES_STATUS(cuLibraryUnload, cudaSuccess)
 SIM_GIVES_STATUS(cuKernelSetAttribute, cudaSuccess) SIM_GIVES_STATUS(cuFuncSetAttribute, cudaSuccess)
 SIM_GIVES_STATUS(cuFuncSetCacheConfig, cudaSuccess)
 
