@@ -10,7 +10,7 @@ import tensorflow as tf  # type: ignore[import-not-found, import-untyped, unused
 def main() -> None:
     if not tf.config.list_physical_devices("GPU"):
         sys.exit("TensorFlow sees no GPU")
-    if str(tf.sysconfig.get_build_info()["cudnn_version"]) == "8":
+    if str(tf.sysconfig.get_build_info().get("cudnn_version")) == "8":
         # The graph API of cuDNN 8 works only with a real card. Its legacy API also works on the simulator.
         os.environ.setdefault("TF_CUDNN_USE_FRONTEND", "0")
     tf.config.set_soft_device_placement(False)
