@@ -77,11 +77,26 @@ convguard_add_test(
   LABELS asan tsan)
 target_compile_definitions(simulator_test PRIVATE "SIM_LAUNCHER=\"$<TARGET_FILE:convguard-sim>\"")
 
+# A program that the tests start. They find its path in a macro of the same name.
+function(sim_test_program name source)
+  add_executable(${name} ${source})
+  convguard_program(${name} NO_SANITIZE)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  add_dependencies(simulator_test ${name})
+  string(TOUPPER ${name} macro)
+  target_compile_definitions(simulator_test PRIVATE "${macro}=\"$<TARGET_FILE:${name}>\"")
+endfunction()
+
+add_library(cudnn_stub SHARED tests/cudnn_stub.c)
+convguard_program(cudnn_stub NO_SANITIZE)
+set_target_properties(cudnn_stub PROPERTIES OUTPUT_NAME framework_stub) # "libcudnn" would pass for NVIDIA's
+target_link_libraries(cudnn_stub PRIVATE ${CMAKE_DL_LIBS})
+sim_test_program(stub_user tests/stub_user.c cudnn_stub)
+
 find_library(CUDART_STATIC_LIBRARY cudart_static PATHS "${CUDARuntime_LIBRARY_DIR}" NO_DEFAULT_PATH)
 if(CUDART_STATIC_LIBRARY)
-  add_executable(static_runtime tests/static_runtime.c)
-  convguard_program(static_runtime NO_SANITIZE)
-  target_link_libraries(static_runtime PRIVATE convguard::headers "${CUDART_STATIC_LIBRARY}" rt stdc++)
-  add_dependencies(simulator_test static_runtime)
-  target_compile_definitions(simulator_test PRIVATE "STATIC_RUNTIME=\"$<TARGET_FILE:static_runtime>\"")
+  set(libraries convguard::headers "${CUDART_STATIC_LIBRARY}" rt stdc++)
+  sim_test_program(static_runtime tests/static_runtime.c ${libraries})
+  sim_test_program(stripped_runtime tests/static_runtime.c ${libraries})
+  target_link_options(stripped_runtime PRIVATE -s)
 endif()

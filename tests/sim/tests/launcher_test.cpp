@@ -1,53 +1,14 @@
 // convguard-sim, and the libraries and files that it supplies by name.
-#include <dlfcn.h>
-#include <sys/wait.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include <catch2/generators/catch_generators.hpp>
-#include <catch2/matchers/catch_matchers_string.hpp>
 
 #include <array>
-#include <cstdio>
-#include <filesystem>
 
-#include "support.hpp"
+#include "programs.hpp"
 
 namespace sim_test {
-
-namespace {
-
-using Catch::Matchers::ContainsSubstring;
-
-struct ending {
-  int status;
-  std::string output;
-};
-
-ending launch(const std::string& arguments, const std::string& preload = "") {
-  const auto command = "LD_PRELOAD=" + preload + " '" SIM_LAUNCHER "' " + arguments + " 2>&1";
-  FILE* const pipe = popen(command.c_str(), "r");
-  REQUIRE(pipe != nullptr);
-  std::string output;
-  for (int c = 0; (c = std::fgetc(pipe)) != EOF;) output += static_cast<char>(c);
-  const int status = pclose(pipe);
-  return {WEXITSTATUS(status), output};
-}
-
-/// Runs one of the hidden cases below in a process of its own.
-ending launch_case(const std::string& options, const std::string& name) {
-  return launch(options + " -- '" + std::filesystem::read_symlink("/proc/self/exe").string() + "' '" + name +
-                "'");
-}
-
-template <class... Arguments>
-int call_in(const char* library, const char* name, Arguments... arguments) {
-  void* const loaded = dlopen(library, RTLD_NOW);
-  REQUIRE(loaded != nullptr);
-  void* const function = dlsym(loaded, name);
-  REQUIRE(function != nullptr);
-  return reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
-}
-
-}  // namespace
 
 TEST_CASE("child: leaves a fault", "[.]") { CHECK(cudaFree(allocate(8) + 1) == cudaErrorInvalidValue); }
 
@@ -84,25 +45,16 @@ TEST_CASE("child: calls softmax", "[.]") {
   cudnnSoftmaxForward(make_handle(), {}, {}, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
 }
 
-TEST_CASE("child: launches a kernel", "[.]") {
-  cudaLaunchKernel(static_cast<const void*>(nullptr), {}, {}, nullptr, 0, nullptr);
-}
+TEST_CASE("child: makes an array with the driver", "[.]") { driver("cuArrayCreate_v2", nullptr, nullptr); }
 
 TEST_CASE("a call that is not simulated ends the program with its name") {
-  const auto [name, call] = GENERATE(table<std::string, std::string>(
-      {{"child: calls softmax", "cudnnSoftmaxForward"}, {"child: launches a kernel", "cudaLaunchKernel"}}));
+  const auto [name, call] = GENERATE(
+      table<std::string, std::string>({{"child: calls softmax", "cudnnSoftmaxForward"},
+                                       {"child: makes an array with the driver", "cuArrayCreate_v2"}}));
   const auto [status, output] = launch_case("", name);
   CHECK(status == 69);
   CHECK_THAT(output, ContainsSubstring("convguard-sim: " + call + " is not simulated"));
 }
-
-#if defined(STATIC_RUNTIME)
-TEST_CASE("so does a static CUDA runtime") {
-  const auto [status, output] = launch("-- '" STATIC_RUNTIME "'");
-  CHECK(status == 69);
-  CHECK_THAT(output, ContainsSubstring("static_runtime has a static CUDA runtime"));
-}
-#endif
 
 TEST_CASE("another preload stays in front") {
   CHECK_THAT(launch("-- printenv LD_PRELOAD", "libm.so.6").output, Catch::Matchers::StartsWith("libm.so.6:"));
@@ -137,10 +89,20 @@ TEST_CASE("the kernel module tells its release in the usual files") {
   CHECK(launch("--driver none -- cat /proc/driver/nvidia/version").status != 0);
 }
 
+TEST_CASE_METHOD(fresh, "stat finds the control device while the kernel module is loaded") {
+  struct stat status {};
+  REQUIRE(stat("/dev/nvidiactl", &status) == 0);
+  CHECK(S_ISCHR(status.st_mode));
+  REQUIRE(stat("/proc", &status) == 0);
+  CHECK(S_ISDIR(status.st_mode));
+  CHECK(stat("/dev/nvidiactl/none", &status) == -1);
+
+  become([](auto& setup) { setup.driver = sim::driver_state::none; });
+  const bool really_there = access("/dev/nvidiactl", F_OK) == 0;
+  CHECK((stat("/dev/nvidiactl", &status) == 0) == really_there);
+}
+
 TEST_CASE_METHOD(fresh, "the driver describes the card") {
-  const auto driver = [](const char* name, auto... arguments) {
-    return call_in("libcuda.so.1", name, arguments...);
-  };
   become([](auto& setup) { setup.gpu = "rtx4090"; });
   REQUIRE(driver("cuInit", 0U) == 0);
   std::array<char, 64> name{};
