@@ -1,4 +1,4 @@
-"""Runs the encoder of a tiny Whisper model, which begins with two convolutions, on the GPU with CTranslate2."""
+"""Runs the encoder of a tiny Whisper model, with its two convolutions, on the GPU with CTranslate2."""
 
 from __future__ import annotations
 
