@@ -8,6 +8,7 @@
 
 #include <convguard/detail/diagnosis/facts_text.hpp>
 #include <convguard/detail/diagnosis/gather_gpu.hpp>
+#include <convguard/detail/diagnosis/judge_libraries.hpp>
 #include <convguard/detail/diagnosis/trial_graph.hpp>
 
 #include "doctor.hpp"
@@ -42,6 +43,16 @@ float expected_at(const values& x, const values& w, int index) {
   return sum;
 }
 
+/// The legacy calls serve before 9.8, whose graph API cannot be tested without a device. From 9.0 on they
+/// have libraries of their own, which an installation may lack.
+bool takes_legacy_calls(const cg::facts& known) {
+  if (cudnn_major(known.cudnn.version) < 9) return true;
+  const auto stops_them = [](const cg::facts::library& part) {
+    return part.needed_by == cg::facts::need::legacy_calls && part.state != cg::facts::library_state::ok;
+  };
+  return known.cudnn.version < 90800 && !is_jit_only(known) && !any(known.cudnn.libraries, stops_them);
+}
+
 /// Thrown once a failure has been written down. The process ends soon after, so nothing is released.
 struct proof_failed {};
 
@@ -64,7 +75,7 @@ class prover {
     const values w = pattern(channels * channels * taps * taps, 5);
     values y(x.size(), -1000);
     std::array<void*, 3> buffers{upload(x), upload(w), upload(y)};
-    cudnn_major(result_.report.facts.cudnn.version) >= 9 ? convolve(buffers) : convolve_legacy(buffers);
+    takes_legacy_calls(result_.report.facts) ? convolve_legacy(buffers) : convolve(buffers);
     copy(y.data(), buffers[2], y.size());
 
     int wrong = 0;
