@@ -371,4 +371,21 @@ TEST_CASE("with no cuDNN, or one of another major version, the doctor still star
   CHECK(older.says("cuDNN 7.6.5 is loaded"));
 }
 
+TEST_CASE("without a shared runtime, the doctor's convolution goes through the driver's calls") {
+  const installation here;
+  here.remove(runtime);
+  const words examine = without_loader_cache() + words{doctor, "--json"};
+  const words setting = with({"LD_LIBRARY_PATH=" + here.path()});
+  const nlohmann::json sound = run(setting + simulated() + examine).json();
+  if (!sound["facts"]["runtime"]["path"].get<std::string>().empty()) SKIP("the runtime cannot be hidden");
+  CHECK(sound.at("proved") == true);
+
+  const outcome failed =
+      run(setting + simulated({"--fail", "cudaMalloc=cudaErrorECCUncorrectable"}) + examine);
+  CHECK(failed.cause() == "hardware-fault");
+  const nlohmann::json attempt = failed.json().at("attempts").at(0);
+  CHECK(attempt.at("call") == "cuMemAlloc_v2");
+  CHECK(attempt.at("status_name") == "CUDA_ERROR_ECC_UNCORRECTABLE");
+}
+
 }  // namespace installations

@@ -62,7 +62,7 @@ class prover {
       : result_(result),
         loaded_(loaded),
         cudnn_(loaded.cudnn),
-        has_runtime_(loaded.runtime != nullptr || os::symbol_address(nullptr, "cudaMalloc") != nullptr),
+        has_runtime_(loaded.runtime != nullptr),
         cuda_(has_runtime_ ? loaded.runtime : os::loaded_library(os::driver_library)) {}
 
   void run(int device) {
@@ -122,8 +122,15 @@ class prover {
     const int status = call(cuda_, name, arguments...);
     if (status == 0) return;
     result_.symptom.cuda_error = status;
-    auto* const name_of = os::symbol<const char*(int)>(loaded_.runtime, "cudaGetErrorName");
-    fail_call(name, status, name_of != nullptr ? name_of(status) : nullptr);
+    fail_call(name, status, cuda_error_name(status));
+  }
+
+  /// Null if CUDA has no name for it.
+  [[nodiscard]] const char* cuda_error_name(int status) const {
+    const char* name = nullptr;
+    if (!has_runtime_) return call(cuda_, "cuGetErrorName", status, &name) == 0 ? name : nullptr;
+    auto* const name_of = os::symbol<const char*(int)>(cuda_, "cudaGetErrorName");
+    return name_of != nullptr ? name_of(status) : nullptr;
   }
 
   template <class... Arguments>
