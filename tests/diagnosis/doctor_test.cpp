@@ -137,6 +137,19 @@ TEST_CASE("bad usage exits with 2 and names the option") {
   CHECK(run(with() + words{doctor, "--json", "--frobnicate"}).json().at("cause") == "invalid-usage");
 }
 
+TEST_CASE("a script is no python, and a deleted folder is no environment") {
+  const scratch_folder here;
+  for (const std::string name : {"python", "python3.13t", "python_demo.py"}) {
+    here.write("bin/" + name, "");
+    const outcome said = run(with() + words{doctor, "--env", here.path() + "/bin/" + name});
+    CHECK(said.says("neither a folder nor a python") == (name == "python_demo.py"));
+  }
+  const outcome said =
+      run(with({"-C", here.path()}) +
+          words{"/bin/sh", "-c", R"(mkdir a && cd a && rmdir ../a && exec "$0" --env .)", doctor});
+  CHECK(said.failure == "exited with status 2");
+}
+
 TEST_CASE("an environment without a cuDNN of its own is pointed out") {
   const words examine{doctor, "--env", BIN_FOLDER};
   CHECK(run(with({"LD_LIBRARY_PATH=" CUDNN_FOLDER}) + examine).says("has no cuDNN of its own"));

@@ -16,6 +16,7 @@ namespace doctor {
 namespace {
 
 using namespace cg::detail;
+namespace fs = std::filesystem;
 
 constexpr const char* help_text =
     R"(Checks whether cuDNN can work on this machine, and says why not. It changes nothing.
@@ -114,9 +115,25 @@ int expected_version(const given_option& given) {
   throw bad_option(given.name, "'" + printable(given.value) + "' is neither a version such as 9.1 nor 'any'");
 }
 
+/// Such as python, python3.13t or python.exe, and not python_demo.py.
+bool is_named_as_python(const fs::path& file) {
+  const std::string extension = lowercase(file.extension().u8string());
+  return starts_with(lowercase(file.filename().u8string()), "python") &&
+         (extension.empty() || extension == ".exe" || extension.find_first_of("0123456789") == 1);
+}
+
+/// A project's folder stands for the virtual environment in it.
+fs::path environment_in(const fs::path& folder) {
+  std::error_code error;
+  if (fs::exists(folder / "conda-meta", error) || fs::exists(folder / "pyvenv.cfg", error)) return folder;
+  for (const char* usual : {".venv", "venv"}) {
+    if (fs::exists(folder / usual / "pyvenv.cfg", error)) return folder / usual;
+  }
+  return folder;
+}
+
 /// `given` is a folder or its python, or is empty for the active environment.
 void choose_environment(options& asked, const std::string& given) {
-  namespace fs = std::filesystem;
   fs::path path = fs::u8path(given);
   for (const char* active : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (path.empty()) path = concat({os::environment(active)});
@@ -124,14 +141,19 @@ void choose_environment(options& asked, const std::string& given) {
   if (path.empty())
     throw bad_option("--env", "no environment is active; give the folder of the one to check");
   std::error_code error;
-  if (!fs::exists(path, error))
+  const fs::path whole = fs::absolute(path, error);  // fails in a folder that has been deleted
+  if (error || !fs::exists(path, error))
     throw bad_option(
         "--env", printable(path.u8string()) + " does not exist; give a folder, or the full path of a python");
-  if (!fs::is_directory(path, error) && !starts_with(lowercase(path.filename().u8string()), "python"))
+  if (!fs::is_directory(path, error) && !is_named_as_python(path))
     throw bad_option("--env", printable(path.u8string()) + " is neither a folder nor a python");
   // A virtual environment's python is a link to the system's, so links are not followed.
-  path = fs::absolute(path).lexically_normal();
-  if (!fs::is_directory(path, error)) asked.python = path.u8string();
+  path = whole.lexically_normal();
+  if (fs::is_directory(path, error)) {
+    path = environment_in(path);
+  } else {
+    asked.python = path.u8string();
+  }
   if (!asked.python.empty() || !path.has_filename()) path = path.parent_path();
   asked.environment =
       (path.filename() == "bin" || path.filename() == "Scripts" ? path.parent_path() : path).u8string();
