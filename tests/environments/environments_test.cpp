@@ -190,4 +190,45 @@ TEST_CASE("a framework whose binary is cut short, or lost, is to be reinstalled"
   }
 }
 
+TEST_CASE("no command asks the package index for a build that came from elsewhere") {
+  const machine here;
+  here.install("novel", false, {rpath + wheel_folder});
+  const std::string site = here.path() + "/" + here.site;
+  SECTION("a local version") { fs::rename(site + "novel-1.0.dist-info", site + "novel-1.0+cu100.dist-info"); }
+  SECTION("a file or a URL") { here.write(here.site + "novel-1.0.dist-info/direct_url.json", "{}"); }
+  fs::resize_file(site + "novel/core.so", fs::file_size(site + "novel/core.so") / 2);
+  const nlohmann::json finding = here.examine().json().at("findings").back();
+  CHECK(finding.at("remedy") == "reinstall novel from where it came");
+  CHECK_FALSE(finding.contains("command"));
+}
+
+TEST_CASE("a local build is removed before the release of the same number is asked for") {
+  const machine here;
+  const std::string local = GENERATE("", "+cu130");
+  const std::string runtime = here.site + "torch/libcudart.so.13";
+  here.compile("diagnosis/stand_in.c", runtime, {"-shared", "-fPIC", "-Wl,-soname,libcudart.so.13"});
+  here.compile("environments/framework.c", here.site + "torch/core.so",
+               {"-shared", "-fPIC", "-DOPENS_CUDNN", "-Wl,--no-as-needed", here.path() + "/" + runtime,
+                rpath + "$ORIGIN:" + wheel_folder, "-ldl"});
+  here.describe("torch-2.7.1" + local, "torch/core.so", "");
+  here.write(here.site + "torchvision/__init__.py", "");
+  here.describe("torchvision-0.22.1" + local, "torchvision/__init__.py", "Requires-Dist: torch==2.7.1\r\n");
+  const outcome said = here.examine();
+  REQUIRE(said.cause() == "gpu-unsupported");
+  const std::string command = said.json().at("command");
+  INFO(command);
+  CHECK(contains(command, "uninstall -y torch nvidia-cudnn-cu11 torchvision &&") == !local.empty());
+  CHECK(contains(command, "install torch==2.7.1 torchvision"));
+}
+
+TEST_CASE("a project's folder stands for the virtual environment in it") {
+  const machine here;
+  here.install("novel", false, {});
+  here.link("project/.venv", here.prefix);
+  const nlohmann::json report =
+      run(with({"-C", here.path() + "/project"}) + words{doctor, "--json", "--env", "."}).json();
+  CHECK(report.at("environment") == fs::canonical(here.path()).string() + "/project/.venv");
+  CHECK(report.at("frameworks").size() == 1);
+}
+
 }  // namespace environment_tests

@@ -128,6 +128,8 @@ class cure {
       return;
     }
     if (build->leftover != nullptr) changes_.uninstall = {neighbour_.name, build->leftover};
+    // The installer takes 2.10.0+cu130 for 2.10.0, and would leave it in place.
+    if (!neighbour_.is_on_index) add_once(changes_.uninstall, neighbour_.name);
     changes_.install = {has_old_card() ? build->for_old_cards : build->requirement};
     if (has_old_card() && neighbour_.name != "torch")
       add_line(changes_.install, {"nvidia-cudnn-cu12==", last_for_old_cards_text});
@@ -138,8 +140,9 @@ class cure {
       };
       const requirement* const needed = each.requirement_of(neighbour_.name);
       if (any(nvidia_libraries, shares_folder)) changes_.uninstall.push_back(each.name);
-      if (needed != nullptr && !needed->optional && starts_with(needed->versions, "=="))
-        changes_.install.push_back(each.name);
+      if (needed == nullptr || needed->optional || !starts_with(needed->versions, "==")) continue;
+      if (contains(each.version, "+")) changes_.uninstall.push_back(each.name);
+      changes_.install.push_back(each.name);
     }
     for (const needed_library& need : user_->needs) {
       // A build that finds its present wheels by itself will find the new ones too.
@@ -271,10 +274,13 @@ class cure {
   /// Uninstalling a twin takes the shared files with it, and the installer does not notice that they are
   /// gone.
   void restore(const package& damaged, bool twins_must_go) {
-    if (!can_install(tool_, examined_)) obstacle_ = concat({"reinstall ", damaged.name});
     for (const package* twin : examined_.twins_of(damaged))
       twins_must_go ? add_once(changes_.uninstall, twin->name) : remove_unless_required(*twin);
     add_once(changes_.reinstall, concat({damaged.name, "==", damaged.version}));
+    if (damaged.is_on_index && can_install(tool_, examined_)) return;
+    obstacle_ = concat({changes_.uninstall.empty() ? "" : "uninstall ", joined(changes_.uninstall, ", "),
+                        changes_.uninstall.empty() ? "" : ", then ", "reinstall ", damaged.name,
+                        damaged.is_on_index ? "" : " from where it came"});
   }
 
   void remove_unless_required(const package& twin) {

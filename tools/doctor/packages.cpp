@@ -76,6 +76,7 @@ package read_wheel(const std::string& site, const std::string& record, std::set<
   const std::string folder = concat({site, "/", record});
   const std::string tool(trimmed(whole_file(folder + "/INSTALLER")));
   read.installer = tool == "conda" ? installer::conda : tool == "uv" ? installer::uv : installer::pip;
+  read.is_on_index = !contains(read.version, "+") && !os::exists(folder + "/direct_url.json");
 
   const std::string metadata = whole_file(folder + "/METADATA");
   for (std::string_view rest = metadata; !rest.empty();) {
@@ -143,6 +144,7 @@ std::vector<package> read_conda(const std::string& prefix, std::set<std::string>
     read.version = field("version").text;
     read.channel = field("channel").text;
     read.installer = installer::conda;
+    read.is_on_index = true;
     for (const json_value& needed : field("depends").items)
       read.requirements.push_back(read_requirement(needed.text, installer::conda));
     for (const json_value& file : field("files").items) {

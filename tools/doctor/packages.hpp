@@ -30,6 +30,8 @@ struct package {
   doctor::installer installer = installer::pip;
   std::string site;     ///< The folder that Python imports it from.
   std::string channel;  ///< Of a conda package.
+  /// Whether its name and version fetch it again. Not so for 2.5.1+cu121, or for one from a file or URL.
+  bool is_on_index = false;
   std::vector<requirement> requirements;
   std::vector<file> libraries;
   std::vector<std::string> build_records;  ///< Python files that say what it was built with.
