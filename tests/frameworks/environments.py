@@ -39,7 +39,7 @@ class Environment:
     library_path: list[str] = field(default_factory=list)
     simulator_options: list[str] = field(default_factory=list)
     installer: list[str] = field(default_factory=list)
-    # What takes the place of a cuDNN that a command installs, if that is too old for the simulator to plan with.
+    # Replaces a cuDNN that a command installs, if that is too old for the simulator to plan with.
     cudnn_for_simulator: str | None = None
 
     @property
@@ -117,7 +117,7 @@ class Environment:
         self.library_path = path.split(":") if path else []
 
     def simulate(self, command: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
-        simulator = [self.build / "bin/convguard-sim", *self.simulator_options, "--"]
+        simulator: list[str | Path] = [self.build / "bin/convguard-sim", *self.simulator_options, "--"]
         return subprocess.run(
             [*WITHOUT_SYSTEM_CUDA, *simulator, *command],
             env=self.variables(),
