@@ -1,5 +1,6 @@
 // Joins the verdicts on all frameworks, for people and as JSON.
 #include <algorithm>
+#include <array>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,14 @@ struct shared_fault {
   std::vector<std::string> frameworks;  ///< Those that it strikes.
 };
 
+bool is_of_driver_or_device(const shared_fault& f) {
+  using cg::cause;
+  return has(std::array{cause::no_driver, cause::stub_driver, cause::driver_too_old, cause::driver_mismatch,
+                        cause::driver_not_ready, cause::no_device, cause::devices_hidden, cause::device_busy,
+                        cause::device_inaccessible, cause::gpu_unsupported, cause::hardware_fault},
+             f.found.cause);
+}
+
 /// A fault of the machine is in every verdict, and is told once.
 std::vector<shared_fault> all_faults(const survey& found, const std::vector<verdict>& verdicts) {
   std::vector<shared_fault> all;
@@ -31,6 +40,8 @@ std::vector<shared_fault> all_faults(const survey& found, const std::vector<verd
       if (i < found.frameworks.size()) same->frameworks.push_back(found.frameworks[i].described.name);
     }
   }
+  // Each verdict is in order by itself, but the driver or the card may fail only a later framework.
+  if (verdicts.size() > 1) std::stable_partition(all.begin(), all.end(), is_of_driver_or_device);
   return all;
 }
 
