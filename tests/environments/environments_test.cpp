@@ -202,23 +202,50 @@ TEST_CASE("no command asks the package index for a build that came from elsewher
   CHECK_FALSE(finding.contains("command"));
 }
 
+/// Its card is too old for its torch, which is built for CUDA 13.
+struct machine_with_torch : machine {
+  explicit machine_with_torch(const std::string& version) {
+    const std::string runtime = site + "torch/libcudart.so.13";
+    compile("diagnosis/stand_in.c", runtime, {"-shared", "-fPIC", "-Wl,-soname,libcudart.so.13"});
+    compile("environments/framework.c", site + "torch/core.so",
+            {"-shared", "-fPIC", "-DOPENS_CUDNN", "-Wl,--no-as-needed", path() + "/" + runtime,
+             rpath + "$ORIGIN:" + wheel_folder, "-ldl"});
+    describe("torch-" + version, "torch/core.so", "");
+  }
+
+  void add_dependent(const std::string& release, const std::string& versions) const {
+    write(site + release + ".py", "");
+    describe(release, release + ".py", "Requires-Dist: torch" + versions + "\r\n");
+  }
+
+  [[nodiscard]] std::string command() const { return examine().json().at("command"); }
+};
+
 TEST_CASE("a local build is removed before the release of the same number is asked for") {
-  const machine here;
   const std::string local = GENERATE("", "+cu130");
-  const std::string runtime = here.site + "torch/libcudart.so.13";
-  here.compile("diagnosis/stand_in.c", runtime, {"-shared", "-fPIC", "-Wl,-soname,libcudart.so.13"});
-  here.compile("environments/framework.c", here.site + "torch/core.so",
-               {"-shared", "-fPIC", "-DOPENS_CUDNN", "-Wl,--no-as-needed", here.path() + "/" + runtime,
-                rpath + "$ORIGIN:" + wheel_folder, "-ldl"});
-  here.describe("torch-2.7.1" + local, "torch/core.so", "");
-  here.write(here.site + "torchvision/__init__.py", "");
-  here.describe("torchvision-0.22.1" + local, "torchvision/__init__.py", "Requires-Dist: torch==2.7.1\r\n");
-  const outcome said = here.examine();
-  REQUIRE(said.cause() == "gpu-unsupported");
-  const std::string command = said.json().at("command");
+  const machine_with_torch here("2.7.1" + local);
+  here.add_dependent("torchvision-0.22.1" + local, "==2.7.1");
+  const std::string command = here.command();
   INFO(command);
   CHECK(contains(command, "uninstall -y torch nvidia-cudnn-cu11 torchvision &&") == !local.empty());
   CHECK(contains(command, "install torch==2.7.1 torchvision"));
+}
+
+TEST_CASE("an older framework brings along the packages that would refuse it") {
+  const machine_with_torch here("2.16.0");
+  here.add_dependent("content-1.0", ">=2.7");
+  here.add_dependent("indifferent-1.0", "");
+  here.add_dependent("optional-1.0", ">=2.14; extra == 'gpu'");
+  here.add_dependent("torchvision-0.29.2", " (>=2.14.0)");
+  const std::string command = here.command();
+  INFO(command);
+  CHECK(contains(command, "install torch==2.7.1 torchvision"));
+}
+
+TEST_CASE("a fault of the card leads, whichever framework it strikes") {
+  const machine_with_torch here("2.16.0");
+  here.install("earlier", false, {});
+  CHECK(here.examine().findings() == words{"gpu-unsupported", "cudnn-not-found", "dependency-missing"});
 }
 
 TEST_CASE("a project's folder stands for the virtual environment in it") {

@@ -36,6 +36,19 @@ constexpr std::array<cuda_12_build, 3> cuda_12_builds{{
      nullptr},
 }};
 
+/// Whether a package with that requirement has to change too, if `replacement` is installed.
+bool is_upset_by(const requirement& needed, std::string_view replacement) {
+  const auto numbers = [](std::string_view version) {
+    std::array<int, 3> parts{};
+    for (int& part : parts) part = parse_number<int>(take_until(version, ".")).value_or(0);
+    return parts;
+  };
+  if (needed.optional) return false;
+  return starts_with(needed.versions, "==") ||
+         (contains(replacement, "==") &&
+          numbers(needed.least()) > numbers(replacement.substr(replacement.find("==") + 2)));
+}
+
 bool is_about_cudnn(const fault& f) {
   return has(std::array{cause::cudnn_not_found, cause::cudnn_version_mismatch, cause::cudnn_incomplete,
                         cause::cudnn_mixed},
@@ -130,17 +143,19 @@ class cure {
     if (build->leftover != nullptr) changes_.uninstall = {neighbour_.name, build->leftover};
     // The installer takes 2.10.0+cu130 for 2.10.0, and would leave it in place.
     if (!neighbour_.is_on_index) add_once(changes_.uninstall, neighbour_.name);
-    changes_.install = {has_old_card() ? build->for_old_cards : build->requirement};
+    const char* const replacement = has_old_card() ? build->for_old_cards : build->requirement;
+    changes_.install = {replacement};
     if (has_old_card() && neighbour_.name != "torch")
       add_line(changes_.install, {"nvidia-cudnn-cu12==", last_for_old_cards_text});
     for (const package& each : examined_.packages) {
-      // These wheels for CUDA 12 and 13 share their folders, and torchvision fits one torch alone.
+      // These wheels for CUDA 12 and 13 share their folders, and torchvision fits only some releases of
+      // torch.
       const auto shares_folder = [&each](const nvidia_library& library) {
         return !library.in_toolkit && provides(each.name, library);
       };
       const requirement* const needed = each.requirement_of(neighbour_.name);
       if (any(nvidia_libraries, shares_folder)) changes_.uninstall.push_back(each.name);
-      if (needed == nullptr || needed->optional || !starts_with(needed->versions, "==")) continue;
+      if (needed == nullptr || !is_upset_by(*needed, replacement)) continue;
       if (contains(each.version, "+")) changes_.uninstall.push_back(each.name);
       changes_.install.push_back(each.name);
     }
