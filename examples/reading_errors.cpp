@@ -9,6 +9,8 @@ namespace cg = convguard;
 int main() try {
   cg::options options;
   options.policy.workspace_limit = 0;
+  cg::report spared;
+  options.observer = [&spared](const cg::notice& news) { spared = news.report.value_or(spared); };
   cg::context gpu(options);
   const std::vector<float> ones(4096, 1);
   const cg::device_buffer d_x(ones), d_w(ones), d_y(ones);
@@ -26,15 +28,16 @@ int main() try {
     std::printf("For logs:\n%s\n\n", to_json(report).c_str());
   }
 
-  // The same report without an exception. cuDNN takes only packed filters, and this view of every other
-  // value cannot be repacked in no memory.
+  // cuDNN takes only packed filters, and this view of every other value cannot be repacked in no memory. So
+  // convguard's own slow convolution serves, and the observer gets the report.
   const cg::tensor w{d_w.data<float>(), {4, 4, 3, 3}, cg::dims{72, 18, 6, 2}};
-  const cg::outcome done = cg::try_call([&] { cg::forward(gpu, x, w, y); });
-  if (done || done.report().cause != cg::cause::out_of_memory) return 1;
-  std::printf("After %zu attempts: %s.\n", done.report().attempts.size(), done.report().message.c_str());
+  const cg::outcome done = cg::try_call([&] { cg::forward(gpu, x, w, y); });  // a value, and no exception
+  if (!done || spared.cause != cg::cause::out_of_memory) return 1;
+  std::printf("Finished slowly, after %zu attempts: %s.\n", spared.attempts.size(), spared.message.c_str());
 
-  options.policy.workspace_limit = done.report().memory.needed_bytes;
+  options.policy.workspace_limit = spared.memory.needed_bytes;
   cg::context roomier(options);
+  if (roomier.plan(cg::problem::forward(x, w, y)).rung == "builtin") return 1;
   cg::forward(roomier, x, w, y);
   const float sum = d_y.download<float>()[0];
   std::printf("With the %zu bytes that the report asks for, 36 ones add up to %g.\n",

@@ -15,9 +15,9 @@
 namespace convguard {
 
 /// y = the convolution of x with the filter w. Throws `invalid_problem` for arguments that are no
-/// convolution, `selection_error` if no engine serves it, `memory_error` if no plan fits, `execution_error`
-/// if launches keep failing, `environment_error` for a broken installation, and `usage_error` for a call that
-/// is not allowed now.
+/// convolution, `selection_error` if cuDNN fails to plan, `memory_error` if nothing has room to launch,
+/// `execution_error` if launches keep failing, `environment_error` for a broken installation, and
+/// `usage_error` for a call that is not allowed now.
 void forward(context& gpu, const tensor& x, const tensor& w, const tensor& y, const geometry& g = {},
              const epilogue& e = {}, std::string_view label = {});
 

@@ -53,7 +53,8 @@ class context {
   [[nodiscard]] int device() const;
   /// The stream on which it queues its work.
   [[nodiscard]] cudaStream_t stream() const;
-  /// For your other cuDNN calls. If the context made the handle, do not change its stream.
+  /// For your other cuDNN calls. If the context made the handle, do not change its stream. It is null if
+  /// cuDNN did not start, under `policy.finish_without_cudnn`.
   [[nodiscard]] cudnnHandle_t handle() const;
   /// What it has done so far.
   [[nodiscard]] convguard::counters counters() const;
@@ -61,7 +62,7 @@ class context {
   [[nodiscard]] memory_usage memory() const;
 
   /// The plan that `p` would get if memory sufficed. It allocates nothing on the device and launches nothing.
-  /// Throws `invalid_problem`, `selection_error`, or `memory_error` if no plan is within the limits.
+  /// Throws `invalid_problem`, or `selection_error` or `environment_error` if cuDNN is at fault.
   [[nodiscard]] plan_info plan(const problem& p) const;
 
   /// The workspace that serves all of `problems` at full speed, without allocating it. Throws what `plan`

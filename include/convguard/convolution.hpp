@@ -29,26 +29,30 @@ class convolution {
   /// Runs it on the inputs and the output, in the order that made the problem. With the addresses of last
   /// time it allocates nothing. Throws what `forward` does.
   void operator()(const void* first, const void* second, void* output, const void* bias = nullptr,
-                  const void* residual = nullptr) {
-    (*this)(detail::arrange(problem().direction, first, second, output, bias, residual));
+                  const void* residual = nullptr, const void* scale = nullptr) {
+    (*this)(detail::arrange(problem().direction, first, second, output, bias, residual, scale));
   }
 
-  /// The same for typed pointers. Throws `invalid_problem` unless all are of the problem's type.
-  template <class First, class Second, class Output, class Bias = const void*, class Residual = const void*>
+  /// The same for typed pointers. Throws `invalid_problem` unless each is of its tensor's type.
+  template <class First, class Second, class Output, class Bias = const void*, class Residual = const void*,
+            class Scale = const void*>
   void operator()(const First* first, const Second* second, Output* output, const Bias& bias = nullptr,
-                  const Residual& residual = nullptr) {
+                  const Residual& residual = nullptr, const Scale& scale = nullptr) {
     const convguard::problem& p = problem();
-    const auto checked = [&](const auto& data) -> const void* {
+    const auto checked = [&](const auto& data, dtype type) -> const void* {
       if constexpr (std::is_integral_v<std::decay_t<decltype(data)>>) {
         return nullptr;  // 0 or NULL
       } else {
-        if (!detail::may_hold(data, p.x.type)) refuse_types();
+        if (!detail::may_hold(data, type)) refuse_types();
         return data;
       }
     };
-    checked(output);
-    (*this)(detail::arrange(p.direction, checked(first), checked(second), output, checked(bias),
-                            checked(residual)));
+    const dtype input = detail::input_type(p);
+    const auto type_of = [input](const std::optional<tensor_desc>& t) { return t ? t->type : input; };
+    checked(output, p.output().type);
+    (*this)(detail::arrange(p.direction, checked(first, input), checked(second, input), output,
+                            checked(bias, type_of(p.bias)), checked(residual, type_of(p.residual)),
+                            checked(scale, type_of(p.scale))));
   }
 
   /// The same with the addresses named. Throws what `forward` does.

@@ -20,7 +20,7 @@ inline dtype dtype_of(const DLDataType& type) {
   }
   invalid({"the DLPack tensor has an unsupported type (code ", type.code, ", ", type.bits, " bits, ",
            type.lanes, " lanes)"},
-          {"convert it to float16, bfloat16, float32 or float64"});
+          {"convert it to float16, bfloat16, float32, float64 or int8"});
 }
 
 template <class Byte>
@@ -33,7 +33,7 @@ tensor view_of(const DLTensor& source) {
   const auto rank = static_cast<std::size_t>(source.ndim);
   if (source.ndim < 1 || rank > dims::capacity) {
     invalid({"the DLPack tensor has ", source.ndim, " dimensions"},
-            {"give it 3, 4 or 5 dimensions, or 1 for a bias"});
+            {"give it 3, 4 or 5 dimensions, or 1 or 2 for a bias"});
   }
   if (source.shape == nullptr)
     invalid({"the DLPack tensor's shape is null"},

@@ -28,8 +28,8 @@ class planner {
   /// `environment_error`.
   explicit planner(std::string_view description, const options& wishes = {});
 
-  /// The plan that `p` would get on that card. Throws `invalid_problem`, `selection_error`, or `memory_error`
-  /// if no plan is within the limits.
+  /// The plan that `p` would get on that card. Throws `invalid_problem`, or `selection_error` or
+  /// `environment_error` if cuDNN is at fault.
   [[nodiscard]] plan_info plan(const problem& p) const;
 
  private:

@@ -19,7 +19,7 @@ TEST_CASE("DLPack tensors convolve, with their offsets and strides") {
   CHECK(agree(y.download<float>(), {12, 23}));
 }
 
-TEST_CASE("DLPack types are mapped, and what is no CUDA tensor of floats is refused") {
+TEST_CASE("DLPack types are mapped, and what is no CUDA tensor of such a type is refused") {
   std::array<std::int64_t, 6> shape{2, 3, 4, 1, 1, 1};
   DLTensor t{nullptr, first_gpu, 3, {kDLBfloat, 16, 1}, shape.data(), nullptr, 0};
   CHECK(cg::from_dlpack(t).desc().type == cg::dtype::bf16);
@@ -28,9 +28,13 @@ TEST_CASE("DLPack types are mapped, and what is no CUDA tensor of floats is refu
   CHECK(cg::from_dlpack(t).desc().type == cg::dtype::f16);
   t.dtype.bits = 64;
   CHECK(cg::from_dlpack(t).desc().type == cg::dtype::f64);
+  t.dtype = {kDLInt, 32, 1};
+  CHECK(cg::from_dlpack(t).desc().type == cg::dtype::int32);
+  t.dtype.bits = 8;
+  CHECK(cg::from_dlpack(t).desc().type == cg::dtype::int8);
 
   SECTION("host") { t.device.device_type = kDLCPU; }
-  SECTION("integers") { t.dtype = {kDLInt, 32, 1}; }
+  SECTION("unsigned") { t.dtype = {kDLUInt, 8, 1}; }
   SECTION("vectors") { t.dtype.lanes = 4; }
   SECTION("rank 6") { t.ndim = 6; }
   SECTION("negative rank") { t.ndim = -1; }

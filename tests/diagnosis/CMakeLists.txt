@@ -42,7 +42,9 @@ convguard_add_test(
   LIBRARIES convguard::headers nlohmann_json::nlohmann_json
   DEPENDS convguard-cli convguard-doctor convguard-sim diagnosis-subject needy_stand_in old_cuda_stand_in
           early_stand_in cudnn8_stand_in cudnn8_part_stand_in driver_stand_in host_stand_in part_stand_in
-          oldest_header cudnn_abi)
+          oldest_header cudnn_abi
+  ARGS "~[training]")
+convguard_test_command(training_without_cudnn diagnosis_test ARGS "[training]")
 target_compile_definitions(
   diagnosis_test
   PRIVATE "BIN_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\""

@@ -90,6 +90,28 @@ TEST_CASE("a healthy installation gives no finding, and the doctor proves it") {
   CHECK_FALSE(ran.says("notice"));
 }
 
+TEST_CASE("Fashion-MNIST is learnt without libcudnn_graph, and on a card that cuDNN has dropped",
+          "[training]") {
+  const words train{BIN_FOLDER "/train_classifier", "/usr/share/datasets/fashion-mnist"};
+  if (!fs::exists(train[0]) || !fs::exists(train[1]))
+    SKIP("needs the training example, and Debian's dataset-fashion-mnist");
+  const bool is_broken = GENERATE(true, false);
+  const installation cudnn;
+  if (is_broken) cudnn.remove(part("graph"));
+  const auto start = [&](const words& variables) {
+    return is_broken ? cudnn.start(train, variables)
+                     : run(with(variables) + simulated({"--gpu", "gtx1080"}) + train);
+  };
+  const std::string cause = is_broken ? "[cudnn-incomplete]" : "[gpu-unsupported]";
+  const outcome refused = start({}), trained = start({"CONVGUARD_FINISH_WITHOUT_CUDNN=1"});
+  INFO(refused.text << trained.text << trained.failure);
+  CHECK((refused.says(cause) && refused.says("finish_without_cudnn") && !refused.says("accuracy")));
+  REQUIRE((trained.says(cause) && trained.says("accuracy ")));
+  const double accuracy = std::stod(trained.text.substr(trained.text.rfind("accuracy ") + 9));
+  CHECK(accuracy > 78);
+  std::printf("accuracy %.1f%% under %s\n", accuracy, cause.c_str());
+}
+
 TEST_CASE("other healthy releases give no finding") {
   for (const release& other : other_releases()) {
     INFO(other.text);

@@ -91,6 +91,15 @@ void convolve_after(const std::function<void()>& trouble, const cg::options& opt
   gpu.synchronize();
 }
 
+/// Ends with the report that the observer gets when convguard's own convolution takes over.
+void convolve_slowly_after(const std::function<void()>& trouble) {
+  cg::options options = watched();
+  std::optional<cg::report> spared;
+  options.observer = [&spared](const cg::notice& news) { spared = news.report; };
+  convolve_after(trouble, options);
+  if (spared) throw cg::error(*spared);
+}
+
 void convolve_in_capture() {
   cudaStream_t stream = nullptr;
   require(cudaStreamCreate(&stream) == cudaSuccess, "cudaStreamCreate");
@@ -135,9 +144,10 @@ std::map<std::string, std::function<void()>> scenarios() {
          convolve(options);
        }},
       {"huge-workspace",
-       [] { convolve_after([] { sim::control().inflate_workspace({}, 500 * sim::gib); }); }},
-      {"large-workspace", [] { convolve_after([] { sim::control().inflate_workspace({}, 2 * sim::gib); }); }},
-      {"no-engines", [] { convolve_after([] { sim::control().remove_engines({}); }); }},
+       [] { convolve_slowly_after([] { sim::control().inflate_workspace({}, 500 * sim::gib); }); }},
+      {"large-workspace",
+       [] { convolve_slowly_after([] { sim::control().inflate_workspace({}, 2 * sim::gib); }); }},
+      {"no-engines", [] { convolve_slowly_after([] { sim::control().remove_engines({}); }); }},
       {"earlier-fault", [] { convolve_after([] { sim::control().raise_sticky(cudaErrorAssert); }); }},
       {"own-fault",
        [] { convolve_after([] {

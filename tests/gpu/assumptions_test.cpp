@@ -2,10 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include <cmath>
 #include <optional>
-
-#include <convguard/detail/cudnn/elementwise.hpp>
 
 #include "gpu/trial.hpp"
 
@@ -16,52 +13,6 @@ using cg::dtype;
 using cg::layout;
 
 bool lacks(dtype type) { return type == dtype::bf16 && cg::detail::compute_capability(0) < 80; }
-
-std::vector<char> encoded(dtype type, const std::vector<double>& values) {
-  std::vector<char> bytes(values.size() * cg::size_of(type));
-  for (std::size_t i = 0; i < values.size(); ++i)
-    cg::detail::store(type, bytes.data(), static_cast<std::int64_t>(i), values[i]);
-  return bytes;
-}
-
-TEST_CASE("cudnnTransformTensor converts, adds beta in f32 and rounds once, to nearest", "[assumption]") {
-  const dtype half = GENERATE(dtype::f16, dtype::bf16);
-  const bool narrowing = GENERATE(true, false);
-  const double beta = GENERATE(0.0, 0.5);
-  const layout order = GENERATE(layout::nchw, layout::nhwc);
-  CAPTURE(to_string(half), narrowing, beta, order);
-  cg::context gpu;
-  if (lacks(half)) SKIP("this card has no bf16");
-  const dtype from = narrowing ? dtype::f32 : half;
-  const dtype to = narrowing ? half : dtype::f32;
-  const cg::dims shape{2, 8, 4, 4};
-
-  // Eighths of the narrow type's last place: ties and both sides of them. Every sum is exact in f32.
-  const double place = 2 * cg::detail::unit_roundoff(half);
-  std::vector<double> source, old, expected;
-  for (int i = 0; i < shape.product(); ++i) {
-    const double sign = i % 3 == 0 ? -1 : 1;
-    source.push_back(sign * (1 + (narrowing ? i / 8.0 : i % 64) * place));
-    old.push_back(sign * place * (i % 5) / 2);
-    expected.push_back(source.back() + beta * old.back());
-  }
-  const cg::device_buffer input(encoded(from, source));
-  const cg::device_buffer output(encoded(to, old));
-
-  cg::detail::elementwise_op op;
-  op.from = cg::tensor(from, shape, order).desc();
-  op.to = cg::tensor(to, shape, order).desc();
-  op.beta = beta;
-  cg::detail::elementwise step(op, cg::detail::compute_capability(0), false);
-  REQUIRE_FALSE(step.on_cpu());
-  step.launch(gpu.handle(), gpu.stream(), input.data(), output.data());
-  const std::vector<char> got = output.download<char>();
-  const std::vector<char> wanted = encoded(to, expected);
-  for (std::int64_t i = 0; i < shape.product(); ++i) {
-    CAPTURE(i);
-    REQUIRE(cg::detail::load(to, got.data(), i) == cg::detail::load(to, wanted.data(), i));
-  }
-}
 
 TEST_CASE("cuCtxGetId tells a context from its successor after cudaDeviceReset", "[assumption]") {
   const cg::problem p = layer(dtype::f32, layout::nchw, {2, 8, 8, 8}, 8);

@@ -46,7 +46,7 @@ TEST_CASE("a bad problem is named by its argument, and nothing is written") {
     refused("padding is -1", "between 0", [&] { p.geometry = p.geometry.padding(-1); });
     refused("stride has 3 values", "each of the 2", [&] { p.geometry = p.geometry.stride({1, 1, 1}); });
     refused("w spans 7", "increase the padding by 1", [&] { p.geometry = p.geometry.dilation(3); });
-    refused("w is f16", "same type", [&] { p.w.type = cg::dtype::f16; });
+    refused("w is f16", "make w f32", [&] { p.w.type = cg::dtype::f16; });
     refused("alpha is", "finite", [&] { p.alpha = std::numeric_limits<double>::quiet_NaN(); });
     refused("bias is 5", "6 or 1x6x1x1", [&] { p.bias = cg::tensor(cg::dtype::f32, {5}).desc(); });
     refused("residual is 2x4x6x6", "2x6x4x4", [&] { p.residual = p.x; });
@@ -74,7 +74,7 @@ TEST_CASE("the named calls refuse what only they can see") {
   CHECK_THAT(message([&] { cg::forward(gpu, y, w, x); }),
              ContainsSubstring("y is written, but its pointer is const"));
   CHECK_THAT(message([&] { cg::backward_filter(gpu, x, y, w, {}, cg::epilogue{}.relu()); }),
-             ContainsSubstring("ReLU"));
+             ContainsSubstring("activation"));
   CHECK_THAT(message([&] { cg::backward_bias(gpu, x, w); }), ContainsSubstring("db is 2x2x1"));
   CHECK(failure_of<cg::invalid_problem>([&] {
           cg::transposed(gpu, x, w, y, cg::geometry{}.stride(2));

@@ -149,7 +149,7 @@ TEST_CASE("a bias gradient makes room as any call does") {
   cg::context gpu(o);
   const cg::device_buffer dy(std::vector<float>(24, 1));
   const cg::device_buffer db(std::vector<float>(2, 0));
-  machine->fail("cudnnConvolutionBackwardBias", no_device_memory, sim::nth(1));
+  machine->fail("cuLaunchKernel", cudaErrorMemoryAllocation, sim::first(2));
   cg::backward_bias(gpu, {dy.data<float>(), {3, 2, 2, 2}}, {db.data<float>(), {2}});
   CHECK(db.download<float>() == std::vector<float>{12, 12});
   CHECK(hooks == 1);

@@ -2,39 +2,6 @@
 #include "library/harness.hpp"
 
 namespace test {
-namespace {
-
-class captured_graph {
- public:
-  template <class Work>
-  captured_graph(cudaStream_t stream, Work work) : stream_(stream) {
-    REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
-    work();
-    REQUIRE(cudaStreamEndCapture(stream, &graph_) == cudaSuccess);
-    REQUIRE(cudaGraphInstantiate(&executable_, graph_, 0) == cudaSuccess);
-  }
-  captured_graph(const captured_graph&) = delete;
-  captured_graph& operator=(const captured_graph&) = delete;
-  ~captured_graph() {
-    cudaGraphExecDestroy(executable_);
-    cudaGraphDestroy(graph_);
-  }
-
-  void replay() const { REQUIRE(cudaGraphLaunch(executable_, stream_) == cudaSuccess); }
-
- private:
-  cudaStream_t stream_;
-  cudaGraph_t graph_ = nullptr;
-  cudaGraphExec_t executable_ = nullptr;
-};
-
-cg::options on_stream(const cg::stream& stream) {
-  cg::options o;
-  o.host.stream = stream.get();
-  return o;
-}
-
-}  // namespace
 
 TEST_CASE("a graph stays valid through growth, eviction and trimming") {
   const any_gpu machine;
@@ -82,6 +49,7 @@ TEST_CASE("what is not prepared is refused, and the capture survives") {
 
 TEST_CASE("a plan that needs the host is refused before anything is captured") {
   const simulated machine(card("gtx1660ti"));
+  machine->fail("cuKernelGetFunction", cudaErrorJitCompilerNotFound);
   const cg::stream stream;
   cg::context gpu(on_stream(stream));
   trial t(small_layer(cg::direction::forward, cg::dtype::bf16));

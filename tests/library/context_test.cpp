@@ -143,7 +143,8 @@ TEST_CASE("the current device stays the host's") {
   REQUIRE(cudaSetDevice(1) == cudaSuccess);
   CHECK(t.fault() == no_fault);
   o.device = 2;
-  CHECK_THAT(failure_of<cg::environment_error>([&] { cg::context{o}; }).message, ContainsSubstring("sees 2"));
+  CHECK_THAT(failure_of<cg::environment_error>([&] { cg::context{o}; }).message,
+             ContainsSubstring("no device 2"));
 }
 
 TEST_CASE("an error that the host left pending stays pending, and is reported as the host's") {

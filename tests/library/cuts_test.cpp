@@ -16,8 +16,7 @@ TEST_CASE("an oversized tensor is never launched whole if slices fit") {
   CHECK(blank_tensors(p).run(gpu).slices > 32);
 
   o.policy.workspace_limit = 0;
-  CHECK(failure_of<cg::memory_error>([&] { static_cast<void>(cg::context(o).plan(p)); }).memory.needed_bytes >
-        0);
+  CHECK(cg::context(o).plan(p).rung == "builtin");
 }
 
 TEST_CASE("a halo that exceeds the limit is cut away") {
@@ -74,7 +73,9 @@ TEST_CASE("slices in padding, along two axes and in phases match the definition"
 TEST_CASE("a schedule does not grow with the size of its elementwise steps") {
   cg::problem p = with_bias_and_relu(layer({1, 1, 16000000, 16000000}, {1, 1, 1, 1}));
   p.alpha = 2;
-  CHECK(cg::detail::rewriter::apply(cg::detail::canonical(p), {})->steps.size() == 3);
+  cg::detail::recipe how;
+  how.unfused = true;
+  CHECK(cg::detail::rewriter::apply(cg::detail::canonical(p), how)->steps.size() == 2);
 }
 
 }  // namespace test

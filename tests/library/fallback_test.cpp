@@ -69,20 +69,16 @@ TEST_CASE("a retry never writes twice") {
   }
 }
 
-TEST_CASE("a bias gradient is retried under the same rule") {
+TEST_CASE("a bias gradient whose launches are refused is summed on the CPU, and added once") {
   const simulated machine;
-  cg::options o;
-  o.policy.snapshot = GENERATE(true, false);
+  watched_options o;
   cg::context gpu(o);
   const cg::device_buffer dy(std::vector<float>{1, 2, 3, 4});
   const cg::device_buffer db(std::vector<float>{10, 20});
-  machine->fail("cudnnConvolutionBackwardBias", CUDNN_STATUS_EXECUTION_FAILED, sim::always,
-                sim::moment::after_partial_write);
-  const cg::outcome done = cg::try_call([&] {
-    cg::backward_bias(gpu, {dy.data<float>(), {1, 2, 2}}, {db.data<float>(), {2}}, cg::epilogue{}.beta(1));
-  });
-  REQUIRE(done.ok() == o.policy.snapshot);
-  CHECK((done ? db.download<float>() == std::vector<float>{13, 27} : done.report().output_touched));
+  machine->fail("cuLaunchKernel", cudaErrorLaunchOutOfResources);
+  cg::backward_bias(gpu, {dy.data<float>(), {1, 2, 2}}, {db.data<float>(), {2}}, cg::epilogue{}.beta(1));
+  CHECK(db.download<float>() == std::vector<float>{13, 27});
+  CHECK_THAT(o.notices.at(0).message, ContainsSubstring("CPU"));
 }
 
 TEST_CASE("a launch that fails for lack of memory is repeated once the host has made room") {
@@ -146,20 +142,6 @@ TEST_CASE("a lost context is not retried, and says whether it was lost before") 
   CHECK(count_calls(again.attempts, "reclaim") == 0);
 }
 
-TEST_CASE("a problem that nothing serves names what bars it") {
-  const simulated machine;
-  machine->remove_engines(sim::match{}.tensor_core(false).when(
-      [](const sim::convolution& c) { return c.x.dims[0] <= 8 && c.w.dims[0] == 16; }));
-  cg::options o;
-  o.policy.allow_tf32 = false;
-  cg::context gpu(o);
-  trial t(small_layer(cg::direction::forward, cg::dtype::f32));
-  const cg::report r = failure_of<cg::selection_error>([&] { t.run(gpu); });
-  CHECK(r.cause == cg::cause::unsupported_problem);
-  CHECK_THAT(r.message, ContainsSubstring("TF32"));
-  CHECK(t.untouched());
-}
-
 TEST_CASE("the last resort gets the problem when every rung has failed") {
   const simulated machine;
   trial t(small_layer());
@@ -173,7 +155,8 @@ TEST_CASE("the last resort gets the problem when every rung has failed") {
     return accepts;
   };
   cg::context gpu(o);
-  GENERATE(false, true) ? machine->remove_engines(sim::match{}) : machine->on_launch({sim::match{}});
+  const bool has_no_engine = GENERATE(false, true);
+  has_no_engine ? machine->remove_engines(sim::match{}) : machine->on_launch({sim::match{}});
   cg::convolution conv(gpu, t.p);
   for (int i = 0; i < 6; ++i) conv(t.buffers());
   CHECK(calls == 6);
@@ -181,6 +164,7 @@ TEST_CASE("the last resort gets the problem when every rung has failed") {
   CHECK(conv.plan().rung == "last-resort");
   CHECK(o.notices.back().kind == cg::notice_kind::last_resort);
 
+  if (has_no_engine) return;  // convguard's own convolution would come next
   accepts = false;
   CHECK(count_calls(failure_of<cg::error>([&] { conv(t.buffers()); }).attempts, "last-resort") == 1);
   machine->clear_rules();

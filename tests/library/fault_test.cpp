@@ -13,7 +13,9 @@ using tally = std::map<std::string, unsigned>;
 /// The manual's reason for which a call that met these failures may give up; empty if there is none.
 std::string excuse(const cg::problem* p, const cg::options& o,
                    const std::vector<sim::injected_failure>& met) {
-  const auto may_have_written = [](const sim::injected_failure& f) { return f.is_launch; };
+  const auto may_have_written = [&met](const sim::injected_failure& f) {
+    return f.is_launch || (f.call == "cuLaunchKernel" && met.size() > 1);  // after the engine has written
+  };
   if (met.size() >= 3) return "the failure persisted";
   const bool output_is_input = p != nullptr && (p->beta != 0 || p->residual_is_output);
   if (output_is_input && !o.policy.snapshot && std::any_of(met.begin(), met.end(), may_have_written))

@@ -102,6 +102,36 @@ class environment_variable {
   const char* name_;
 };
 
+class captured_graph {
+ public:
+  template <class Work>
+  captured_graph(cudaStream_t stream, Work work) : stream_(stream) {
+    REQUIRE(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess);
+    work();
+    REQUIRE(cudaStreamEndCapture(stream, &graph_) == cudaSuccess);
+    REQUIRE(cudaGraphInstantiate(&executable_, graph_, 0) == cudaSuccess);
+  }
+  captured_graph(const captured_graph&) = delete;
+  captured_graph& operator=(const captured_graph&) = delete;
+  ~captured_graph() {
+    cudaGraphExecDestroy(executable_);
+    cudaGraphDestroy(graph_);
+  }
+
+  void replay() const { REQUIRE(cudaGraphLaunch(executable_, stream_) == cudaSuccess); }
+
+ private:
+  cudaStream_t stream_;
+  cudaGraph_t graph_ = nullptr;
+  cudaGraphExec_t executable_ = nullptr;
+};
+
+inline cg::options on_stream(const cg::stream& stream) {
+  cg::options o;
+  o.host.stream = stream.get();
+  return o;
+}
+
 /// Uninitialised device memory for a problem, for the simulator without arithmetic.
 class blank_tensors {
  public:
@@ -136,6 +166,19 @@ inline cg::problem resnet_layer(std::int64_t batch = 32) {
   return layer({batch, 64, 56, 56}, {64, 64, 3, 3}, cg::geometry{}.padding(1));
 }
 
+/// For a packed tensor.
+inline void fill(trial& t, role r, double value) {
+  const cg::tensor_desc& desc = *cg::detail::find_tensor(t.p, r);
+  for (std::int64_t i = 0; i < desc.shape.product(); ++i) cg::detail::store(desc.type, t.host(r).data(), i, value);
+  t.upload();
+}
+
+inline cg::detail::recipe builtin_recipe() {
+  cg::detail::recipe how;
+  how.builtin = true;
+  return how;
+}
+
 /// False if the recipe does not apply to the problem.
 inline bool run_recipe(cg::context& gpu, trial& t, const cg::detail::recipe& how, bool on_cpu = false) {
   std::vector<cg::attempt> log;
@@ -143,6 +186,7 @@ inline bool run_recipe(cg::context& gpu, trial& t, const cg::detail::recipe& how
   if (on_cpu) rungs.keep_steps_on_cpu();
   const auto plan = rungs.plan_for(how, {}, cg::unlimited);
   if (!plan) return false;
+  REQUIRE_FALSE(plan->load_kernels().has_value());
   const cg::device_buffer memory(plan->workspace_bytes());
   plan->launch(gpu.handle(), gpu.stream(), t.at, memory.data());
   gpu.synchronize();

@@ -180,20 +180,21 @@ TEST_CASE("the host's allocator may throw, and may align poorly") {
   CHECK(arena->held == 0);
 }
 
-TEST_CASE("when nothing fits, the report gives a size that does") {
+TEST_CASE("when no engine fits, the warning gives a size that does") {
   const simulated machine(card("gtx1660ti"));
   trial t(small_layer(cg::direction::forward, cg::dtype::bf16));
-  cg::options o;
+  watched_options o;
   o.policy.workspace_limit = 1024;
   cg::context gpu(o);
-  const cg::report r = failure_of<cg::memory_error>([&] { t.run(gpu); });
+  CHECK(t.run(gpu) == no_fault);
+  const cg::report r = o.notices.at(0).report.value_or(cg::report{});
   CHECK(r.cause == cg::cause::out_of_memory);
   CHECK(r.memory.workspace_limit == 1024);
-  CHECK(t.untouched());
   const environment_variable limit("CONVGUARD_WORKSPACE_LIMIT",
                                    std::to_string(r.memory.needed_bytes).c_str());
   cg::context roomier(o);
   CHECK(t.run(roomier) == no_fault);
+  CHECK(t.info.rung != "builtin");
 }
 
 TEST_CASE("a growth that is refused costs neither the workspace nor the reservation") {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <random>
 
+#include <convguard/detail/util/canonical.hpp>
+
 #include "library/trial.hpp"
 
 namespace test {
@@ -50,6 +52,53 @@ class problem_source {
       if (p.residual && one_in(2)) p.residual_scale = 0.25;
       p.relu = one_in(2);
     }
+    return disturbed(p);
+  }
+
+  /// With any activation, mixed types, int8, and all that an epilogue can have.
+  cg::problem mixed(cg::direction way) {
+    const cg::dtype type = way == cg::direction::forward && one_in(4) ? cg::dtype::int8 : static_cast<cg::dtype>(between(0, 3));
+    const cg::dtype wide = type == cg::dtype::f64 ? type : cg::dtype::f32;
+    cg::problem p = plain(way, type);
+    cg::tensor_desc& output = *cg::detail::find_tensor(p, cg::detail::output_role(way));
+    if (one_in(3)) output.type = type == cg::dtype::int8 && one_in(2) ? cg::dtype::int32 : wide;
+    if (one_in(4)) p.alpha = -1.5;
+    if (one_in(3)) p.beta = one_in(2) ? 1 : 0.5;
+    if (way == cg::direction::backward_filter) return disturbed(p);
+
+    if (way == cg::direction::backward_data) add_output_padding(p);
+    const auto values = [&](const cg::dims& shape) {
+      return cg::tensor(type == cg::dtype::int8 || one_in(2) ? wide : type, shape).desc();
+    };
+    if (!one_in(4)) p.bias = values(one_in(3) ? cg::dims{output.shape[0], output.shape[1]} : cg::dims{output.shape[1]});
+    if (one_in(4)) p.scale = values({output.shape[1]});
+    p.activation = static_cast<cg::activation>(between(0, static_cast<std::int64_t>(cg::activation::mish)));
+    if (cg::detail::takes_parameter(p.activation)) p.activation_parameter = one_in(2) ? 1 : 0.2;
+    if (one_in(2)) p.residual = output;
+    p.residual_after = p.residual && one_in(2);
+    if (p.residual && one_in(2)) p.residual_scale = 0.25;
+    return disturbed(p);
+  }
+
+  cg::problem any() { return any(directions[static_cast<std::size_t>(between(0, 2))]); }
+
+  cg::problem mixed() { return mixed(directions[static_cast<std::size_t>(between(0, 4) % 3)]); }
+
+ private:
+  /// Makes it a transposed convolution, with any output padding that PyTorch accepts.
+  void add_output_padding(cg::problem& p) {
+    const cg::geometry& g = p.geometry;
+    cg::dims shape = p.x.shape;
+    for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
+      shape[i + 2] = (p.y.shape[i + 2] - 1) * g.strides[i] - g.pad_begin[i] - g.pad_end[i] +
+                     g.dilations[i] * (p.w.shape[i + 2] - 1) + 1 + between(0, std::max(g.strides[i], g.dilations[i]) - 1);
+      if (shape[i + 2] < 1) return;
+    }
+    p.x = cg::tensor(p.x.type, shape, cg::detail::common_layout(p)).desc();
+    p.is_transposed = true;
+  }
+
+  cg::problem disturbed(cg::problem p) {
     for (const role r : cg::detail::all_roles) {
       if (cg::tensor_desc* t = cg::detail::find_tensor(p, r)) disturb(*t);
     }
@@ -60,9 +109,6 @@ class problem_source {
     return p;
   }
 
-  cg::problem any() { return any(directions[static_cast<std::size_t>(between(0, 2))]); }
-
- private:
   /// Sometimes its own layout, a slice of a larger tensor, or a poorly aligned address.
   void disturb(cg::tensor_desc& t) {
     if (one_in(5)) {

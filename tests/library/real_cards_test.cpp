@@ -119,7 +119,7 @@ TEST_CASE("reserving on an integrated GPU leaves the page cache alone") {
   CHECK(gpu.memory().reserved_bytes > 20 * gib);
 }
 
-TEST_CASE("a bf16 bias gradient, which cuDNN refuses, is summed all the same") {
+TEST_CASE("a bf16 bias gradient, which cuDNN would refuse, is summed on the device") {
   const any_gpu machine;
   watched_options o;
   cg::context gpu(o);
@@ -127,9 +127,7 @@ TEST_CASE("a bf16 bias gradient, which cuDNN refuses, is summed all the same") {
       db(4);  // 1, 2, 3, 4
   cg::backward_bias(gpu, {dy.data(), cg::dtype::bf16, {1, 2, 2}}, {db.data(), cg::dtype::bf16, {2}});
   CHECK(db.download<std::uint16_t>() == std::vector<std::uint16_t>{0x4040, 0x40e0});  // 3, 7
-  if (!sim::present()) return;
-  REQUIRE(o.notices.size() == 1);
-  CHECK(o.notices[0].kind == cg::notice_kind::warning);
+  CHECK(o.notices.empty());
 }
 
 }  // namespace test

@@ -145,16 +145,4 @@ TEST_CASE("an epilogue is fused where cuDNN has an engine, and runs in steps whe
   CHECK(t.info.rung == (has_engine ? "whole" : "unfused"));
 }
 
-TEST_CASE("the host does the steps that cuDNN refuses") {
-  const simulated machine;
-  machine->fail("cudnnAddTensor", CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE);
-  cg::context gpu;
-  trial t(with_bias_and_relu(with_beta(small_layer(cg::direction::backward_data), GENERATE(0.0, 1.0))));
-  CHECK(t.run(gpu) == no_fault);
-  t.upload();
-  CHECK(t.run(gpu) == no_fault);
-  CHECK(t.info.uses_host);
-  CHECK(machine->calls_to("cudnnAddTensor") == 1);
-}
-
 }  // namespace test

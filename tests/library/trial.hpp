@@ -57,8 +57,10 @@ class trial {
       std::vector<char>& bytes = host_[index(r)];
       bytes.resize(t->span_bytes());
       for (std::size_t i = 0; i < bytes.size() / size_of(t->type); ++i) {
+        // Some sums of such integers saturate, and most do not.
+        const double size = cg::detail::is_integer(t->type) ? 7 : 1;
         cg::detail::store(t->type, bytes.data(), static_cast<std::int64_t>(i),
-                          static_cast<double>(random() % 20001) / 1e4 - 1);
+                          size * (static_cast<double>(random() % 20001) / 1e4 - 1));
       }
       device_[index(r)] = cg::device_buffer(bytes.size() + 16);
       at[index(r)] = device_[index(r)].data<char>() + t->alignment % 16;
@@ -67,7 +69,7 @@ class trial {
     upload();
   }
 
-  [[nodiscard]] cg::buffers buffers() const { return {at[0], at[1], at[2], at[3], at[4]}; }
+  [[nodiscard]] cg::buffers buffers() const { return {at[0], at[1], at[2], at[3], at[4], at[5]}; }
   [[nodiscard]] std::vector<char>& host(role r) { return host_[index(r)]; }
 
   void upload() {
@@ -129,8 +131,8 @@ class trial {
   }
 
   std::uint64_t transformed_before_ = transformed_launches();
-  std::array<std::vector<char>, 5> host_;
-  std::array<cg::device_buffer, 5> device_;
+  oracle::contents host_;
+  std::array<cg::device_buffer, cg::detail::all_roles.size()> device_;
 };
 
 }  // namespace test

@@ -123,8 +123,7 @@ TEST_CASE("the last resort serves when no engine may") {
       o.errata.add("direction=" + way + " engine=" + std::to_string(engine));
   }
   cg::context without(o);
-  CHECK(thrown<cg::selection_error>([&] { cg::run(without, t.p, t.at); }).cause ==
-        cg::cause::unsupported_problem);
+  CHECK(cg::run(without, t.p, t.at).engine == -1);
   o.last_resort = [&](const cg::problem& p, const cg::buffers& at, cudaStream_t stream) {
     return p == t.p && at.y == t.at.y && stream == nullptr;
   };

@@ -99,13 +99,13 @@ TEST_CASE_METHOD(sandbox, "an erratum with knobs bars one configuration, and not
   }
 }
 
-TEST_CASE_METHOD(sandbox, "candidates come with a failure, an epilogue and an empty batch too", "[cli]") {
+TEST_CASE_METHOD(sandbox, "candidates come with the last rung, an epilogue and an empty batch too", "[cli]") {
   const std::string plan = "convguard plan --gpu gtx1660ti --filter 8x8x3x3 --candidates --input ";
   std::string rules;
   for (int engine = 0; engine < 200; ++engine)
     rules += "direction=forward engine=" + std::to_string(engine) + "\n";
   write("all.txt", rules);
-  const json refused = one_object(1, plan + "2x8x8x8 --errata all.txt");
+  const json refused = one_object(0, plan + "2x8x8x8 --errata all.txt");
   REQUIRE_FALSE(refused.at("candidates").empty());
   for (const json& c : refused.at("candidates")) CHECK(c.at("passed_over").is_string());
   for (const char* epilogue : {" --bias --relu", " --relu"}) {

@@ -107,7 +107,8 @@ TEST_CASE_METHOD(sandbox, "plan shows the rung and what was passed over", "[cli]
   CHECK(one_object(0, plan + large + " --type f16 --layout nhwc --bias --relu").at("fused") == true);
   const std::string old_card = "convguard plan --gpu \"$gpus/gtx1660ti.json\" --type bf16" + small;
   CHECK_THAT(text_of(one_object(0, old_card), "rung"), ContainsSubstring("widened"));
-  CHECK(one_object(1, old_card + " --workspace-limit 0").at("cause") == "out-of-memory");
+  CHECK_THAT(expect(0, old_card + " --workspace-limit 0").out,
+             ContainsSubstring("builtin") && ContainsSubstring("to make it fast: raise"));
 
   write("rules.txt", "direction=forward engine=" + whole.at("engine").dump() + "\n");
   CHECK(one_object(0, plan + large + " --errata rules.txt").at("engine") != whole.at("engine"));

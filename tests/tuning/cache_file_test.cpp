@@ -56,6 +56,25 @@ TEST_CASE_METHOD(with_cache, "a stored choice needs neither a search nor a launc
   CHECK(warnings.empty());
 }
 
+TEST_CASE_METHOD(with_cache, "each type and epilogue has an entry of its own, which serves any scales") {
+  const cg::tensor per_channel{cg::dtype::f32, {16}};
+  const cg::epilogue biased = cg::epilogue{}.bias(per_channel);
+  std::vector<cg::problem> layers;
+  for (const cg::epilogue& e :
+       {biased, biased.relu(), biased.activate(cg::activation::elu), biased.activate(cg::activation::elu, 2),
+        biased.relu().residual_after_in_place(), biased.channel_scale(per_channel),
+        cg::epilogue{}.bias({cg::dtype::f32, {2, 16}}), cg::epilogue{}.alpha(3).beta(0.5)})
+    layers.push_back(layer(2, 16, 8, e));
+  for (const cg::dtype inputs : {cg::dtype::f16, cg::dtype::int8}) {
+    cg::problem& mixed = layers.emplace_back(layers[0]);
+    mixed.x.type = mixed.w.type = inputs;
+  }
+  for (const cg::problem& p : layers) CHECK_FALSE(restart(p).cached);
+  layers.push_back(layer(2, 16, 8, cg::epilogue{}.alpha(0.125).beta(7)));
+  for (const cg::problem& p : layers) CHECK(restart(p).cached);
+  CHECK(warnings.empty());
+}
+
 TEST_CASE_METHOD(with_cache,
                  "an untuned choice serves until somebody tunes, and never replaces a tuned one") {
   CHECK_FALSE(restart().cached);
@@ -102,9 +121,9 @@ TEST_CASE_METHOD(with_cache, "everything that bears on a choice is in its key") 
       [](auto& q, auto&) { q.w.alignment = 4; },
       [](auto& q, auto&) { q.geometry = q.geometry.padding(0).end_padding(2); },
       [](auto& q, auto&) { q.geometry = q.geometry.flip_filter(); },
-      [](auto& q, auto&) { q.alpha = 1.0000001; },
       [](auto& q, auto&) { q.beta = 1; },
       [](auto& q, auto&) { q.relu = true; },
+      [](auto& q, auto&) { q.relu = true, q.alpha = 1.0000001; },
       [](auto& q, auto&) { q.residual = q.y; },
       [](auto&, auto& o) { o.policy.workspace_limit = sim::gib; },
       [](auto&, auto& o) { o.memory.cap_bytes = 2 * sim::gib; },

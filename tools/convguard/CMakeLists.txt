@@ -1,7 +1,7 @@
-add_library(convguard_shapes STATIC shapes.cpp shapes_header.cpp shapes_table.cpp)
+add_library(convguard_shapes STATIC layer.cpp shapes.cpp shapes_header.cpp shapes_table.cpp)
 convguard_program(convguard_shapes UNITY)
 target_include_directories(convguard_shapes INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
-target_link_libraries(convguard_shapes PRIVATE libcsv::libcsv ICU::uc ICU::data ${CMAKE_DL_LIBS})
+target_link_libraries(convguard_shapes PUBLIC convguard::headers PRIVATE libcsv::libcsv ICU::uc ICU::data ${CMAKE_DL_LIBS})
 
 file(GLOB cards CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/gpus/*.json")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cards})

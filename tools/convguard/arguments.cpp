@@ -19,18 +19,6 @@ using detail::concat;
 using detail::parse_limit;
 using detail::parse_number;
 
-// Only the spelling is judged here. Whether the values make a convolution is for the library to say.
-std::optional<dims> parse_dims(std::string_view text) {
-  if (text.empty() || text.find_last_of("xX,") == text.size() - 1) return std::nullopt;
-  dims values;
-  while (!text.empty()) {
-    const auto value = parse_number<std::int64_t>(detail::trimmed(detail::take_until(text, "xX,")));
-    if (!value) return std::nullopt;
-    values.push_back(*value);
-  }
-  return values;
-}
-
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) {
   constexpr double day = 86'400'000;
   const std::size_t end = std::min(text.size(), text.find_first_not_of("0123456789."));
@@ -86,8 +74,25 @@ class option_list {
                  concat({help, " (default: ", choices.front().first, ")"}));
   }
 
+  void setting(const layer_setting& which, std::vector<layer_value>& given) {
+    const std::string name = concat({"--", which.name});
+    const auto take = [&which, &given](const std::string& value) {
+      try {
+        given.push_back(checked_value(which, value));
+      } catch (const std::invalid_argument& fault) {
+        throw std::invalid_argument("'" + value + "' " + fault.what());
+      }
+    };
+    if (!which.form.empty()) {
+      text(name, which.form, which.help, take);
+      return;
+    }
+    app_.add_flag_function(
+        name, [take](std::int64_t count) { take(count > 0 ? "yes" : "no"); }, which.help);
+  }
+
   // `take` throws std::invalid_argument.
-  CLI::Option* text(const char* name, const std::string& form, const std::string& help,
+  CLI::Option* text(const std::string& name, const std::string& form, const std::string& help,
                     const std::function<void(const std::string&)>& take) {
     const auto checked = [name, take](const std::string& given) {
       try {
@@ -118,10 +123,6 @@ void add_problem(option_list& add, request& r) {
               {"backward-filter", {direction::backward_filter}},
               {"all", {direction::forward, direction::backward_data, direction::backward_filter}}},
              "What to compute");
-  add.choice("--type", r.type,
-             {{"f32", dtype::f32}, {"f16", dtype::f16}, {"bf16", dtype::bf16}, {"f64", dtype::f64}},
-             "The type of every tensor");
-  add.choice("--layout", r.layout, {{"nchw", layout::nchw}, {"nhwc", layout::nhwc}}, "The order in memory");
   const auto per_axis = [&add](const char* name, std::optional<dims>& target, const char* help) {
     add.value(name, "N|NxN", target, parse_dims, "one whole number, or one for each axis as in 2x1", help);
   };
@@ -131,15 +132,10 @@ void add_problem(option_list& add, request& r) {
   per_axis("--dilation", r.dilation, "The distance between the filter's taps (default: 1)");
   add.value("--groups", "G", r.groups, parse_number<std::int64_t>, "a whole number",
             "Groups of channels (default: 1)");
-  add.flag("--flip-filter", r.flip_filter, "A true convolution, not a cross-correlation");
-
-  add.heading("Epilogue");
-  add.value("--alpha", "X", r.alpha, parse_number<double>, "a number", "Scale the convolution (default: 1)");
-  add.value("--beta", "X", r.beta, parse_number<double>, "a number",
-            "Add this multiple of what the output held (default: 0)");
-  add.flag("--residual", r.residual, "Add a tensor shaped like the output");
-  add.flag("--bias", r.bias, "Add a bias for each channel");
-  add.flag("--relu", r.relu, "Apply ReLU last");
+  for (const layer_setting& setting : layer_settings()) {
+    add.heading(setting.is_epilogue ? "Epilogue" : "Problem");
+    add.setting(setting, r.settings);
+  }
 }
 
 void add_policy(option_list& add, request& r) {
@@ -176,6 +172,8 @@ void add_commands(CLI::App& app, request& r) {
   subcommand(command::run, "run", "Run a convolution on random data", [&](option_list& add) {
     add.flag("--check", r.check, "Compare the result with the reference");
     add.flag("--verify", r.policy.verify, "Let the library check each plan, and replace one that is wrong");
+    add.flag("--finish-without-cudnn", r.policy.finish_without_cudnn,
+             "Go on with convguard's own convolution if cuDNN is at fault");
     add_cache(add, "Use the choices in this file, and add new ones");
     add.value("--seed", "N", r.seed, parse_number<std::uint64_t>, "a whole number from 0",
               "For the random data (default: 1)");

@@ -11,6 +11,7 @@
 #include <convguard/core/problem.hpp>
 
 #include "cards.hpp"
+#include "layer.hpp"
 
 namespace convguard::cli {
 
@@ -27,10 +28,7 @@ struct request {
   std::optional<std::int64_t> groups;
 
   std::vector<direction> directions{direction::forward};
-  dtype type = dtype::f32;
-  convguard::layout layout = convguard::layout::nchw;
-  bool flip_filter = false, bias = false, residual = false, relu = false;
-  double alpha = 1, beta = 0;
+  std::vector<layer_value> settings;
 
   convguard::policy policy;
   std::vector<std::string> errata_files;

@@ -32,6 +32,7 @@ candidate examine(const problem& sub_problem, detail::engine_config& engine, con
 std::string preference_for(const plan_info& plan, const problem& sub_problem) {
   if (plan.slices > 1 && detail::is_oversized(sub_problem))
     return "a tensor spans 2^32 bytes or more, so it is split";
+  if (plan.engine < 0) return "the ladder does not come to it";
   return detail::concat({"the ladder comes first to engine ", plan.engine, " (", plan.rung, "), ",
                          plan.tensor_core ? "on" : "without", " tensor cores"});
 }

@@ -74,7 +74,9 @@ worker start_planning(const request& asked, printer& out) {
 [[noreturn]] void report_mismatch(const problem& p, const plan_info& plan, const std::string& mismatch) {
   report r;
   r.cause = cause::wrong_results;
-  r.message = detail::concat({"engine ", plan.engine, " disagrees with the reference: ", mismatch});
+  r.message =
+      detail::concat({plan.engine < 0 ? "convguard's own kernel" : detail::concat({"engine ", plan.engine}),
+                      " disagrees with the reference: ", mismatch});
   r.remedy = "run with --verify, which replaces a wrong engine and gives the errata rule that bars it";
   r.problem = p;
   r.attempts = plan.attempts;

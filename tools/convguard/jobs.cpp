@@ -1,6 +1,7 @@
 #include "jobs.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <convguard/core/shape.hpp>
 #include <convguard/detail/util/validate.hpp>
@@ -10,19 +11,49 @@ namespace {
 
 std::vector<shape_row> rows_of(const request& asked) try {
   if (asked.shapes_file) return read_shapes(*asked.shapes_file);
-  return {shape_row{0, {}, {}, {}, {0}, {}, {1}, {1}, 1}};
+  return {shape_row{0, {}, {}, {}, {0}, {}, {1}, {1}, 1, {}}};
 } catch (const shapes_error& fault) {
   detail::refuse(cause::invalid_usage, {fault.what()},
                  {"give --shapes a CSV file with columns such as n,c,h,w,k,r,s,pad,stride"});
 }
 
-geometry geometry_of(const shape_row& row, const request& asked) {
+// A list describes layers, so its epilogues are those of the forward pass.
+layer layer_of(const job& work, const request& asked) {
+  layer described;
+  for (const layer_value& value : work.row.settings) {
+    if (work.way == direction::forward || !value.setting->is_epilogue)
+      value.setting->set(described, value.text);
+  }
+  for (const layer_value& value : asked.settings) value.setting->set(described, value.text);
+  return described;
+}
+
+void add_epilogue(problem& p, const layer& l) {
+  const dtype wide = detail::row_of(l.type).compute;
+  const dims& output = p.output().shape;
+  p.alpha = l.alpha;
+  p.beta = l.beta;
+  if (l.channel_scale) p.scale = tensor(wide, {output[1]}).desc();
+  if (l.bias || l.bias_per_sample) {
+    p.bias = tensor(l.bias_type.value_or(detail::is_integer(l.type) ? wide : l.type),
+                    l.bias_per_sample ? dims{output[0], output[1]} : dims{output[1]})
+                 .desc();
+  }
+  if (l.residual || l.residual_after || l.residual_in_place) p.residual = p.output();
+  p.residual_after = l.residual_after;
+  p.residual_is_output = l.residual_in_place;
+  p.relu = l.activation == activation::relu;
+  p.activation = p.relu ? activation::none : l.activation;
+  p.activation_parameter = l.activation_parameter;
+}
+
+geometry geometry_of(const shape_row& row, const request& asked, const layer& l) {
   return {asked.pad.value_or(row.pad),
           asked.pad_end.value_or(asked.pad ? dims{} : dims(row.pad_end)),
           asked.stride.value_or(row.stride),
           asked.dilation.value_or(row.dilation),
           asked.groups.value_or(row.groups),
-          asked.flip_filter ? filter_mode::convolution : filter_mode::cross_correlation};
+          l.flip_filter ? filter_mode::convolution : filter_mode::cross_correlation};
 }
 
 }  // namespace
@@ -36,27 +67,38 @@ std::vector<job> jobs_of(const request& asked) {
 }
 
 problem problem_of(const job& work, const request& asked) {
-  const geometry g = geometry_of(work.row, asked);
+  const layer l = layer_of(work, asked);
+  const geometry g = geometry_of(work.row, asked, l);
   const dims input = asked.shapes_file ? work.row.input : asked.input;
   dims filter = asked.shapes_file ? work.row.filter : asked.filter;
-  // A file counts the channels of all groups, so --groups regroups them.
-  if (asked.shapes_file && g.group_count > 0) filter[1] = std::max<std::int64_t>(input[1] / g.group_count, 1);
+  if (asked.shapes_file) {
+    // A file counts the channels of all groups, so --groups regroups them.
+    const std::int64_t grouped = l.transposed ? std::exchange(filter[0], input[1]) : input[1];
+    if (g.group_count > 0) filter[1] = std::max<std::int64_t>(grouped / g.group_count, 1);
+  }
+  if (!l.transposed &&
+      std::any_of(l.output_pad.begin(), l.output_pad.end(), [](auto pad) { return pad != 0; }))
+    detail::invalid({"only a transposed convolution has output padding"},
+                    {"set transposed, or leave output-pad out"});
+  const dims output =
+      l.transposed ? transposed_output_shape(input, filter, g, l.output_pad) : output_shape(input, filter, g);
 
-  const dims output = output_shape(input, filter, g);
-  const auto describe = [&asked](const dims& shape) {
-    return tensor(asked.type, shape, asked.layout).desc();
-  };
+  const auto describe = [&l](const dims& shape) { return tensor(l.type, shape, l.layout).desc(); };
   problem p;
   p.direction = work.way;
   p.x = describe(input);
   p.w = describe(filter);
   p.y = describe(output);
   p.geometry = g;
-  p.alpha = asked.alpha;
-  p.beta = asked.beta;
-  if (asked.bias) p.bias = describe({p.output().shape[1]});
-  if (asked.residual) p.residual = p.output();
-  p.relu = asked.relu;
+  if (l.transposed) {
+    // It is the backward-data pass of a convolution, and so its own is that convolution.
+    std::swap(p.x, p.y);
+    p.is_transposed = work.way == direction::forward;
+    if (work.way != direction::backward_filter)
+      p.direction = p.is_transposed ? direction::backward_data : direction::forward;
+  }
+  detail::find_tensor(p, detail::output_role(p.direction))->type = l.out_type.value_or(l.type);
+  add_epilogue(p, l);
   detail::validate(p);
   return p;
 }

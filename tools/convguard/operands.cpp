@@ -13,19 +13,21 @@ namespace {
 using detail::index;
 using detail::role;
 
-constexpr int spoiled = 0xff;  // NaN in every type
+constexpr int spoiled = 0xff;  // NaN in every floating-point type
 
 // Primes, so that no extent is in step with a pattern, and no two tensors' patterns with each other.
-constexpr std::array<std::size_t, detail::all_roles.size()> pattern_lengths{65521, 65519, 65497, 65479,
-                                                                            65449};
+constexpr std::array<std::size_t, detail::all_roles.size()> pattern_lengths{65521, 65519, 65497,
+                                                                            65479, 65449, 65447};
 
-// Uniform in [-1, 1). The standard fixes what this engine gives, but not what its distributions do.
+// Uniform in [-1, 1), or for integers from -4 to 4, so that few sums saturate. The standard fixes what this
+// engine gives, but not what its distributions do.
 std::vector<std::byte> random_pattern(const tensor_desc& t, role r, std::uint64_t seed) {
   std::mt19937_64 random(seed * pattern_lengths.size() + index(r));
   const std::size_t length = std::min(pattern_lengths[index(r)], t.span_bytes() / size_of(t.type));
   std::vector<std::byte> pattern(length * size_of(t.type));
   for (std::int64_t i = 0; i < static_cast<std::int64_t>(length); ++i)
-    detail::store(t.type, pattern.data(), i, static_cast<double>(random() >> 11) * 0x1p-52 - 1);
+    detail::store(t.type, pattern.data(), i,
+                  (static_cast<double>(random() >> 11) * 0x1p-52 - 1) * (detail::is_integer(t.type) ? 4 : 1));
   return pattern;
 }
 
@@ -71,7 +73,7 @@ void require_real_memory() {
 operands::operands(const problem& valid, std::uint64_t seed) : problem_(valid) {
   for (const role r : detail::all_roles) {
     const tensor_desc* t = detail::find_tensor(valid, r);
-    if (t == nullptr) continue;
+    if (t == nullptr || (r == role::residual && valid.residual_is_output)) continue;
     device_buffer& buffer = device_[index(r)] = allocate(*t, valid);
     if (r == detail::output_role(valid.direction) && !detail::reads_output(valid)) continue;
     const bytes& pattern = patterns_[index(r)] = random_pattern(*t, r, seed);
@@ -82,7 +84,7 @@ operands::operands(const problem& valid, std::uint64_t seed) : problem_(valid) {
 
 buffers operands::addresses() const {
   const auto at = [this](role r) { return device_[index(r)].data(); };
-  return {at(role::x), at(role::w), at(role::y), at(role::bias), at(role::residual)};
+  return {at(role::x), at(role::w), at(role::y), at(role::bias), at(role::residual), at(role::scale)};
 }
 
 const device_buffer& operands::output() const {
@@ -110,6 +112,8 @@ comparison operands::compare_with_reference(const plan_info& served_by, std::int
            [](void* to, const void* from, std::size_t count) { std::memcpy(to, from, count); });
     before[i] = inputs[i].data();
   }
+  if (problem_.residual_is_output)
+    before[index(role::residual)] = before[index(detail::output_role(problem_.direction))];
   const bytes result = output().download<std::byte>();
 
   const detail::arithmetic how{served_by.tensor_core, served_by.winograd_or_fft, false,

@@ -34,8 +34,12 @@ bool errors_go_to_terminal() {
 }
 
 std::string describe_engine(const plan_info& plan) {
-  return concat({plan.engine >= 0 ? concat({"engine ", plan.engine}) : "no engine needed",
-                 plan.tensor_core ? " on tensor cores" : "", ", workspace ",
+  return concat({plan.engine >= 0         ? concat({"engine ", plan.engine})
+                 : plan.rung == "builtin" ? "convguard's own convolution"
+                                          : "no engine needed",
+                 plan.tensor_core ? " on tensor cores" : "", plan.generic ? ", generic" : "",
+                 plan.runtime_compiled ? ", compiled at run time" : "",
+                 plan.uses_host ? ", partly on the CPU" : "", ", workspace ",
                  format_bytes(plan.workspace_bytes), plan.tuned ? ", tuned" : "",
                  plan.cached ? ", cached" : ""});
 }
@@ -76,7 +80,8 @@ std::string as_json(const problem& p, const result& done, const std::vector<atte
   json.begin_object().boolean("ok", true).integer("engine", plan.engine);
   json.integer("workspace_bytes", plan.workspace_bytes).boolean("tensor_core", plan.tensor_core);
   json.integer("slices", plan.slices).text("rung", plan.rung).boolean("fused", plan.fused);
-  json.boolean("cached", plan.cached).boolean("tuned", plan.tuned);
+  json.boolean("cached", plan.cached).boolean("tuned", plan.tuned).boolean("uses_host", plan.uses_host);
+  json.boolean("runtime_compiled", plan.runtime_compiled).boolean("generic", plan.generic);
   if (done.check) json.integer("checked", done.check->checked).integer("elements", done.check->elements);
   detail::write_json(json, "problem", p);
   std::vector<attempt> attempts = earlier;

@@ -36,12 +36,15 @@ class row_reader {
     shape.input = {number(column("n"), 0), channels("c", shape.groups)};
     shape.filter = {channels("k", shape.groups), shape.input[1] / shape.groups};
 
+    const layer described = read_settings(shape);
     const std::size_t rank = spatial_rank();
+    if (described.output_pad.size() != 1 && described.output_pad.size() != rank)
+      fail(column("output-pad"), "must have one value, or one for each of the " + to_string(rank) + " axes");
     for (std::size_t i = 0; i < spatial_axes.size(); ++i) {
       if (i + rank < spatial_axes.size()) {
         check_unused(spatial_axes[i], rank);
       } else {
-        add_axis(shape, spatial_axes[i]);
+        add_axis(shape, spatial_axes[i], described);
       }
     }
     check_symmetric(shape);
@@ -80,6 +83,26 @@ class row_reader {
     return count;
   }
 
+  layer read_settings(shape_row& shape) const {
+    layer described;
+    for (const layer_setting& setting : layer_settings()) {
+      const auto column = header_.find(setting.name);
+      if (!column || text(column).empty()) continue;
+      std::string value = text(column);
+      if (const table::number whole = table::read_number(value, delimiter_); whole.fault.empty())
+        value = to_string(whole.value);
+      // No other setting's value has a comma but as a decimal mark.
+      if (setting.name != std::string_view("output-pad")) std::replace(value.begin(), value.end(), ',', '.');
+      try {
+        setting.set(described, value);
+      } catch (const std::invalid_argument& fault) {
+        fail(*column, fault.what());
+      }
+      shape.settings.push_back({&setting, value});
+    }
+    return described;
+  }
+
   std::size_t spatial_rank() const {
     const auto stated = header_.find("spatial_dims");
     if (!stated) return !text(header_.find("d")).empty() ? 3 : !text(header_.find("h")).empty() ? 2 : 1;
@@ -106,7 +129,7 @@ class row_reader {
     }
   }
 
-  void add_axis(shape_row& shape, const axis_names& axis) const {
+  void add_axis(shape_row& shape, const axis_names& axis, const layer& described) const {
     const std::int64_t size = number(column(axis.input), 1);
     const std::int64_t taps = number(column(axis.filter), 1);
     const std::int64_t pad = number_or(header_.find("pad", axis), 0, 0);
@@ -115,11 +138,19 @@ class row_reader {
     const std::int64_t dilation = number_or(header_.find("dilation", axis), 1, 1);
 
     const std::int64_t padded = size + pad + pad_end;
-    if (taps - 1 > (padded - 1) / dilation) {
+    if (!described.transposed && taps - 1 > (padded - 1) / dilation) {
       fail(column(axis.filter), (dilation > 1 ? "at dilation " + to_string(dilation) + " " : "") +
                                     "is larger than the padded input, " + to_string(padded));
     }
-    const std::int64_t out = (padded - 1 - dilation * (taps - 1)) / stride + 1;
+    // In doubles, since a transposed row's products are not bounded yet.
+    const auto real = [](std::int64_t value) { return static_cast<double>(value); };
+    const double spread = real(size - 1) * real(stride) + real(dilation) * real(taps - 1) + 1 -
+                          real(pad + pad_end) +
+                          real(described.output_pad[described.output_pad.size() > 1 ? shape.pad.size() : 0]);
+    if (described.transposed && (spread < 1 || spread > 0x1p40))
+      fail(column(axis.input), "gives an output size that is out of range");
+    const std::int64_t out = described.transposed ? static_cast<std::int64_t>(spread)
+                                                  : (padded - 1 - dilation * (taps - 1)) / stride + 1;
     const auto stated = header_.find("out", axis);
     if (!text(stated).empty() && number(*stated, 0) != out) {
       fail(*stated,
@@ -135,11 +166,9 @@ class row_reader {
 
   void check_symmetric(const shape_row& shape) const {
     const auto column = header_.find("symmetric");
-    const std::string word = table::lower_case(text(column));
-    if (word.empty()) return;
-    const bool yes = word == "true" || word == "yes" || word == "y";
-    const bool no = word == "false" || word == "no" || word == "n";
-    const bool stated = yes || (!no && number(*column, 0) != 0);
+    if (!column || text(column).empty()) return;
+    const std::optional<bool> word = parse_truth(text(column));
+    const bool stated = word ? *word : number(*column, 0) != 0;
     if (stated != (shape.pad == shape.pad_end)) {
       fail(*column, std::string("disagrees with the begin and end padding, which ") +
                         (stated ? "differ" : "are equal"));

@@ -11,15 +11,18 @@
 #include <string_view>
 #include <vector>
 
+#include "layer.hpp"
+
 namespace convguard::cli {
 
 struct shape_row {
   std::size_t line = 0;
   std::string name;                  // UTF-8; the name column, else the set column, else empty
   std::vector<std::int64_t> input;   // N, C, spatial...
-  std::vector<std::int64_t> filter;  // K, C / groups, spatial...
+  std::vector<std::int64_t> filter;  // K, C / groups, spatial...; so too in a transposed row
   std::vector<std::int64_t> pad, pad_end, stride, dilation;  // one value for each spatial axis
   std::int64_t groups = 1;
+  std::vector<layer_value> settings;  // from the cells that are not empty
 };
 
 // what() reads as "layers.csv, line 7, column 3 (h): ...".

@@ -18,7 +18,7 @@ std::string squeezed(std::string_view title) {
   return table::lower_case(key);
 }
 
-// Every accepted spelling, squeezed, with the column that it stands for.
+// Every accepted spelling of a shape's column, squeezed, with the column that it stands for.
 const std::map<std::string, std::string>& spellings() {
   static const auto all = [] {
     std::map<std::string, std::string> names{
@@ -38,6 +38,17 @@ const std::map<std::string, std::string>& spellings() {
     return names;
   }();
   return all;
+}
+
+// The column that a squeezed title stands for, if any.
+std::optional<std::string> column_named(const std::string& key) {
+  if (const auto known = spellings().find(key); known != spellings().end()) return known->second;
+  for (const layer_setting& setting : layer_settings()) {
+    if (key == squeezed(setting.name)) return setting.name;
+  }
+  if (key == "dtype") return "type";
+  if (key == "outputpadding") return "output-pad";
+  return std::nullopt;
 }
 
 bool is_remark(const std::string& key) {
@@ -62,18 +73,19 @@ shapes_header::shapes_header(const table::record& row, std::string_view file_nam
   for (std::size_t column = 0; column < titles_.size(); ++column) {
     std::string key = squeezed(titles_[column]);
     // NumPy writes the header as a comment.
-    if (column == 0 && key.size() > 1 && key[0] == '#' && spellings().count(key.substr(1)) != 0)
-      key.erase(0, 1);
+    if (column == 0 && key.size() > 1 && key[0] == '#' && column_named(key.substr(1))) key.erase(0, 1);
     if (is_remark(key)) continue;
-    const auto known = spellings().find(key);
-    if (known == spellings().end()) {
+    const std::optional<std::string> known = column_named(key);
+    if (!known) {
       fail(line_, column,
            "this column is not known. The usual ones are name, n, c, d, h, w, k, t, r, s and groups, "
-           "and pad, pad_end, stride and dilation, alone or with _d, _h or _w. "
+           "and pad, pad_end, stride and dilation, alone or with _d, _h or _w; and type, bias, activation "
+           "and the "
+           "other options of a layer. "
            "To pass over a column, start its name with #");
     }
-    if (const auto [first, added] = columns_.emplace(known->second, column); !added) {
-      fail(line_, column, "column " + std::to_string(first->second + 1) + " already gives " + known->second);
+    if (const auto [first, added] = columns_.emplace(*known, column); !added) {
+      fail(line_, column, "column " + std::to_string(first->second + 1) + " already gives " + *known);
     }
   }
   check_complete();

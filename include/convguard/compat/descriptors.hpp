@@ -5,12 +5,18 @@
 #if CONVGUARD_DETAIL_LANGUAGE_OK
 
 #include <convguard/compat/check.hpp>
-#include <convguard/detail/cudnn/elementwise.hpp>
+#include <convguard/detail/cuda/owner.hpp>
 #include <convguard/detail/cudnn/preflight.hpp>
 
 namespace convguard {
 namespace detail {
 
+inline void destroy_tensor_descriptor(cudnnTensorDescriptor_t raw) noexcept {
+  cudnnDestroyTensorDescriptor(raw);
+}
+inline void destroy_activation_descriptor(cudnnActivationDescriptor_t raw) noexcept {
+  cudnnDestroyActivationDescriptor(raw);
+}
 inline void destroy_filter_descriptor(cudnnFilterDescriptor_t raw) noexcept {
   cudnnDestroyFilterDescriptor(raw);
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <convguard/core/attempt.hpp>
-#include <convguard/core/problem.hpp>
+#include <convguard/core/report.hpp>
 
 namespace convguard {
 
@@ -27,6 +27,8 @@ struct notice {
   std::string label;
   std::optional<convguard::problem> problem;
   std::vector<attempt> attempts;
+  /// When convguard's own convolution takes over: the report of the error that this spares you.
+  std::optional<convguard::report> report = std::nullopt;
 };
 
 /// What one context has done so far.

@@ -24,6 +24,9 @@ struct policy {
   bool snapshot = false;
   /// Check each plan's first result against a reference on the CPU, and ban an engine that is wrong.
   bool verify = false;
+  /// When cuDNN itself is at fault, go on with convguard's own slow convolution and tell the observer, where
+  /// a call would otherwise throw.
+  bool finish_without_cudnn = false;
 };
 
 /// When a context takes device memory.

@@ -28,7 +28,8 @@ struct buffers {
   void* w = nullptr;
   void* y = nullptr;
   const void* bias = nullptr;
-  const void* residual = nullptr;
+  const void* residual = nullptr;  ///< May stay null if the problem says that it is the output.
+  const void* scale = nullptr;
 };
 
 /// `x`, `w` and `y` always stand for the forward convolution's input, filter and output, so backward-data
@@ -45,6 +46,10 @@ struct problem {
   bool relu = false;
   bool residual_is_output = false;
   bool is_transposed = false;  ///< Backward-data that the caller knows as a transposed convolution.
+  convguard::activation activation = convguard::activation::none;  ///< The factories give ReLU as `relu`.
+  double activation_parameter = 0;                                 ///< Leaky ReLU's slope, or ELU's factor.
+  bool residual_after = false;                                     ///< It is added after the activation.
+  std::optional<tensor_desc> scale = std::nullopt;                 ///< Of the convolution, for each channel.
 
   /// The convolution itself, which writes `y`.
   static problem forward(const tensor& x, const tensor& w, const tensor& y, const convguard::geometry& g = {},
@@ -81,7 +86,9 @@ struct problem {
            detail::same_number(a.alpha, b.alpha) && detail::same_number(a.beta, b.beta) &&
            detail::same_number(a.residual_scale, b.residual_scale) && a.bias == b.bias &&
            a.residual == b.residual && a.relu == b.relu && a.residual_is_output == b.residual_is_output &&
-           a.is_transposed == b.is_transposed;
+           a.is_transposed == b.is_transposed && a.activation == b.activation &&
+           detail::same_number(a.activation_parameter, b.activation_parameter) &&
+           a.residual_after == b.residual_after && a.scale == b.scale;
   }
 
  private:
@@ -101,18 +108,23 @@ struct problem {
             e.output_scale,
             e.residual_scale,
             describe(e.bias_tensor),
-            describe(e.residual_tensor),
+            e.residual_is_output ? output.desc() : describe(e.residual_tensor),
             e.applies_relu,
-            aliased};
+            aliased || e.residual_is_output,
+            false,
+            e.function,
+            e.function_parameter,
+            e.residual_follows_activation,
+            describe(e.scale_tensor)};
   }
 };
 
 namespace detail {
 
 /// The tensors of a problem, for code that treats them alike. `scratch` is our own memory.
-enum class role { x, w, y, bias, residual, scratch };
+enum class role { x, w, y, bias, residual, scale, scratch };
 
-inline constexpr std::array all_roles{role::x, role::w, role::y, role::bias, role::residual};
+inline constexpr std::array all_roles{role::x, role::w, role::y, role::bias, role::residual, role::scale};
 
 constexpr std::size_t index(role r) { return static_cast<std::size_t>(r); }
 
@@ -129,6 +141,7 @@ auto find_tensor(Problem& p, role r) -> decltype(&p.x) {
     case role::y: return &p.y;
     case role::bias: return p.bias ? &*p.bias : nullptr;
     case role::residual: return p.residual ? &*p.residual : nullptr;
+    case role::scale: return p.scale ? &*p.scale : nullptr;
     default: return nullptr;
   }
 }
@@ -138,34 +151,63 @@ using addresses = std::array<void*, all_roles.size()>;
 
 /// `==` calls memcmp, whose wide loads stall on addresses that were just stored one by one.
 inline bool same(const addresses& a, const addresses& b) {
-  return a[0] == b[0] && a[1] == b[1] && a[2] == b[2] && a[3] == b[3] && a[4] == b[4];
+  return a[0] == b[0] && a[1] == b[1] && a[2] == b[2] && a[3] == b[3] && a[4] == b[4] && a[5] == b[5];
 }
 
 inline addresses addresses_of(const buffers& b) {
-  return {b.x, b.w, b.y, const_cast<void*>(b.bias), const_cast<void*>(b.residual)};
+  return {
+      b.x, b.w, b.y, const_cast<void*>(b.bias), const_cast<void*>(b.residual), const_cast<void*>(b.scale)};
+}
+
+/// The same, with the output's for a residual in place that has no address of its own.
+inline addresses addresses_of(const buffers& b, const problem& p) {
+  addresses at = addresses_of(b);
+  if (p.residual_is_output && b.residual == nullptr)
+    at[index(role::residual)] = at[index(output_role(p.direction))];
+  return at;
 }
 
 /// Puts two inputs and an output, in the order of the public calls, into their roles.
 inline buffers arrange(direction way, const void* first, const void* second, void* output, const void* bias,
-                       const void* residual) {
+                       const void* residual, const void* scale) {
   void* const a = const_cast<void*>(first);
   void* const b = const_cast<void*>(second);
-  if (way == direction::forward) return {a, b, output, bias, residual};
-  if (way == direction::backward_data) return {output, b, a, bias, residual};
-  return {a, output, b, bias, residual};
+  if (way == direction::forward) return {a, b, output, bias, residual, scale};
+  if (way == direction::backward_data) return {output, b, a, bias, residual, scale};
+  return {a, output, b, bias, residual, scale};
 }
 
 /// What the caller calls this tensor.
 inline const char* argument_name(const problem& p, role r) {
   using names = std::array<const char*, all_roles.size()>;
   static constexpr std::array table{
-      names{"x", "w", "y", "bias", "residual"}, names{"dx", "w", "dy", "bias", "residual"},
-      names{"x", "dw", "dy", "bias", "residual"}, names{"y", "w", "x", "bias", "residual"}};
+      names{"x", "w", "y", "bias", "residual", "scale"}, names{"dx", "w", "dy", "bias", "residual", "scale"},
+      names{"x", "dw", "dy", "bias", "residual", "scale"}, names{"y", "w", "x", "bias", "residual", "scale"}};
   return table[p.is_transposed ? 3 : static_cast<std::size_t>(p.direction)][index(r)];
 }
 
+/// The type of the two tensors that are multiplied.
+inline dtype input_type(const problem& p) {
+  return p.direction == direction::backward_data ? p.y.type : p.x.type;
+}
+
+inline activation activation_of(const problem& p) { return p.relu ? activation::relu : p.activation; }
+
+/// For messages about problems that may not be valid.
+inline const char* activation_name(const problem& p) {
+  return static_cast<std::size_t>(p.activation) < activation_table.size() ? to_string(activation_of(p))
+                                                                          : "unknown";
+}
+
 /// Anything beyond alpha and beta.
-inline bool has_epilogue(const problem& p) { return p.bias || p.residual || p.relu; }
+inline bool has_epilogue(const problem& p) {
+  return p.bias || p.residual || p.scale || activation_of(p) != activation::none;
+}
+
+/// Whether a bias has a value for each sample. With one sample, only {1, K} says so.
+inline bool is_per_sample(const tensor_desc& bias) {
+  return bias.shape.size() == 2 || (bias.shape.size() > 2 && bias.shape[0] != 1);
+}
 
 /// Whether the result depends on what the output held, so that a launch cannot simply be repeated.
 inline bool reads_output(const problem& p) { return p.beta != 0 || p.residual_is_output; }

@@ -11,13 +11,17 @@ namespace convguard {
 /// The shape of a forward convolution's output. Throws `invalid_problem`.
 dims output_shape(const dims& x, const dims& w, const geometry& g = {});
 
-/// The smallest output of a transposed convolution. Each spatial extent may be up to stride - 1 larger, which
-/// other libraries call output padding. Throws `invalid_problem`.
+/// The smallest output of a transposed convolution. Throws `invalid_problem`.
 dims transposed_output_shape(const dims& x, const dims& w, const geometry& g = {});
+
+/// The same, longer by an output padding for each spatial axis or one for all. As in PyTorch, that is less
+/// than the stride or the dilation. Throws `invalid_problem`.
+dims transposed_output_shape(const dims& x, const dims& w, const geometry& g, const dims& output_padding);
 
 /// The same layer at another batch size.
 inline problem with_batch(problem p, std::int64_t batch) {
   p.x.shape[0] = p.y.shape[0] = batch;
+  if (p.bias && detail::is_per_sample(*p.bias)) p.bias->shape[0] = batch;
   if (p.residual) p.residual->shape[0] = batch;
   return p;
 }

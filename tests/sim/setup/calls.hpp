@@ -69,6 +69,9 @@ enum class call_kind {
   X(work, cudaErrorUnknown, cudaEventRecordWithFlags) X(work, cudaErrorUnknown, cudaEventQuery)            \
   X(wait, cudaErrorUnknown, cudaEventSynchronize) X(work, cudaErrorUnknown, cudaEventElapsedTime)          \
   X(work, cudaErrorLaunchOutOfResources, cudaLaunchKernel)                                                 \
+  X(host, cudaErrorJitCompilerNotFound, cuLibraryLoadData) X(host, cudaErrorUnknown, cuLibraryGetKernel)   \
+  X(work, cudaErrorMemoryAllocation, cuKernelGetFunction)                                                  \
+  X(work, cudaErrorLaunchOutOfResources, cuLaunchKernel)                                                   \
   X(work, cudaErrorUnknown, cudaFuncGetAttributes) X(work, cudaErrorUnknown, cudaFuncSetAttribute)         \
   X(work, cudaErrorUnknown, cudaOccupancyMaxActiveBlocksPerMultiprocessor)                                 \
   X(work, cudaErrorUnknown, cudaStreamGetPriority)                                                         \

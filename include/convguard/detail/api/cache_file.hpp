@@ -26,18 +26,24 @@ class file_store final : public choice_store {
 
   CONVGUARD_COLD std::optional<choice> recall(const plan_request& request, bool tuned_only) override {
     std::optional<choice> found;
-    with_key(request, [&](const std::string& key) {
+    const auto look_up = [&](const std::string& key) {
       const cache_entry* entry = log_.find(key, tuned_only);
       if (entry == nullptr) return;
       found = read_choice(entry->choice);
       if (!found) log_.complain("one of its choices makes no sense", "is used in part");
-    });
+    };
+    // A file may also hold an entry for these very scales.
+    const problem typical = with_typical_scales(canonical(request.what));
+    with_key(request, request.what, look_up);
+    if (!found && !(typical == canonical(request.what))) with_key(request, typical, look_up);
     return found;
   }
 
   CONVGUARD_COLD void keep(const plan_request& request, const choice& chosen, bool tuned) override {
     if (chosen.engines.empty() || (!tuned && met_a_failure(request.search.engines))) return;
-    with_key(request, [&](const std::string& key) { log_.add(key, {tuned, write_choice(chosen)}); });
+    with_key(request, with_typical_scales(canonical(request.what)), [&](const std::string& key) {
+      log_.add(key, {tuned, write_choice(chosen)});
+    });
   }
 
  private:
@@ -49,9 +55,9 @@ class file_store final : public choice_store {
 
   /// The observer is told outside the lock, since it may call a sibling.
   template <class Work>
-  void with_key(const plan_request& request, Work work) {
+  void with_key(const plan_request& request, const problem& what, Work work) {
     const std::string rest = concat({cache_separator, policy_key(request.on.settings().policy, request.limit),
-                                     cache_separator, problem_key(request.what)});
+                                     cache_separator, problem_key(what)});
     std::unique_lock lock(mutex_);
     try {
       const os::no_cancellation_scope whole_writes;

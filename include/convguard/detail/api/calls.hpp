@@ -12,8 +12,10 @@ inline void call(context& gpu, const problem& p, const tensor& first, const tens
                  const tensor& output, const epilogue& e, std::string_view label) {
   context_state& state = state_of(gpu);
   const auto data = [](const std::optional<tensor>& t) { return t ? t->data() : nullptr; };
-  const addresses at = addresses_of(arrange(p.direction, first.data(), second.data(), output.data(),
-                                            data(e.bias_tensor), data(e.residual_tensor)));
+  const addresses at =
+      addresses_of(arrange(p.direction, first.data(), second.data(), output.data(), data(e.bias_tensor),
+                           data(e.residual_tensor), data(e.scale_tensor)),
+                   p);
   enter(state, &p, label, [&](stream_state& /*unused*/) {
     if (output.read_only()) {
       invalid({argument_name(p, output_role(p.direction)), " is written, but its pointer is const"},
@@ -54,7 +56,7 @@ CONVGUARD_DETAIL_API void backward_bias(context& gpu, const tensor& dy, const te
 CONVGUARD_DETAIL_API plan_info run(context& gpu, const problem& p, const buffers& data,
                                    std::string_view label) {
   detail::context_state& state = detail::state_of(gpu);
-  const detail::addresses at = detail::addresses_of(data);
+  const detail::addresses at = detail::addresses_of(data, p);
   return detail::enter(state, &p, label, [&](detail::stream_state& /*unused*/) -> plan_info {
     if (detail::suits(p, at)) return detail::launch_cached(state, p, at, label);
     return detail::launch_cached(state, detail::suited(p, at), at, label);

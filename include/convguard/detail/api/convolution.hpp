@@ -48,8 +48,8 @@ CONVGUARD_DETAIL_API convolution::convolution(context& gpu, const convguard::pro
 }
 
 CONVGUARD_DETAIL_API void convolution::operator()(const buffers& data) {
-  const detail::addresses at = detail::addresses_of(data);
   detail::prepared_state& state = detail::require_state(state_);
+  const detail::addresses at = detail::addresses_of(data, state.main.what);
   detail::enter(state, &state.main.what, state.label, [&](detail::stream_state& on) {
     detail::prepared_state::variant& v =
         detail::suits(state.main.what, at) ? state.main : state.variant_for(at);
@@ -68,10 +68,15 @@ CONVGUARD_DETAIL_API const plan_info& convolution::plan() const {
 
 CONVGUARD_DETAIL_API void convolution::refuse_types() const {
   detail::enter(*state_, &problem(), state_->label, [this](detail::stream_state& /*unused*/) {
-    detail::invalid(
-        {"this convolution was prepared for ", to_string(problem().x.type),
-         ", but a pointer has another type"},
-        {"give all tensors, the bias and the residual too, that type; or prepare another convolution"});
+    std::string types;
+    for (const detail::role r : detail::all_roles) {
+      if (const tensor_desc* t = detail::find_tensor(problem(), r))
+        detail::append(
+            types, {types.empty() ? "" : ", ", detail::argument_name(problem(), r), " ", to_string(t->type)});
+    }
+    detail::invalid({"this convolution was prepared for ", to_string(detail::input_type(problem())),
+                     ", but a pointer has another type"},
+                    {"give each tensor its type (", types, "), or prepare another convolution"});
   });
 }
 

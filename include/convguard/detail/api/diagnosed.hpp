@@ -8,7 +8,7 @@
 
 namespace convguard::detail {
 
-CONVGUARD_DETAIL_API void raise_diagnosed(report&& r, const symptom& s) {
+CONVGUARD_DETAIL_API void complete_diagnosis(report& r, const symptom& s) {
   // Workspace that lies idle in other contexts may be all that is missing.
   const std::size_t held =
       s.allocation_failed || r.kind == error_kind::handle ? os::this_process().device_bytes.load() : 0;
@@ -25,6 +25,10 @@ CONVGUARD_DETAIL_API void raise_diagnosed(report&& r, const symptom& s) {
     r.remedy = concat({"call trim() on this process's convguard contexts, which hold ",
                        format_bytes(elsewhere), " of workspace; or ", r.remedy});
   }
+}
+
+CONVGUARD_DETAIL_API void raise_diagnosed(report&& r, const symptom& s) {
+  complete_diagnosis(r, s);
   raise(std::move(r));
 }
 

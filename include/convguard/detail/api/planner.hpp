@@ -45,7 +45,8 @@ CONVGUARD_DETAIL_API plan_info planner::plan(const problem& p) const try {
   detail::symptom s;
   s.planning_only = true;
   detail::ladder search(p, {state.device, state.settings.policy, state.settings.errata}, r.attempts);
-  return detail::dry_run(search, nullptr, std::min(r.memory.workspace_limit, r.memory.cap_bytes), r, s);
+  return detail::dry_run(search, nullptr, std::min(r.memory.workspace_limit, r.memory.cap_bytes),
+                         state.settings.policy, r, s);
 } catch (const invalid_problem& refusal) {
   detail::raise_in_context(refusal, &p, {});
 } catch (const std::bad_alloc&) {

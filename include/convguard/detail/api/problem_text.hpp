@@ -22,10 +22,12 @@ CONVGUARD_COLD inline std::string describe(const tensor_desc& t) {
 CONVGUARD_DETAIL_API std::string to_string(const problem& p) {
   using detail::append;
   std::string out = p.is_transposed ? "transposed" : to_string(p.direction);
-  append(out, {" ", to_string(p.x.type)});
+  append(out, {" ", to_string(detail::input_type(p))});
   for (const detail::role r : detail::all_roles) {
     const tensor_desc* t = detail::find_tensor(p, r);
-    if (t != nullptr) append(out, {", ", detail::argument_name(p, r), " ", detail::describe(*t)});
+    if (t == nullptr) continue;
+    append(out, {", ", detail::argument_name(p, r), " ", detail::describe(*t)});
+    if (t->type != detail::input_type(p)) append(out, {" ", to_string(t->type)});
   }
   const auto list = [&out](const char* name, const dims& values, std::int64_t usual) {
     for (const std::int64_t value : values) {
@@ -43,7 +45,9 @@ CONVGUARD_DETAIL_API std::string to_string(const problem& p) {
   if (p.beta != 0) append(out, {", beta ", p.beta});
   if (p.residual_scale != 1) append(out, {", residual scale ", p.residual_scale});
   if (p.residual_is_output) out += ", residual in place";
-  if (p.relu) out += ", relu";
+  if (detail::activation_of(p) != activation::none) append(out, {", ", detail::activation_name(p)});
+  if (p.activation_parameter != 0) append(out, {" ", p.activation_parameter});
+  if (p.residual_after) out += ", then the residual";
   return out;
 }
 

@@ -42,7 +42,7 @@ inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnn
                                   cudnnConvolutionFwdAlgo_t algorithm, void* workspace, std::size_t bytes,
                                   const void* beta, cudnnTensorDescriptor_t y_desc, void* y) {
   const legacy_descriptors layer{direction::forward, x_desc, w_desc, convolution, y_desc};
-  const buffers data = arrange(layer.way, x, w, y, nullptr, nullptr);
+  const buffers data = arrange(layer.way, x, w, y, nullptr, nullptr, nullptr);
   return {"cudnnConvolutionForward", handle, layer, data, alpha, beta, algorithm, workspace ? bytes : 0};
 }
 
@@ -52,7 +52,7 @@ inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnn
                                   cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace, std::size_t bytes,
                                   const void* beta, cudnnTensorDescriptor_t dx_desc, void* dx) {
   const legacy_descriptors layer{direction::backward_data, dx_desc, w_desc, convolution, dy_desc};
-  const buffers data = arrange(layer.way, dy, w, dx, nullptr, nullptr);
+  const buffers data = arrange(layer.way, dy, w, dx, nullptr, nullptr, nullptr);
   return {"cudnnConvolutionBackwardData", handle, layer, data, alpha, beta, algorithm, workspace ? bytes : 0};
 }
 
@@ -63,7 +63,7 @@ inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnn
                                   std::size_t bytes, const void* beta, cudnnFilterDescriptor_t dw_desc,
                                   void* dw) {
   const legacy_descriptors layer{direction::backward_filter, x_desc, dw_desc, convolution, dy_desc};
-  const buffers data = arrange(layer.way, x, dy, dw, nullptr, nullptr);
+  const buffers data = arrange(layer.way, x, dy, dw, nullptr, nullptr, nullptr);
   return {
       "cudnnConvolutionBackwardFilter", handle, layer, data, alpha, beta, algorithm, workspace ? bytes : 0};
 }

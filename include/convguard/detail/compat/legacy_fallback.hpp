@@ -98,6 +98,7 @@ class legacy_fallback {
     if (read_->uncovered != nullptr) return false;
     const std::optional<verdict> found = known_failures::all().find(call_, *read_);
     known_ = found.value_or(verdict{CUDNN_STATUS_NOT_SUPPORTED});
+    was_known_ = found.has_value();
     return found || would_be_wrong;
   } catch (...) {
     return false;
@@ -109,25 +110,18 @@ class legacy_fallback {
   }
   void remember() { known_failures::all().set(call_, *read_, known_); }
 
+  /// A call for which no engine fits the modest workspace gets a context without that limit.
   CONVGUARD_COLD void run_on_ladder() {
-    try {
-      run_in(context_key(call_.handle, read_->terms, known_.needs_room));
-    } catch (const memory_error& failure) {
-      const report& r = failure.report();
-      const bool only_too_modest =
-          r.memory.workspace_limit == modest_workspace && r.memory.needed_bytes > modest_workspace;
-      if (known_.needs_room || !only_too_modest || r.output_touched) throw;
+    const auto context_for = [this] {
+      return drop_in_contexts::all().at(context_key(call_.handle, read_->terms, known_.needs_room));
+    };
+    if (!was_known_ && context_for()->gpu.plan(read_->what).rung == "builtin") {
       known_.needs_room = true;
-      run_in(context_key(call_.handle, read_->terms, true));
       remember();
     }
-  }
-
-  CONVGUARD_COLD void run_in(const context_key& place) const {
-    const drop_in_contexts::pointer known = drop_in_contexts::all().at(place);
     buffers data = call_.data;
     if (!read_->what.residual) data.residual = nullptr;  // cuDNN wants a z even when its scale is 0
-    run(known->gpu, read_->what, data, call_.name);
+    run(context_for()->gpu, read_->what, data, call_.name);
   }
 
   [[noreturn]] CONVGUARD_COLD void pass_through() const {
@@ -180,6 +174,7 @@ class legacy_fallback {
   std::optional<translation> read_;
   std::optional<call_failure> own_failure_;
   verdict known_;
+  bool was_known_ = false;
   bool cudnn_may_have_written_ = false;
 };
 

@@ -76,7 +76,8 @@ class translation {
               {"set the descriptor first, and check that setting it succeeded"});
     if (shape.size() > dims::capacity) uncovered = "more than three spatial dimensions";
     for (const dtype_row& known : dtype_table) {
-      if (to_cudnn(known.type) == type) return {known.type, full_alignment, shape, {}};
+      if (to_cudnn(known.type) == type && !is_integer(known.type))
+        return {known.type, full_alignment, shape, {}};
     }
     uncovered = "integer, 8-bit or vectorised tensors";
     return {};

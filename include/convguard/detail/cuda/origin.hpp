@@ -36,10 +36,10 @@ CONVGUARD_COLD inline void* driver_function(const char* name) noexcept {
   cudaDriverEntryPointQueryResult found{};
 #if CUDART_VERSION >= 12050
   const cuda_result asked = CONVGUARD_DETAIL_CUDA(
-      cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault, &found));
+      cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableLegacyStream, &found));
 #else
   const cuda_result asked =
-      CONVGUARD_DETAIL_CUDA(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault, &found));
+      CONVGUARD_DETAIL_CUDA(cudaGetDriverEntryPoint(name, &function, cudaEnableLegacyStream, &found));
 #endif
   return asked.ok() ? function : nullptr;
 }

@@ -1,4 +1,4 @@
-// Copying and clearing strided tensors with the runtime alone. The gaps between elements are never touched,
+// Copying strided tensors with the runtime alone. The gaps between elements are never touched,
 // since they may belong to another tensor that another stream is writing.
 #pragma once
 
@@ -67,18 +67,6 @@ class rectangles {
     });
   }
 
-  CONVGUARD_COLD void clear(void* strided, cudaStream_t stream) const {
-    for_each_position(starts_.shape, [&](const dims& position) {
-      void* const there = at(strided, starts_, position);
-      if (height_ == 1) {
-        CONVGUARD_DETAIL_RETRIED(cudaMemsetAsync(there, 0, width_, explicit_stream(stream)));
-      } else {
-        CONVGUARD_DETAIL_RETRIED(
-            cudaMemset2DAsync(there, pitch_, 0, width_, height_, explicit_stream(stream)));
-      }
-    });
-  }
-
  private:
   static void* at(void* base, const tensor_desc& t, const dims& position) {
     return static_cast<char*>(base) + static_cast<std::size_t>(offset_of(t, position)) * size_of(t.type);
@@ -104,12 +92,6 @@ class cpu_copy {
 
   [[nodiscard]] const tensor_desc& desc() const { return desc_; }
   [[nodiscard]] void* data() { return bytes_.data(); }
-  [[nodiscard]] double get(const dims& position) const {
-    return load(desc_.type, bytes_.data(), offset_of(desc_, position));
-  }
-  void set(const dims& position, double value) {
-    store(desc_.type, data(), offset_of(desc_, position), value);
-  }
 
  private:
   CONVGUARD_COLD void copy(rectangles::way to, void* device, cudaStream_t stream) {

@@ -11,7 +11,9 @@
 
 namespace convguard::detail {
 
-/// Completes the report with a look at the machine, and throws it.
+/// Completes the report with a look at the machine.
+void complete_diagnosis(report& r, const symptom& s);
+/// The same, and throws it.
 [[noreturn]] void raise_diagnosed(report&& r, const symptom& s);
 
 /// In place of `std::bad_alloc`. It needs no memory itself, once any context has been made.
@@ -41,6 +43,14 @@ inline void note_failure(symptom& s, const call_failure& failure) {
     r.remedy = "use a stream that was made on the handle's device";
   }
   raise_diagnosed(std::move(r), s);
+}
+
+/// For a fault in cuDNN itself, which convguard's own convolution would get round.
+[[noreturn]] CONVGUARD_COLD inline void raise_with_offer(report&& r) {
+  r.remedy +=
+      "; or, to go on slowly without cuDNN, set policy.finish_without_cudnn or "
+      "CONVGUARD_FINISH_WITHOUT_CUDNN=1";
+  raise(std::move(r));
 }
 
 inline void require(const cuda_result& result) {

@@ -142,6 +142,12 @@ inline bool is_winograd_or_fft(const engine_config& engine, direction way) {
   return is_winograd(engine, way) || engine.has(CUDNN_NUMERICAL_NOTE_FFT);
 }
 
+/// cuDNN's catch-all, which takes nearly any problem and is slow at all.
+inline bool is_generic(const engine_config& engine, direction way) {
+  return !engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) &&
+         (engine.number() == 0 || (way == direction::backward_filter && engine.number() == 1));
+}
+
 /// One of cuDNN's rankings. The whole list costs twenty times what its first entry does, and the first
 /// nearly always serves, so it is fetched in growing portions.
 class ranking {

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include <convguard/core/problem.hpp>
@@ -12,29 +13,52 @@ namespace convguard::detail {
 
 constexpr std::int64_t uid_of(role r) { return static_cast<std::int64_t>(index(r)) + 1; }
 
-/// A canonical problem. With a bias it is the one fused pattern that has precompiled engines:
-/// convolution, optional residual, bias, optional ReLU.
+/// Nothing for an activation that is no single node.
+inline std::optional<cudnnPointwiseMode_t> pointwise_mode(activation function) {
+  switch (function) {
+    case activation::relu:
+    case activation::relu6:
+    case activation::leaky_relu: return CUDNN_POINTWISE_RELU_FWD;
+    case activation::sigmoid: return CUDNN_POINTWISE_SIGMOID_FWD;
+    case activation::tanh: return CUDNN_POINTWISE_TANH_FWD;
+    case activation::elu: return CUDNN_POINTWISE_ELU_FWD;
+    case activation::silu: return CUDNN_POINTWISE_SWISH_FWD;
+    case activation::gelu: return CUDNN_POINTWISE_GELU_FWD;
+    case activation::gelu_tanh: return CUDNN_POINTWISE_GELU_APPROX_TANH_FWD;
+    default: return std::nullopt;
+  }
+}
+
+/// A canonical problem. With a bias it is a fused one, whose steps are in the order that has precompiled
+/// engines: convolution, optional residual, bias, optional activation.
 class graph {
  public:
-  CONVGUARD_COLD graph(const problem& p, const target& device) : compute_type_(row_of(p.x.type).compute) {
+  CONVGUARD_COLD graph(const problem& p, const target& device)
+      : compute_type_(row_of(input_type(p)).compute) {
     parts_.reserve(most_parts);  // the parts refer to each other by address
-    std::int64_t stages_left = (p.residual ? 1 : 0) + (p.bias ? 1 : 0) + (p.relu ? 1 : 0);
-    const auto next_y = [&]() -> const descriptor& {
+    const role written = output_role(p.direction);
+    const auto activate = pointwise_mode(p.activation);
+    // cuDNN takes a filter gradient of another type than its inputs only if some node converts it.
+    const bool converts = written == role::w && p.w.type != p.x.type;
+    std::int64_t stages_left = (p.residual ? 1 : 0) + (p.bias ? 1 : 0) + (activate || converts ? 1 : 0);
+    const auto next_result = [&](dtype type) -> const descriptor& {
       const std::int64_t left = stages_left--;
-      return left == 0 ? add_tensor(p.y, uid_of(role::y)) : add_virtual(p.y, uid_of(role::scratch) + left);
+      return left == 0 ? add_tensor(p.output(), uid_of(written))
+                       : add_virtual(p.output(), type, uid_of(role::scratch) + left);
     };
-    const descriptor* y = &next_y();
-    add_convolution(p, *y);
+    const descriptor* so_far = &next_result(sum_type(p));
+    add_convolution(p, *so_far);
     const auto chain = [&](cudnnPointwiseMode_t mode, role operand, double scale) {
       const tensor_desc* second = find_tensor(p, operand);
-      const descriptor& result = next_y();
-      add_pointwise(mode, *y, second != nullptr ? &add_tensor(*second, uid_of(operand)) : nullptr, scale,
-                    result);
-      y = &result;
+      const descriptor& result = next_result(compute_type_);
+      add_pointwise(add_function(mode, p), *so_far,
+                    second != nullptr ? &add_tensor(*second, uid_of(operand)) : nullptr, scale, result);
+      so_far = &result;
     };
-    if (p.residual) chain(CUDNN_POINTWISE_ADD, role::residual, p.residual_scale);
+    if (p.residual && !p.residual_after) chain(CUDNN_POINTWISE_ADD, role::residual, p.residual_scale);
     if (p.bias) chain(CUDNN_POINTWISE_ADD, role::bias, 1);
-    if (p.relu) chain(CUDNN_POINTWISE_RELU_FWD, role::scratch, 1);
+    if (activate || converts) chain(activate.value_or(CUDNN_POINTWISE_IDENTITY), role::scratch, 1);
+    if (p.residual_after) chain(CUDNN_POINTWISE_ADD, role::residual, p.residual_scale);
 
     graph_.set_raw(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations_.size(),
                    operations_.data());
@@ -45,6 +69,10 @@ class graph {
 
  private:
   static constexpr std::size_t most_parts = 16;
+
+  [[nodiscard]] dtype sum_type(const problem& p) const {
+    return is_integer(p.x.type) ? dtype::int32 : compute_type_;
+  }
 
   CONVGUARD_COLD descriptor& add(cudnnBackendDescriptorType_t type) { return parts_.emplace_back(type); }
 
@@ -59,15 +87,15 @@ class graph {
     return d;
   }
 
-  const descriptor& add_virtual(const tensor_desc& like, std::int64_t uid) {
-    return add_tensor({compute_type_, full_alignment, like.shape, like.strides}, uid, true);
+  const descriptor& add_virtual(const tensor_desc& like, dtype type, std::int64_t uid) {
+    return add_tensor({type, full_alignment, like.shape, like.strides}, uid, true);
   }
 
   CONVGUARD_COLD void set_scale(descriptor& operation, descriptor::attribute name, double scale) const {
     compute_type_ == dtype::f64 ? operation.set(name, scale) : operation.set(name, static_cast<float>(scale));
   }
 
-  CONVGUARD_COLD void add_convolution(const problem& p, const descriptor& y) {
+  CONVGUARD_COLD void add_convolution(const problem& p, const descriptor& result) {
     struct names {
       cudnnBackendDescriptorType_t type;
       descriptor::attribute x, w, y, convolution, alpha, beta;
@@ -91,7 +119,7 @@ class graph {
 
     const geometry& g = p.geometry;  // cuDNN infers the groups from the filter's channels
     descriptor& convolution = add(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
-    convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, to_cudnn(compute_type_))
+    convolution.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, to_cudnn(sum_type(p)))
         .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE,
              g.mode == filter_mode::convolution ? CUDNN_CONVOLUTION : CUDNN_CROSS_CORRELATION)
         .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, static_cast<std::int64_t>(g.strides.size()))
@@ -102,16 +130,18 @@ class graph {
         .finalize();
 
     descriptor& operation = add(name.type);
-    operation.set(name.x, add_tensor(p.x, uid_of(role::x))).set(name.w, add_tensor(p.w, uid_of(role::w)));
-    operation.set(name.y, y).set(name.convolution, convolution);
+    const auto tensor_for = [&](role r) -> const descriptor& {
+      return r == output_role(p.direction) ? result : add_tensor(*find_tensor(p, r), uid_of(r));
+    };
+    operation.set(name.x, tensor_for(role::x)).set(name.w, tensor_for(role::w));
+    operation.set(name.y, tensor_for(role::y)).set(name.convolution, convolution);
     set_scale(operation, name.alpha, p.alpha);
     set_scale(operation, name.beta, p.beta);
     operation.finalize();
     operations_.push_back(operation.get());
   }
 
-  CONVGUARD_COLD void add_pointwise(cudnnPointwiseMode_t mode, const descriptor& first,
-                                    const descriptor* second, double second_scale, const descriptor& result) {
+  CONVGUARD_COLD const descriptor& add_function(cudnnPointwiseMode_t mode, const problem& p) {
     descriptor& function = add(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
     function.set(CUDNN_ATTR_POINTWISE_MODE, mode)
         .set(CUDNN_ATTR_POINTWISE_MATH_PREC, to_cudnn(compute_type_));
@@ -119,8 +149,17 @@ class graph {
       // As cudnn-frontend does: a NaN must not be hidden as zero.
       const cudnnNanPropagation_t propagate = CUDNN_PROPAGATE_NAN;
       function.set_raw(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION, 1, &propagate);
+      if (p.activation == activation::relu6) function.set(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, 6.0);
+      if (p.activation == activation::leaky_relu)
+        function.set(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, p.activation_parameter);
     }
+    if (mode == CUDNN_POINTWISE_ELU_FWD) function.set(CUDNN_ATTR_POINTWISE_ELU_ALPHA, p.activation_parameter);
     function.finalize();
+    return function;
+  }
+
+  CONVGUARD_COLD void add_pointwise(const descriptor& function, const descriptor& first,
+                                    const descriptor* second, double second_scale, const descriptor& result) {
     descriptor& operation = add(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, first)

@@ -72,9 +72,10 @@ class call_record {
     reclaim(0);
   }
 
-  CONVGUARD_COLD void tell(notice_kind kind, pieces message) const {
+  CONVGUARD_COLD void tell(notice_kind kind, pieces message, std::optional<report> spared = {}) const {
     if (on_.settings().observer)
-      notify(on_.settings(), {kind, concat(message), details.label, details.problem, details.attempts});
+      notify(on_.settings(),
+             {kind, concat(message), details.label, details.problem, details.attempts, std::move(spared)});
   }
 
   /// The report as it stands.
@@ -84,11 +85,15 @@ class call_record {
     return details;
   }
 
-  [[noreturn]] CONVGUARD_COLD void give_up(error_kind kind, cause why, pieces message, pieces remedy) {
+  CONVGUARD_COLD void describe(error_kind kind, cause why, pieces message, pieces remedy) {
     details.kind = kind;
     details.cause = why;
     details.message = concat(message);
     details.remedy = concat(remedy);
+  }
+
+  [[noreturn]] CONVGUARD_COLD void give_up(error_kind kind, cause why, pieces message, pieces remedy) {
+    describe(kind, why, message, remedy);
     raise_diagnosed(std::move(completed()), signs);
   }
 

@@ -39,6 +39,12 @@ CONVGUARD_COLD inline double tolerance(const reference_value& r, double typical_
   return bound + 32 * operand * spread + growth * unit_roundoff(row_of(type).compute) * (spread + r.peak);
 }
 
+/// Integer sums are exact. An epilogue rounds them as its type does, and then the result is rounded to
+/// `type`.
+inline double integer_tolerance(const reference_value& r, dtype type) {
+  return 8 * unit_roundoff(type == dtype::int32 ? dtype::f64 : dtype::f32) * r.parts + row_of(type).underflow;
+}
+
 /// The ordinal of the first NaN or infinity in a tensor, if there is one.
 CONVGUARD_COLD inline std::optional<std::int64_t> first_non_finite(const tensor_desc& t, const void* data) {
   if (t.shape.product() == 0) return std::nullopt;
@@ -83,6 +89,8 @@ CONVGUARD_COLD inline worst_element compare_with_reference(const problem& valid,
   const tensor_desc& out = truth.output();
   const bool filter_5x5 = valid.w.shape.size() == 4 && valid.w.shape[2] == 5 && valid.w.shape[3] == 5;
   const std::int64_t length = truth.reduction_length();
+  const dtype inputs = input_type(valid);
+  how.tf32 = how.tf32 && inputs == dtype::f32;  // it holds narrower inputs exactly
   std::vector<std::int64_t> ordinals = spread_samples(out.shape.product(), length, products);
   if (const auto suspect = first_non_finite(out, result)) ordinals.push_back(*suspect);
 
@@ -95,7 +103,12 @@ CONVGUARD_COLD inline worst_element compare_with_reference(const problem& valid,
   worst_element worst;
   for (std::size_t i = 0; i < ordinals.size(); ++i) {
     const double got = load(out.type, result, offset_of(out, position_of(out.shape, ordinals[i])));
-    const double allowed = tolerance(expected[i], std::sqrt(mean_square), length, out.type, how, filter_5x5);
+    if (is_integer(out.type))
+      expected[i].value =
+          std::clamp(expected[i].value, -row_of(out.type).largest - 1, row_of(out.type).largest);
+    const double allowed = is_integer(inputs) ? integer_tolerance(expected[i], out.type)
+                                              : tolerance(expected[i], std::sqrt(mean_square), length,
+                                                          out.type, how, filter_5x5);
     const double reach = expected[i].parts + allowed;
     if (!is_finite(got) && (!is_finite(reach) || reach >= row_of(out.type).largest))
       continue;  // it may overflow

@@ -23,13 +23,14 @@ CONVGUARD_COLD inline std::shared_ptr<context_state> open_context(const options&
                                                                   null_stream null,
                                                                   std::shared_ptr<shared_state> shared) {
   const bool first = shared == nullptr;
-  started begun = start(o, first ? o.device : shared->device, host.handle, first ? nullptr : &shared->budget);
+  started begun = first ? start(o, o.device, host.handle, nullptr)
+                        : start(o, shared->device, host.handle, &shared->budget, shared->cudnn_fault);
   const device_scope on_device(begun.device);
   const relaxed_capture_scope relaxed;
-  if (first) shared = std::make_shared<shared_state>(o, begun.device);
+  if (first) shared = std::make_shared<shared_state>(o, begun);
   auto made = std::make_shared<context_state>(
       std::make_shared<stream_state>(std::move(shared), std::move(begun), host, null));
-  if (!first) return made;
+  if (!first || made->on->cudnn_fault) return made;
   if (o.memory.growth == growth::reserve && !host.workspace) made->on->reserve();
   for (const finding& f : preflight_warnings())
     warn(o, concat({f.message, " [", to_string(f.cause), "]; to fix: ", f.remedy}));

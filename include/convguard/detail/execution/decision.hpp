@@ -11,7 +11,7 @@ enum class failure_kind {
   in_capture,  ///< Any failure while the stream is being captured, where nothing may be planned or allocated.
   engine,      ///< An engine did not launch.
   wrong_result,  ///< Verification rejected what an engine computed.
-  step,          ///< A copy, a bias or a ReLU around the convolution did not launch.
+  step,          ///< A kernel of ours did not launch.
   binding,       ///< cuDNN did not take the addresses, so nothing was launched.
 };
 

@@ -72,7 +72,7 @@ auto enter(call_owner& caller, const problem* p, std::string_view label, Work wo
   try {
     try {
       const device_scope on_device(on.device_to_select);
-      const stream_scope on_stream(on.handle.owns() ? nullptr : on.handle.get(), on.stream);
+      const stream_scope on_stream(on.lent_handle(), on.stream);
       if (on_stream.has_moved() && on.follows_handle) warn_of_moved_handle(on);
       return work(on);
     } catch (const call_failure& failure) {

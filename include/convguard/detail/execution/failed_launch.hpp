@@ -9,6 +9,22 @@
 
 namespace convguard::detail {
 
+inline constexpr const char* runs_on_cpu =
+    " needs a kernel of convguard's that does not load or launch, so the CPU does that work, slowly";
+
+/// The driver compiles a kernel on its first use, and needs device memory for it. Making room for that may
+/// give up the workspace.
+CONVGUARD_COLD inline void load_kernels(call_record& call, plan& chosen, tries_so_far& tried,
+                                        bool capturing) {
+  for (int tries = 0; tries < 2; ++tries) {
+    const std::optional<call_failure> failure = chosen.load_kernels(true);
+    if (!failure) return;
+    call.log().push_back(failure->what_failed);
+    if (!capturing && call.require_live_context().explains(*failure) && !std::exchange(tried.made_room, true))
+      call.make_room();
+  }
+}
+
 /// Logs the failure, asks `decide`, and makes room if it says so. In a lost context or a capture it gives up.
 CONVGUARD_COLD inline decision after_failed_launch(call_record& call, const plan& failed,
                                                    const call_failure& failure, const output_guard& output,
@@ -39,22 +55,22 @@ CONVGUARD_COLD inline decision after_failed_launch(call_record& call, const plan
 
 /// For when there were plans, and none would launch. `last` is the last failure that was no refusal, if any
 /// was.
-[[noreturn]] CONVGUARD_COLD inline void give_up_on_launches(call_record& call, const call_failure& last) {
+CONVGUARD_COLD inline void describe_failed_launches(call_record& call, const call_failure& last) {
   const attempt& failed = last.what_failed;
   call.signs.cudnn_status = last.cudnn_status();
   if (call.signs.allocation_failed) {
-    call.give_up(error_kind::memory, cause::out_of_memory,
-                 {"the device has too little memory left to launch any engine"},
-                 {"free some device memory, or add a reclaim hook that does"});
+    return call.describe(error_kind::memory, cause::out_of_memory,
+                         {"the device has too little memory left to launch any engine"},
+                         {"free some device memory, or add a reclaim hook that does"});
   }
   if (last.cudnn_status() == CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH) call.give_up(last);
   if (failed.engine >= 0 && is_refusal(last.cudnn_status())) {
-    call.give_up(error_kind::selection, cause::unsupported_problem,
-                 {"cuDNN refused to launch every engine that it had planned: ", failed.status_name},
-                 {"try another type or cuDNN release, or give options.last_resort"});
+    return call.describe(error_kind::selection, cause::unsupported_problem,
+                         {"cuDNN refused to launch every engine that it had planned: ", failed.status_name},
+                         {"try another type or cuDNN release, or give options.last_resort"});
   }
-  call.give_up(error_kind::execution, cause::unknown,
-               {"every launch failed; ", failed.call, " gave ", failed.status_name}, {});
+  call.describe(error_kind::execution, cause::unknown,
+                {"every launch failed; ", failed.call, " gave ", failed.status_name}, {});
 }
 
 }  // namespace convguard::detail

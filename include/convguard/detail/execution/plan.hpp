@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <convguard/detail/cudnn/engine.hpp>
+#include <convguard/detail/kernels/step.hpp>
 #include <convguard/detail/planning/choice.hpp>
 #include <convguard/detail/planning/schedule.hpp>
 
@@ -36,7 +37,9 @@ class plan {
         sub_problems_(std::move(steps.sub_problems)),
         engines_(std::move(chosen)),
         scratch_bytes_(steps.scratch_bytes),
-        slices_(steps.slices) {
+        slices_(steps.slices),
+        steps_on_cpu_(steps_on_cpu),
+        loaded_(steps_on_cpu) {
     for (const auto& engine : engines_)
       engine_bytes_ = std::max(engine_bytes_, engine->workspace_bytes(device));
     steps_.reserve(steps.steps.size());
@@ -51,33 +54,51 @@ class plan {
         }
         s.engine_plan = engines_[convolution->sub_problem]->plan();
         s.to = convolution->at[index(output_role(sub_problems_[convolution->sub_problem].direction))];
-      } else if (const auto* small = std::get_if<elementwise_step>(&planned)) {
-        s.helper = std::make_unique<elementwise>(small->op, device.capability(), steps_on_cpu);
-        s.from = small->from;
-        s.to = small->to;
+      } else if (const auto* own = std::get_if<kernel_step>(&planned)) {
+        s.own = std::make_unique<kernels::step>(*own);
+        s.to = own->what.at[index(output_role(own->what.p.direction))];
       }
     }
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const { return scratch_bytes_ + engine_bytes_; }
-  /// A launch can make this true, when cuDNN refuses a step.
+  /// A failure of `load_kernels` can make this true.
   [[nodiscard]] CONVGUARD_COLD bool uses_host() const {
-    return std::any_of(steps_.begin(), steps_.end(),
-                       [](const step& s) { return s.helper && s.helper->on_cpu(); });
+    return loaded_ && std::any_of(steps_.begin(), steps_.end(),
+                                  [](const step& s) { return s.own && !s.own->is_loaded(); });
   }
   [[nodiscard]] const detail::recipe& recipe() const { return recipe_; }
   [[nodiscard]] const std::vector<problem>& sub_problems() const { return sub_problems_; }
   [[nodiscard]] const engine_config& engine(std::size_t sub_problem) const { return *engines_[sub_problem]; }
 
-  /// Throws `call_failure`; `failed_sub_problem` and `touched_output` then tell how far it came. Every slice
-  /// is prepared before the first is launched. With the addresses of last time it allocates nothing.
+  /// Loads our own kernels onto the current device, once. Where that fails the CPU takes their steps, until
+  /// it is asked `again`.
+  CONVGUARD_COLD std::optional<call_failure> load_kernels(bool again = false) try {
+    if (std::exchange(loaded_, true) && (!again || steps_on_cpu_)) return std::nullopt;
+    bound_ = false;
+    kernels::step::loaded known;
+    int multiprocessors = 0;
+    for (step& s : steps_) {
+      if (!s.own || s.own->is_loaded()) continue;
+      if (multiprocessors == 0)
+        multiprocessors = device_attribute(current_device(), cudaDevAttrMultiProcessorCount);
+      s.own->load(known, multiprocessors);
+    }
+    return std::nullopt;
+  } catch (const call_failure& failure) {
+    return failure;
+  }
+
+  /// After `load_kernels`. Throws `call_failure`; `failed_sub_problem` and `touched_output` then tell how far
+  /// it came. Every slice is prepared before the first is launched. With the addresses of last time it
+  /// allocates nothing.
   void launch(cudnnHandle_t handle, cudaStream_t stream, const addresses& at, void* memory) {
     if (workspace_bytes() == 0) memory = nullptr;
     if (!bound_ || memory != memory_ || !same(at, at_)) bind(at, memory);
     for (next_ = 0; next_ < steps_.size(); ++next_) {
       const step& s = steps_[next_];
-      if (s.helper) {
-        s.helper->launch(handle, stream, resolve(s.from), resolve(s.to));
+      if (s.own) {
+        s.own->run(stream);
       } else {
         check_cudnn(cudnnBackendExecute(handle, s.engine_plan, s.pack.get()), "cudnnBackendExecute");
       }
@@ -86,7 +107,7 @@ class plan {
 
   /// After a `launch` that succeeded, and until the next. Empty unless it was a single convolution.
   [[nodiscard]] bound_launch last_launch() const {
-    if (steps_.size() != 1 || steps_[0].helper) return {};
+    if (steps_.size() != 1 || steps_[0].own) return {};
     return {steps_[0].engine_plan, steps_[0].pack.get(), memory_, workspace_bytes()};
   }
 
@@ -101,15 +122,16 @@ class plan {
 
   /// The sub-problem whose engine failed to launch, if that is what happened.
   [[nodiscard]] std::optional<std::size_t> failed_sub_problem() const {
-    if (!failed_in_step() || steps_[next_].helper) return std::nullopt;
+    if (!failed_in_step() || steps_[next_].own) return std::nullopt;
     return steps_[next_].sub_problem;
   }
 
-  /// A step that cuDNN refused wrote nothing; one that failed in any other way may have.
+  /// A step that cuDNN or the driver refused wrote nothing; one that failed in any other way may have.
   [[nodiscard]] bool touched_output(const call_failure& failure) const {
     if (!failed_in_step()) return false;
-    const bool in_parts = steps_[next_].helper && steps_[next_].helper->is_split();
-    const std::size_t begun = next_ + (is_refusal(failure.cudnn_status()) && !in_parts ? 0 : 1);
+    const auto& own = steps_[next_].own;
+    const std::size_t begun =
+        next_ + ((own ? own->has_begun() : !is_refusal(failure.cudnn_status())) ? 1 : 0);
     for (std::size_t i = 0; i < begun; ++i) {
       if (steps_[i].to.base != role::scratch) return true;
     }
@@ -134,6 +156,9 @@ class plan {
     result.tensor_core = true;
     for (const auto& engine : engines_) {
       result.tensor_core = result.tensor_core && engine->tensor_core();
+      result.runtime_compiled =
+          result.runtime_compiled || engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+      result.generic = result.generic || is_generic(*engine, sub_problems_[0].direction);
       result.winograd_or_fft =
           result.winograd_or_fft || is_winograd_or_fft(*engine, sub_problems_[0].direction);
     }
@@ -144,8 +169,7 @@ class plan {
   struct step {
     cudnnBackendDescriptor_t engine_plan = nullptr;
     descriptor pack;
-    std::unique_ptr<elementwise> helper;  // if null, it is a convolution
-    place from;
+    std::unique_ptr<kernels::step> own;  // if null, it is an engine's
     place to;
     std::size_t sub_problem = 0;
     std::size_t operand_count = 0;
@@ -165,9 +189,13 @@ class plan {
     memory_ = memory;
     void* const engine_memory = engine_bytes_ == 0 ? nullptr : resolve({role::scratch, scratch_bytes_});
     for (step& s : steps_) {
-      if (s.helper) continue;
-      const std::size_t count = s.operand_count;
       addresses pointers{};
+      if (s.own) {
+        for (std::size_t i = 0; i < pointers.size(); ++i) pointers[i] = resolve(s.own->what().at[i]);
+        s.own->bind(pointers);
+        continue;
+      }
+      const std::size_t count = s.operand_count;
       for (std::size_t i = 0; i < count; ++i) pointers[i] = resolve(s.operands[i], at, memory);
       s.pack.renew(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
       s.pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers.data(), count)
@@ -190,6 +218,8 @@ class plan {
   engines engines_;
   std::size_t scratch_bytes_;
   std::int64_t slices_;
+  bool steps_on_cpu_;
+  bool loaded_;
 };
 
 }  // namespace convguard::detail

@@ -55,7 +55,10 @@ class plan_acquirer {
     return *ladder_;
   }
 
-  /// False when no rung is left.
+  /// The last rung. If memory is all that keeps an engine from serving, the entry looks again now and then.
+  CONVGUARD_COLD void adopt_builtin() { adopt({search().builtin()}); }
+
+  /// False when no rung with an engine is left.
   CONVGUARD_COLD bool secure() {
     while (entry_.plan() || choose()) {
       const std::size_t bytes = entry_.plan()->workspace_bytes();
@@ -144,6 +147,7 @@ class plan_acquirer {
       return entry_.upgrade.wait();
     }
     if (chose_) entry_.upgrade = {};
+    if (entry_.plan()->recipe().builtin) return;
     if (!chose_ && !(verified_now && !entry_.upgrade.pending())) return;
     std::optional<choice> chosen;
     try {

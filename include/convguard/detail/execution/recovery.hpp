@@ -40,9 +40,17 @@ class recovery {
     result outcome = failed != nullptr ? on_failure(*failed) : result::try_again;
     if (entry_.state() == plan_state::delegated && !upgrade_due && delegate()) return;
     const bool upgraded = upgrade_due && entry_.plan() && acquirer_.improve();
-    while (outcome == result::try_again && secure_plan()) outcome = at_ != nullptr ? launch() : result::done;
-    outcome == result::done || outcome == result::done_and_verified ? finish(outcome, upgraded)
-                                                                    : delegate_or_give_up();
+    while (outcome == result::try_again || outcome == result::failure_persists) {
+      if ((outcome == result::failure_persists || !secure_plan()) && !fall_back(outcome)) return;
+      if (entry_.state() == plan_state::planned || entry_.plan()->uses_host())
+        load_kernels(call_, *entry_.plan(), tried_, false);
+      if (!on_.has_memory_for(*entry_.plan())) {
+        outcome = result::try_again;
+      } else {
+        outcome = at_ != nullptr ? launch() : result::done;
+      }
+    }
+    finish(outcome, upgraded);
   } catch (const call_failure& failure) {
     call_.give_up(failure);
   }
@@ -75,6 +83,7 @@ class recovery {
   }
 
   CONVGUARD_COLD bool secure_plan() {
+    if (on_.cudnn_fault || left_engines_) return entry_.plan() != nullptr;
     while (!acquirer_.secure()) {
       if (!acquirer_.lift_bans(failed_launches_ >= most_tries)) return false;
     }
@@ -112,6 +121,7 @@ class recovery {
     ++failed_launches_;
     const plan& failed = *entry_.plan();
     const std::size_t logged = call_.log().size();
+    last_was_own_ = failure.source == call_failure::library::cuda;
     const decision next = after_failed_launch(call_, failed, failure, output_, tried_, false);
     if (!last_failure_ || !is_refusal(failure.cudnn_status()))
       last_failure_.emplace(failure.source, call_.log()[logged]);
@@ -161,13 +171,21 @@ class recovery {
     }
     const plan_info& now = entry_.info();
     if (at_ != nullptr && now.uses_host && !used_cpu)
-      call_.tell(notice_kind::warning,
-                 {"cuDNN refuses a step of this convolution, so the CPU does it, slowly"});
+      call_.tell(notice_kind::warning, {"this convolution", runs_on_cpu});
     if (before != plan_state::steady && !call_.log().empty()) entry_.note_attempts(call_.log());
     acquirer_.remember(outcome == result::done_and_verified);
+    if (why_builtin_) {
+      if (acquirer_.met_failure()) ++on_.counts.recoveries;
+      return call_.tell(notice_kind::warning,
+                        {"convguard's own convolution serves, which is slow: ", why_builtin_->message, " [",
+                         to_string(why_builtin_->cause), "]; to make it fast: ", why_builtin_->remedy},
+                        why_builtin_);
+    }
     if (!acquirer_.met_failure() && !upgraded) return;
     const std::string engine =
-        concat({"engine ", now.engine, " (", now.rung, ", ", format_bytes(now.workspace_bytes), ")"});
+        now.rung == "builtin"
+            ? "convguard's own convolution"
+            : concat({"engine ", now.engine, " (", now.rung, ", ", format_bytes(now.workspace_bytes), ")"});
     if (acquirer_.met_failure()) {
       ++on_.counts.recoveries;
       call_.tell(notice_kind::recovery, {"went ahead with ", engine});
@@ -186,7 +204,7 @@ class recovery {
     if (rules().snapshot) output_.save(!rules().verify);
     bool served = false;
     const auto thrown = exception_from([&] {
-      served = callback(p_, {at[0], at[1], at[2], at[3], at[4]}, on_.stream);
+      served = callback(p_, {at[0], at[1], at[2], at[3], at[4], at[5]}, on_.stream);
     });
     on_.output_touched = on_.output_touched || served || thrown;
     if (served) {
@@ -200,25 +218,51 @@ class recovery {
     return false;
   }
 
-  CONVGUARD_COLD void delegate_or_give_up() {
+  /// When no engine serves: the caller's last resort, and then our own convolution. False if the first has
+  /// served.
+  CONVGUARD_COLD bool fall_back(result outcome) {
+    const bool own_steps_fail = outcome == result::failure_persists && last_was_own_;
     entry_.drop();
-    // When everything has failed the engines are hardly to blame, so the next call starts afresh.
-    on_.shared->learned.update(p_, [](choice_record& known) { known = {}; });
-    entry_.bans_until_memory_returns.clear();
+    if (!std::exchange(left_engines_, true)) {
+      // When everything has failed the engines are hardly to blame, so the next search starts afresh.
+      on_.shared->learned.update(p_, [](choice_record& known) { known = {}; });
+      entry_.bans_until_memory_returns.clear();
+    }
     if (delegate()) {
       entry_.delegate();
       entry_.note_attempts(call_.log());
-      return call_.tell(notice_kind::last_resort,
-                        {"no plan serves this convolution, so options.last_resort does"});
+      call_.tell(notice_kind::last_resort, {"no plan serves this convolution, so options.last_resort does"});
+      return false;
     }
+    if (own_steps_fail) {
+      describe_failed_launches(call_, *last_failure_);
+      raise_diagnosed(std::move(call_.completed()), call_.signs);
+    }
+    if (!why_builtin_) why_builtin_ = on_.cudnn_fault ? *on_.cudnn_fault : why_no_engine();
+    acquirer_.adopt_builtin();
+    return true;
+  }
+
+  /// Throws if cuDNN is at fault, unless the policy says to go on.
+  CONVGUARD_COLD report why_no_engine() {
     const auto is_wrong_result = [](const attempt& a) { return a.call == "verify"; };
+    bool cudnn_at_fault = true;
+    report& why = call_.completed();
     if (std::any_of(call_.log().begin(), call_.log().end(), is_wrong_result)) {
-      call_.give_up(error_kind::execution, cause::wrong_results, {"every engine that ran gave wrong results"},
-                    {"try another cuDNN release, and test the GPU; the attempts give errata rules"});
+      call_.describe(error_kind::execution, cause::wrong_results,
+                     {"every engine that ran gave wrong results"},
+                     {"try another cuDNN release, and test the GPU; the attempts give errata rules"});
+    } else if (last_failure_) {
+      describe_failed_launches(call_, *last_failure_);
+    } else {
+      cudnn_at_fault = describe_no_plan(acquirer_.search(), why, call_.signs);
     }
-    if (last_failure_) give_up_on_launches(call_, *last_failure_);
-    describe_no_plan(acquirer_.search(), call_.completed(), call_.signs);
-    raise_diagnosed(std::move(call_.details), call_.signs);
+    report spared = why;
+    // Only a look at the machine tells who holds the memory.
+    if (!cudnn_at_fault && call_.signs.allocation_failed && on_.settings().observer)
+      complete_diagnosis(spared, call_.signs);
+    require_builtin_allowed(cudnn_at_fault, rules(), spared, call_.signs);
+    return spared;
   }
 
   stream_state& on_;
@@ -230,7 +274,11 @@ class recovery {
   tries_so_far tried_;
   plan_acquirer acquirer_;
   std::optional<call_failure> last_failure_;
+  std::optional<report> why_builtin_;
   int failed_launches_ = 0;
+  bool last_was_own_ =
+      false;  // whether the last failure was that of a kernel of ours, or of its work on the CPU
+  bool left_engines_ = false;
   bool may_grow_for_guards_ = true;
   bool asked_last_resort_ = false;
 };

@@ -23,10 +23,33 @@ struct reference_value {
   double peak = 0;       ///< The largest that their running sum gets, times |alpha|.
 };
 
+/// The published formulas, which share nothing with the kernels'.
+inline double activated(activation function, double parameter, double x) {
+  constexpr double pi = 3.14159265358979323846;
+  switch (function) {
+    case activation::none: break;
+    case activation::relu: return x < 0 ? 0 : x;
+    case activation::relu6: return std::clamp(x, 0.0, 6.0);
+    case activation::leaky_relu: return x < 0 ? parameter * x : x;
+    case activation::sigmoid: return (1 + std::tanh(x / 2)) / 2;
+    case activation::tanh: return std::tanh(x);
+    case activation::elu: return x < 0 ? parameter * std::expm1(x) : x;
+    case activation::silu: return x * (1 + std::tanh(x / 2)) / 2;
+    case activation::gelu: return x * std::erfc(-x / std::sqrt(2.0)) / 2;
+    case activation::gelu_tanh:
+      return x * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x))) / 2;
+    case activation::hardswish: return x * std::clamp(x + 3, 0.0, 6.0) / 6;
+    case activation::mish: return x * std::tanh(std::log1p(std::exp(std::min(x, 40.0))));
+  }
+  return x;
+}
+
 class reference {
  public:
   /// `host` holds the tensors with the problem's strides, the output as it was before the convolution.
-  CONVGUARD_COLD reference(const problem& valid, const addresses& host) : p_(canonical(valid)), host_(host) {}
+  CONVGUARD_COLD reference(const problem& valid, const addresses& host) : p_(canonical(valid)), host_(host) {
+    if (p_.residual_is_output) host_[index(role::residual)] = host_[index(output_role(p_.direction))];
+  }
 
   /// Positions count in this, which is 2-D for a 1-D problem.
   [[nodiscard]] const tensor_desc& output() const { return p_.output(); }
@@ -47,6 +70,7 @@ class reference {
     const role second = p_.direction == direction::backward_filter ? role::y : role::w;
     const std::size_t a = index(first);
     const std::size_t b = index(second);
+    const dtype type = input_type(p_);
     double sum = 0;
     double magnitude = 0;
     double squares = 0;
@@ -57,8 +81,7 @@ class reference {
           const std::int64_t a_row = i[a] + j[a] + k[a];
           const std::int64_t b_row = i[b] + j[b] + k[b];
           for (const offsets& l : axes[2]) {
-            const double product =
-                load(p_.x.type, host_[a], a_row + l[a]) * load(p_.x.type, host_[b], b_row + l[b]);
+            const double product = load(type, host_[a], a_row + l[a]) * load(type, host_[b], b_row + l[b]);
             sum += product;
             peak = std::max(peak, std::fabs(sum));
             magnitude += std::fabs(product);
@@ -67,17 +90,27 @@ class reference {
         }
       }
     }
-    const double scale = std::fabs(p_.alpha);
+    const double factor = p_.alpha * (p_.scale ? read(role::scale, position) : 1);
+    const double scale = std::fabs(factor);
     reference_value result{0, 0, scale * magnitude, scale * std::sqrt(squares), scale * peak};
     const auto add = [&result](double part) {
       result.value += part;
       result.parts += std::fabs(part);
     };
-    add(p_.alpha * sum);
+    add(factor * sum);
     if (p_.beta != 0) add(p_.beta * read(output_role(p_.direction), position));
-    if (p_.residual) add(p_.residual_scale * read(role::residual, position));
+    const double residual = p_.residual ? p_.residual_scale * read(role::residual, position) : 0;
+    if (!p_.residual_after) add(residual);
     if (p_.bias) add(read(role::bias, position));
-    if (p_.relu && result.value < 0) result.value = 0;
+    if (p_.activation == activation::none) return result;
+    result.value = activated(p_.activation, p_.activation_parameter, result.value);
+    if (p_.activation != activation::relu) {
+      // No function here is steeper than this, and each may round a few times.
+      const double slope = std::max(1.13, std::fabs(p_.activation_parameter));
+      for (double* size : {&result.parts, &result.magnitude, &result.norm, &result.peak}) *size *= slope;
+      result.parts += 2 * std::fabs(result.value);
+    }
+    if (p_.residual_after) add(residual);
     return result;
   }
 

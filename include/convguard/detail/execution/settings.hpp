@@ -93,6 +93,7 @@ CONVGUARD_COLD inline void apply_environment(options& o) {
     o.policy.workspace_limit = v.bytes().value_or(unlimited);
   }
   if (const variable v("CONVGUARD_VERIFY"); v) o.policy.verify = v.yes_or_no();
+  if (const variable v("CONVGUARD_FINISH_WITHOUT_CUDNN"); v) o.policy.finish_without_cudnn = v.yes_or_no();
   if (variable("CONVGUARD_ERRATA")) {
     try {
       o.errata.add_file(os::environment("CONVGUARD_ERRATA"));

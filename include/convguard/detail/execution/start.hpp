@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -22,11 +23,14 @@ struct started {
   int device_count = 0;
   handle_owner handle;
   int retries = 0;
+  bool cuda_works = false;                    ///< So a failure is cuDNN's.
+  std::shared_ptr<const report> cudnn_fault;  ///< If so, no call may reach cuDNN, which might abort.
 };
 
 /// Throws `call_failure`.
 CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t lent, started& result,
                                       symptom& s) {
+  result.cuda_works = false;
   CONVGUARD_DETAIL_CUDA(cudaGetDeviceCount(&result.device_count)).check();
   result.device = device ? *device : current_device();
   if (result.device >= result.device_count) {
@@ -39,11 +43,15 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
         concat({"ask for a device below ", result.device_count, "; those that are visible count from 0"});
     raise_diagnosed(std::move(r), {result.device});
   }
-  require_supported_gpu(compute_capability(result.device), {result.device});
+  const int capability = compute_capability(result.device);
+  result.cuda_works = true;
+  if (!result.cudnn_fault) require_supported_gpu(capability, {result.device});
+  result.cuda_works = false;
   const device_scope on_device(result.device);
   // This makes the CUDA context. CUDA says more exactly than cuDNN why that fails.
   CONVGUARD_DETAIL_CUDA(cudaFree(nullptr)).check();
-  if (lent != nullptr) {
+  result.cuda_works = true;
+  if (lent != nullptr || result.cudnn_fault) {
     result.handle = handle_owner(borrow, lent);
     return;
   }
@@ -54,19 +62,17 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
   result.handle = handle_owner(raw);
 }
 
-/// Makes a handle, or takes the lent one. `pool` is that of the context's siblings, if it has any.
-CONVGUARD_COLD inline started start(const options& o, std::optional<int> device, cudnnHandle_t lent,
-                                    const memory_budget* pool) {
+/// `pool` is that of the context's siblings, if it has any.
+CONVGUARD_COLD inline void start_with_retries(const options& o, std::optional<int> device, cudnnHandle_t lent,
+                                              const memory_budget* pool, started& result) {
   constexpr std::chrono::milliseconds longest_delay{2000};
-  prepare_for_no_cpu_memory();
-  preflight();
   static const process_origin first_start;
   symptom s;
   s.forked = first_start.forked();
   s.pending_error = s.forked ? 0 : cudaPeekAtLastError();
   const relaxed_capture_scope relaxed;
   report r;
-  started result;
+  result.retries = 0;
   for (auto delay = o.retry.first_delay;; ++result.retries) {
     try {
       start_once(device, lent, result, s);
@@ -93,13 +99,44 @@ CONVGUARD_COLD inline started start(const options& o, std::optional<int> device,
     std::this_thread::sleep_for(delay);
     delay = std::min(2 * delay, std::max(delay, longest_delay));
   }
-  if (result.retries > 0) {
+  if (result.retries > 0 && !result.cudnn_fault) {
     notify(o, {notice_kind::handle_retry,
                concat({"cuDNN started at try ", result.retries + 1}),
                {},
                {},
                std::move(r.attempts)});
   }
+}
+
+/// Makes a handle, or takes the lent one. If cuDNN is at fault and the policy allows it, or a sibling has
+/// already found `cudnn_fault`, it starts CUDA alone.
+CONVGUARD_COLD inline started start(const options& o, std::optional<int> device, cudnnHandle_t lent,
+                                    const memory_budget* pool,
+                                    std::shared_ptr<const report> cudnn_fault = nullptr) {
+  prepare_for_no_cpu_memory();
+  started result;
+  result.cudnn_fault = std::move(cudnn_fault);
+  const bool was_known = result.cudnn_fault != nullptr;
+  try {
+    result.cuda_works = !was_known;  // for all that is known yet
+    if (!was_known) preflight();
+    start_with_retries(o, device, lent, pool, result);
+    return result;
+  } catch (const error& failure) {
+    if (was_known || !result.cuda_works || is_callers_mistake(failure.cause()) ||
+        failure.cause() == cause::context_corrupted)
+      throw;
+    if (!o.policy.finish_without_cudnn) raise_with_offer(report(failure.report()));
+    result.cudnn_fault = std::make_shared<const report>(failure.report());
+  }
+  start_with_retries(o, device, lent, pool, result);
+  const report& why = *result.cudnn_fault;
+  notify(o, {notice_kind::warning,
+             concat({"going on without cuDNN, slowly: ", to_string(why)}),
+             {},
+             {},
+             why.attempts,
+             why});
   return result;
 }
 

@@ -17,14 +17,17 @@
 namespace convguard::detail {
 
 struct shared_state {
-  CONVGUARD_COLD shared_state(options effective_options, int device_number)
+  CONVGUARD_COLD shared_state(options effective_options, const started& first)
       : settings(std::move(effective_options)),
-        device(device_number),
+        device(first.device),
+        cudnn_fault(first.cudnn_fault),
         budget(device, settings.memory, settings.allocator),
         learned(settings.cache_capacity * 4) {}
 
   const options settings;
   const int device;
+  const std::shared_ptr<const report>
+      cudnn_fault;  ///< Of the first context, which spares its siblings the retries.
   memory_budget budget;
   choice_cache learned;
 };
@@ -37,12 +40,13 @@ struct stream_state {
                               const host_resources& host, null_stream null)
       : shared(std::move(with_siblings)),
         handle(std::move(begun.handle)),
+        cudnn_fault(std::move(begun.cudnn_fault)),
         stream(choose_stream(host, null)),
         device_to_select(begun.device_count > 1 ? shared->device : -1),
-        device(handle.get(), compute_capability(shared->device)),
+        device(cudnn_fault ? target() : target(handle.get(), compute_capability(shared->device))),
         memory(shared->budget, stream, host.workspace),
         snapshots(shared->budget, stream, std::nullopt),
-        follows_handle(!handle.owns() &&
+        follows_handle(lent_handle() != nullptr &&
                        explicit_stream(stream_of(handle.get())) == explicit_stream(stream)) {
     counts.handle_retries = static_cast<std::uint64_t>(begun.retries);
     if (handle.owns()) set_stream(handle.get(), stream);
@@ -53,6 +57,7 @@ struct stream_state {
   }
 
   [[nodiscard]] const options& settings() const { return shared->settings; }
+  [[nodiscard]] cudnnHandle_t lent_handle() const { return handle.owns() ? nullptr : handle.get(); }
   [[nodiscard]] planning_rules rules() const { return {device, settings().policy, settings().errata}; }
   [[nodiscard]] std::size_t limit() const {
     return std::min(settings().policy.workspace_limit, memory.limit());
@@ -99,6 +104,7 @@ struct stream_state {
 
   std::shared_ptr<shared_state> shared;
   handle_owner handle;
+  const std::shared_ptr<const report> cudnn_fault;  ///< If so, our own convolution serves every problem.
   cudaStream_t stream;
   int device_to_select;  ///< -1 when it is the only one.
   device_origin origin = device_origin::here();
@@ -118,7 +124,7 @@ struct stream_state {
 
  private:
   [[nodiscard]] cudaStream_t choose_stream(const host_resources& host, null_stream null) const {
-    if (host.stream || handle.owns()) return null.resolve(host.stream.value_or(nullptr));
+    if (host.stream || lent_handle() == nullptr) return null.resolve(host.stream.value_or(nullptr));
     return null.per_thread ? explicit_stream(stream_of(handle.get())) : stream_of(handle.get());
   }
 

@@ -19,9 +19,10 @@ struct recipe {
   bool repacked = false;            ///< Odd strides and addresses are copied to packed, aligned memory.
   bool padded = false;              ///< The padding is written out as zeros.
   bool widened = false;             ///< f16 or bf16 runs as f32.
-  bool unfused = false;             ///< The epilogue runs in steps of its own.
+  bool unfused = false;             ///< The epilogue runs in a pass of its own.
   std::int64_t cross_slices = 1;    ///< Of each spatial slice, along a second axis.
   std::int64_t phases = 1;          ///< A dilated axis is taken in this many interleaved parts.
+  bool builtin = false;             ///< In place of all else, our own kernel does the whole problem.
 
   [[nodiscard]] std::int64_t slices() const {
     return batch_slices * spatial_slices * channel_slices * cross_slices * phases;
@@ -48,6 +49,7 @@ struct choice {
 
 /// Such as "whole" or "split+repacked".
 CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
+  if (r.builtin) return "builtin";
   const bool spatial = r.spatial_slices > 1 || r.cross_slices > 1 || r.phases > 1;
   const std::string names =
       concat({r.batch_slices > 1 ? "+split" : "", spatial ? "+spatial-split" : "",

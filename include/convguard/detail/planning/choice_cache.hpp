@@ -20,21 +20,21 @@ struct choice_record {
   std::vector<engine_ban> bans;
 };
 
-/// Thread-safe.
+/// Thread-safe. A record serves a problem with any scales.
 class choice_cache {
  public:
   explicit choice_cache(std::size_t capacity) : records_(capacity) {}
 
   CONVGUARD_COLD choice_record recall(const problem& p) {
     const std::lock_guard lock(mutex_);
-    const choice_record* known = records_.find(p);
+    const choice_record* known = records_.find(with_typical_scales(p));
     return known != nullptr ? *known : choice_record{};
   }
 
   template <class Change>
   void update(const problem& p, Change change) {
     const std::lock_guard lock(mutex_);
-    change(records_[p]);
+    change(records_[with_typical_scales(p)]);
   }
 
  private:

@@ -12,12 +12,13 @@ namespace convguard::detail {
 
 /// What `search` finds within `limit`, unless a plan is `known`. Its log must be the attempts of `r`.
 CONVGUARD_COLD inline plan_info dry_run(ladder& search, std::shared_ptr<plan> known, std::size_t limit,
-                                        report& r, symptom s) {
+                                        const policy& rules, report& r, symptom s) {
   const bool cached = known != nullptr;
-  const std::shared_ptr<plan> found = cached ? std::move(known) : search.best(limit);
+  std::shared_ptr<plan> found = cached ? std::move(known) : search.best(limit);
   if (!found) {
-    describe_no_plan(search, r, s);
-    raise_diagnosed(std::move(r), s);
+    require_builtin_allowed(describe_no_plan(search, r, s), rules, r, s);
+    r.attempts.push_back(own_step("builtin", {r.message, "; to make it fast: ", r.remedy}));
+    found = search.builtin();
   }
   plan_info info = found->info();
   info.cached = cached;
@@ -33,9 +34,10 @@ CONVGUARD_COLD inline plan_info dry_run_on(stream_state& on, const problem& p) {
   const relaxed_capture_scope relaxed;
   const choice_record known = on.shared->learned.recall(p);
   ladder search(p, on.rules(), call.log());
+  if (on.cudnn_fault) return search.builtin()->info();
   search.engines.bans = known.bans;
-  return dry_run(search, recall({on, p, search, on.limit(), call}, known).plan, on.limit(), call.completed(),
-                 call.signs);
+  return dry_run(search, recall({on, p, search, on.limit(), call}, known).plan, on.limit(),
+                 on.settings().policy, call.completed(), call.signs);
 }
 
 }  // namespace convguard::detail

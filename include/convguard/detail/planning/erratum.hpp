@@ -97,7 +97,7 @@ class erratum {
         return cudnn_.read(value) ? "" : "must be a version or a range, like 9.14, 9.8-9.14.1 or 9.23-";
       case key::cublas:
         return cublas_.read(value) ? "" : "must be a version or a range, like 13.5, 13.5-13.6.0 or 13.5-";
-      case key::type: return one_of("f32|f16|bf16|f64");
+      case key::type: return one_of("f32|f16|bf16|f64|int8");
       case key::spatial: return one_of("2|3");
       case key::input:
       case key::filter: return is_shape(value) ? "" : "must be a 2-D or 3-D shape, like 8x3x1x224 or *x3x*x*";
@@ -152,7 +152,7 @@ class erratum {
       case key::fused: return use.sub_problem.bias ? "yes" : "no";
       case key::cudnn: return version_text(use.cudnn_version);
       case key::sm: return concat({use.capability});
-      case key::type: return to_string(use.sub_problem.x.type);
+      case key::type: return to_string(input_type(use.sub_problem));
       case key::spatial: return concat({use.sub_problem.x.shape.size() - 2});
       case key::input: return to_string(use.sub_problem.x.shape);
       default: return to_string(use.sub_problem.w.shape);

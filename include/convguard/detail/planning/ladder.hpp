@@ -19,22 +19,32 @@ namespace convguard::detail {
 class ladder {
  public:
   CONVGUARD_COLD ladder(const problem& valid, const planning_rules& rules, std::vector<attempt>& log)
-      : engines(rules, log), p_(canonical(valid)), device_(rules.device) {}
+      : engines(rules, log), p_(canonical(valid)), device_(rules.device), policy_(rules.policy) {
+    engines.keeps_f32_accuracy = is_half(input_type(p_)) && !is_half(p_.output().type);
+  }
 
   selector engines;
 
-  /// For when cuDNN keeps failing a copy, a bias or a ReLU.
+  /// For when a kernel of ours keeps failing to launch.
   void keep_steps_on_cpu() { steps_on_cpu_ = true; }
 
-  /// The plan of the highest rung that needs at most `limit`, or null.
+  /// The plan of the highest rung with an engine that needs at most `limit`, or null.
   CONVGUARD_COLD std::unique_ptr<plan> best(std::size_t limit) {
     why_not unpacked = why_not::no_engine;
-    for (const rung& r : rungs_for(p_)) {
+    for (const rung& r : rungs_for(p_, policy_)) {
       found tried = r.cuts == cuts::for_speed ? fewest_slices(r, limit, unpacked) : any_slices(r, limit);
       if (tried.plan) return std::move(tried.plan);
       unpacked = r.form.repacked ? why_not::no_engine : tried.reason;
     }
     return nullptr;
+  }
+
+  /// The last rung, which serves every problem and calls no cuDNN.
+  CONVGUARD_COLD std::unique_ptr<plan> builtin() {
+    recipe how;
+    how.builtin = true;
+    return std::make_unique<plan>(how, rewriter::apply(p_, how).value(), plan::engines{}, device_,
+                                  steps_on_cpu_);
   }
 
   /// The plan for one recipe, or null if it does not serve within `limit`.
@@ -51,7 +61,7 @@ class ladder {
       if (how.*cut < 1 || how.*cut > most_slices / slices) return nullptr;
       slices *= how.*cut;
     }
-    if (how.widened && !is_half(p_.x.type)) return nullptr;
+    if (how.widened && !is_half(input_type(p_))) return nullptr;
     std::optional<schedule> steps = rewriter::apply(p_, how);
     if (!steps || steps->scratch_bytes > limit || steps->sub_problems.size() != stored.engines.size())
       return nullptr;
@@ -170,6 +180,7 @@ class ladder {
 
   problem p_;
   const target& device_;
+  const policy& policy_;
   bool steps_on_cpu_ = false;
   std::optional<bool> can_avoid_oversize_;
 };

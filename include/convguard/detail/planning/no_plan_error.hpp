@@ -1,4 +1,4 @@
-// What to say when the ladder has no rung left.
+// What to say when no rung with an engine is left.
 #pragma once
 
 #include <algorithm>
@@ -6,14 +6,15 @@
 #include <string>
 
 #include <convguard/detail/cudnn/diagnosed.hpp>
+#include <convguard/detail/cudnn/preflight.hpp>
 #include <convguard/detail/planning/ladder.hpp>
 
 namespace convguard::detail {
 
 /// Fills in the finding of `r`, whose problem and memory figures are set and whose attempts are the ladder's
 /// log. It tells a problem that only lacks memory from one that nothing serves by searching once more with no
-/// limit.
-CONVGUARD_COLD inline void describe_no_plan(ladder& search, report& r, symptom& s) {
+/// limit. True if cuDNN is at fault, and false if it merely has no engine that is allowed and fits.
+CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& s) {
   const search_evidence& seen = search.engines.seen();
   const std::string objection = seen.last_objection;
   const std::size_t logged = r.attempts.size();
@@ -41,14 +42,14 @@ CONVGUARD_COLD inline void describe_no_plan(ladder& search, report& r, symptom& 
                              : ""});
       r.remedy = concat({"raise memory.cap_bytes or CONVGUARD_MEMORY_CAP by ", size});
     }
-    return;
+    return false;
   }
   r.kind = error_kind::selection;
   s.no_engines = !seen.precompiled;
   if (seen.last_fault) {
     note_failure(s, *seen.last_fault);
     r.message = concat({"cuDNN could not plan this convolution: ", seen.last_fault->what_failed.status_name});
-    return;
+    return true;
   }
   s.allocation_failed = false;
   const auto first_call =
@@ -60,19 +61,30 @@ CONVGUARD_COLD inline void describe_no_plan(ladder& search, report& r, symptom& 
     r.remedy =
         "if you passed in your own cuDNN handle, check that it has not been destroyed and was created on "
         "this context's device";
-    return;
+    return true;
   }
   r.cause = cause::unsupported_problem;
   if (objection.empty()) {
     r.message =
-        concat({"cuDNN has no engine for this ", to_string(r.problem->x.type), " ",
+        concat({"cuDNN has no engine for this ", to_string(input_type(*r.problem)), " ",
                 r.problem->x.shape.size() - 2, "-D convolution on this device, in any rewritten form"});
-    r.remedy = "try another data type or a newer cuDNN, or set options.last_resort";
+    r.remedy = is_integer(r.problem->x.type) ? "make the channels of each group a multiple of 4, or use f16"
+                                             : "try another data type or a newer cuDNN";
   } else {
     r.message =
         concat({"every engine for this convolution is banned; the last one was banned because ", objection});
-    r.remedy = "relax the policy or the errata, or set options.last_resort";
+    r.remedy = "relax the policy or the errata";
   }
+  // An installation that has lost its precompiled engines lists none, and reports no fault.
+  return s.no_engines && !preflight_warnings().empty();
+}
+
+/// After `describe_no_plan`: throws if cuDNN is at fault and the policy does not allow to go on.
+CONVGUARD_COLD inline void require_builtin_allowed(bool cudnn_at_fault, const policy& rules, report& r,
+                                                   const symptom& s) {
+  if (!cudnn_at_fault) return;
+  complete_diagnosis(r, s);
+  if (!rules.finish_without_cudnn) raise_with_offer(std::move(r));
 }
 
 }  // namespace convguard::detail

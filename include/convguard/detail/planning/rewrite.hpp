@@ -1,7 +1,7 @@
 // Applies a recipe to a problem. It calls neither CUDA nor cuDNN.
 //
-// The rewrites nest. For each range of channels, filter and bias are copied once; then for each slice, its
-// tensors are copied, it is convolved, the epilogue is applied, and its result is copied out. Scratch is that
+// The rewrites nest. For each range of channels, the filter is copied once; then for each slice, its inputs
+// are copied, it is convolved, and one pass applies the epilogue and copies the result out. Scratch is that
 // of one slice.
 #pragma once
 
@@ -13,20 +13,14 @@
 
 #include <convguard/detail/memory/workspace.hpp>
 #include <convguard/detail/planning/choice.hpp>
+#include <convguard/detail/planning/fusion.hpp>
 #include <convguard/detail/planning/schedule.hpp>
-#include <convguard/detail/util/canonical.hpp>
 
 namespace convguard::detail {
 
-/// Whether the epilogue of a canonical problem has the form that cuDNN's precompiled fused engines take.
-/// They have one addend beside the bias. An alpha stays out, as the other users of these engines keep it out.
-inline bool is_fusable(const problem& p) {
-  return p.direction == direction::forward && p.bias && p.alpha == 1 && !(p.residual && p.beta != 0);
-}
-
 class rewriter {
  public:
-  /// Nothing if the recipe's slices cannot be cut from this problem.
+  /// Nothing if the recipe does not apply to this problem, or its slices cannot be cut.
   CONVGUARD_COLD static std::optional<schedule> apply(const problem& canonical_problem, const recipe& how) {
     rewriter r(canonical_problem, how);
     if (!r.whole({canonical_problem})) return std::nullopt;
@@ -35,13 +29,19 @@ class rewriter {
 
  private:
   rewriter(const problem& p, const recipe& how)
-      : how_(how), type_(how.widened ? dtype::f32 : p.x.type), order_(common_layout(p)) {}
+      : how_(how),
+        fused_(!how.unfused && has_epilogue(p)),
+        type_(how.widened ? dtype::f32 : input_type(p)),
+        order_(common_layout(p)) {}
 
-  CONVGUARD_COLD bool whole(const task& t) {
+  CONVGUARD_COLD bool whole(task t) {
     if (t.p.x.shape[0] == 0) {
       if (t.p.direction == direction::backward_filter) out_.scale(t.get(role::w), t.p.beta);
       return true;
     }
+    if (how_.builtin) return out_.add(kernel_work::convolution, t), true;
+    if (fused_ && fusion_of(t.p) == fusion::none) return false;
+    if (t.p.direction == direction::backward_data && !trim_output_padding(t)) return true;
     if (how_.channel_slices > 1 && t.p.geometry.group_count > 1) return false;
     if (how_.phases > 1 && !has_phases(t.p, how_.phases)) return false;
     constexpr std::int64_t grain = 8;  // tensor cores take channels in eights
@@ -55,31 +55,52 @@ class rewriter {
     return true;
   }
 
+  /// A transposed convolution's output may go on for a stride or more past the last filter, which cuDNN
+  /// refuses. That part takes the place of the end padding, and what remains gets only the epilogue. False if
+  /// that is all.
+  CONVGUARD_COLD bool trim_output_padding(task& t) {
+    for (std::size_t axis = 2; axis < t.p.x.shape.size(); ++axis) {
+      const axis_geometry a = along(t.p.geometry, axis);
+      const std::int64_t extent = t.p.x.shape[axis];
+      if (a.output(extent, t.p.w.shape[axis]) == t.p.y.shape[axis]) continue;
+      const std::int64_t reached =
+          (t.p.y.shape[axis] - 1) * a.stride + a.reach(t.p.w.shape[axis]) - a.pad_begin;
+      t.p.geometry.pad_end[axis - 2] = std::max<std::int64_t>(reached - extent, 0);
+      if (reached <= 0) return only_epilogue(t), false;
+      if (extent < reached + a.stride) continue;
+      task beyond = t;
+      beyond.narrow(role::x, axis, reached, extent - reached);
+      only_epilogue(beyond);
+      t.narrow(role::x, axis, 0, reached);
+    }
+    return true;
+  }
+
   CONVGUARD_COLD void with_filter(task t) {
     const view filter = t.get(role::w);
-    if (t.p.bias) callers_bias_ = t.get(role::bias);
     if (t.p.direction != direction::backward_filter) {
       copy_in(t, role::w);
-      copy_in(t, role::bias);
       return each_slice(t);
     }
-    if (how_.slices() == how_.channel_slices || !(is_half(filter.desc.type) || needs_copy(filter.desc)))
+    if (how_.slices() == how_.channel_slices || !(is_half(filter.desc.type) || needs_copy(t, role::w)))
       return each_slice(t);
     // A running sum in 16 bits would be rounded at every slice, so it is kept in f32 and narrowed once.
-    view sum = scratch(filter.desc.shape, is_half(type_) ? dtype::f32 : type_,
-                       how_.repacked || how_.widened ? order_ : evident_layout(filter.desc).value_or(order_));
+    view sum = scratch(filter.desc.shape, row_of(type_).compute, order_for(filter.desc));
     const double beta = std::exchange(t.p.beta, 0);
+    out_.copies = out_.copies || needs_copy(t, role::w);
+    if (is_half(filter.desc.type)) partial_type_ = type_;
     t.set(role::w, sum);
-    out_.copies = out_.copies || needs_copy(filter.desc);
     each_slice(t);
-    out_.blend(sum, filter, 1, beta);
+    out_.blend(sum, filter, beta);
   }
 
   CONVGUARD_COLD void each_slice(const task& t) {
     const bool sums_slices = t.p.direction == direction::backward_filter;
     const std::int64_t before = out_.slices;
     const auto take = [&](task part) {
-      if (part.p.x.shape.product() == 0) return only_padding(part);
+      // Such a slice lies wholly in the padding. Its convolution is zero, and it adds nothing to a gradient.
+      if (part.p.x.shape.product() == 0)
+        return part.p.direction == direction::forward ? only_epilogue(part) : void();
       if (sums_slices && out_.slices > before) part.p.beta = 1;
       ++out_.slices;
       slice(part);
@@ -106,78 +127,96 @@ class rewriter {
       visit(spatial_slice(t, axis, first, std::min(size, extent - first)));
   }
 
-  /// A slice that reads no element of x. Its convolution is zero, and it adds nothing to a gradient.
-  CONVGUARD_COLD void only_padding(task t) {
-    if (t.p.direction != direction::forward) return;
-    if (t.p.bias) t.set(role::bias, callers_bias_);  // which has the output's type, as its copy may not
-    out_.scale(t.get(role::y), t.p.beta);
-    add_epilogue(t, t.get(role::y));
-  }
-
   CONVGUARD_COLD void slice(task t) {
     const std::size_t shared_scratch = used_;
-    const role written = output_role(t.p.direction);
-    for (const role r : {role::x, role::y, role::residual}) {
-      if (r != written) copy_in(t, r);
+    for (const role r : {role::x, role::y}) {
+      if (r != output_role(t.p.direction)) copy_in(t, r);
     }
-    const view output = t.get(written);
-    if (!needs_copy(t, written)) {
-      convolve(t);
-    } else {
-      // The copy out applies beta, unless ReLU has to see the sum.
-      const bool beta_inside = t.p.relu && t.p.beta != 0;
-      const double beta = beta_inside ? 0 : std::exchange(t.p.beta, 0);
-      const view result = stand_in(t, written, beta_inside);
-      convolve(t);
-      out_.blend(result, output, 1, beta);
-    }
+    fused_ ? fused_slice(t) : unfused_slice(t);
     used_ = shared_scratch;
   }
 
-  CONVGUARD_COLD void convolve(task t) {
-    if (how_.padded) {
-      for (std::size_t i = 0; i < t.p.geometry.pad_begin.size(); ++i)
-        t.p.geometry.pad_begin[i] = t.p.geometry.pad_end[i] = 0;
+  /// The engine applies the epilogue, with beta as a residual.
+  CONVGUARD_COLD void fused_slice(task t) {
+    const view output = t.get(role::y);
+    for (const role r : {role::bias, role::residual}) copy_in(t, r);
+    const bool copied = needs_copy(t, role::y);
+    // The copy out applies beta, unless the activation has to see the sum.
+    const bool beta_inside = t.p.beta != 0 && (!copied || t.p.activation != activation::none);
+    const double beta = std::exchange(t.p.beta, 0);
+    const view result = copied ? stand_in(t, role::y, beta_inside) : output;
+    if (beta_inside) {
+      t.p.residual.emplace();
+      t.set(role::residual, result);
+      t.p.residual_scale = beta;
     }
-    const view output = t.get(output_role(t.p.direction));
-    if (!how_.unfused && is_fusable(t.p)) {
-      if (t.p.beta != 0) {
-        t.p.residual.emplace();
-        t.set(role::residual, output);
-        t.p.residual_scale = std::exchange(t.p.beta, 0);
-      }
-      return out_.convolve(t);
-    }
+    convolve(t);
+    if (copied) out_.blend(result, output, beta_inside ? 0 : beta);
+  }
+
+  /// The engine writes into the output if it can, and otherwise into scratch memory. One pass does the rest.
+  CONVGUARD_COLD void unfused_slice(const task& t) {
+    const role written = output_role(t.p.direction);
     task plain = t;
-    plain.p.bias.reset();
-    plain.p.residual.reset();
-    plain.p.residual_scale = 1;
-    plain.p.relu = false;
-    out_.convolve(plain);
-    add_epilogue(t, output);
+    strip_epilogue(plain.p);
+    // An engine's alpha and beta go through a float, which does not hold every integer sum.
+    const bool scales_late = is_integer(type_) && (has_epilogue(t.p) || t.p.alpha != 1 || t.p.beta != 0);
+    view sums = t.get(written);
+    const bool needs_old_output = t.p.residual_is_output || (t.p.beta != 0 && (t.p.scale || scales_late));
+    const bool copied = needs_copy(t, written);
+    const bool in_place = !copied && !needs_old_output && !(scales_late && size_of(sums.desc.type) != 4);
+    if (scales_late) {
+      plain.p.alpha = 1;
+      sums.desc.type = dtype::int32;
+      plain.set(written, sums);
+    }
+    if (!in_place) {
+      plain.p.beta = 0;
+      const bool copies_before = out_.copies;
+      sums = stand_in(plain, written, false);
+      out_.copies = copies_before || copied;
+    }
+    convolve(plain);
+    if (!in_place || scales_late || has_epilogue(t.p))
+      epilogue_pass(t, &sums, scales_late ? t.p.alpha : 1, in_place ? 0 : t.p.beta);
   }
 
-  CONVGUARD_COLD void add_epilogue(const task& t, const view& output) {
-    if (t.p.residual) out_.blend(t.get(role::residual), output, t.p.residual_scale, 1);
-    if (t.p.bias) out_.blend(t.get(role::bias), output, 1, 1);
-    if (t.p.relu) out_.relu(output);
+  CONVGUARD_COLD void convolve(task t) {
+    for (std::size_t i = 0; how_.padded && i < t.p.geometry.pad_begin.size(); ++i)
+      t.p.geometry.pad_begin[i] = t.p.geometry.pad_end[i] = 0;
+    out_.convolve(t);
   }
 
-  [[nodiscard]] bool gets_padding(const task& t, role r) const {
-    return how_.padded &&
-           (r == role::x || (r == role::residual && t.p.direction == direction::backward_data));
+  void only_epilogue(const task& t) { epilogue_pass(t, nullptr, 1, t.p.beta); }
+
+  CONVGUARD_COLD void epilogue_pass(const task& t, const view* sums, double alpha, double beta) {
+    task pass = t;
+    pass.p.direction = direction::forward;
+    pass.p.alpha = alpha;
+    pass.p.beta = beta;
+    pass.set(role::y, t.get(output_role(t.p.direction)));
+    pass.set(role::x, sums != nullptr ? *sums : view{});
+    pass.set(role::w, {});
+    out_.add(kernel_work::epilogue, pass);
   }
 
-  [[nodiscard]] CONVGUARD_COLD bool needs_copy(const tensor_desc& t) const {
-    const tensor_desc packed{t.type, full_alignment, t.shape, packed_strides(t.shape, order_)};
-    return t.type != type_ || (how_.repacked && (t.alignment < full_alignment || !same_positions(t, packed)));
+  /// The type in which an engine sees a tensor.
+  [[nodiscard]] dtype type_for(const task& t, role r) const {
+    if (r == role::w && partial_type_) return *partial_type_;
+    return how_.widened ? dtype::f32 : find_tensor(t.p, r)->type;
   }
 
-  [[nodiscard]] bool needs_copy(const task& t, role r) const {
+  [[nodiscard]] layout order_for(const tensor_desc& t) const {
+    return how_.repacked || how_.widened ? order_ : evident_layout(t).value_or(order_);
+  }
+
+  [[nodiscard]] CONVGUARD_COLD bool needs_copy(const task& t, role r) const {
     const tensor_desc desc = t.get(r).desc;
+    const tensor_desc packed{desc.type, full_alignment, desc.shape, packed_strides(desc.shape, order_)};
     // cuDNN plans a fused engine for a strided bias, but nothing says that the kernel heeds the stride.
-    const bool loose_bias = r == role::bias && !how_.unfused && desc.shape[1] > 1 && desc.strides[1] != 1;
-    return loose_bias || gets_padding(t, r) || needs_copy(desc);
+    const bool is_loose = !same_positions(desc, packed) && (how_.repacked || r == role::bias);
+    return is_loose || (how_.repacked && desc.alignment < full_alignment) || (how_.padded && r == role::x) ||
+           desc.type != type_for(t, r);
   }
 
   void copy_in(task& t, role r) {
@@ -187,20 +226,19 @@ class rewriter {
   /// Replaces a tensor by one in scratch memory, and returns the part of that which stands for the original.
   CONVGUARD_COLD view stand_in(task& t, role r, bool with_contents) {
     const view original = t.get(r);
-    const bool padded = gets_padding(t, r);
+    const bool padded = how_.padded && r == role::x;
     const geometry& g = t.p.geometry;
     dims shape = original.desc.shape;
     for (std::size_t axis = 2; padded && axis < shape.size(); ++axis) {
       shape[axis] += g.pad_begin[axis - 2] + g.pad_end[axis - 2];
     }
-    const bool keeps_order = !how_.repacked && !how_.widened;
-    view inner = scratch(shape, type_, keeps_order ? evident_layout(original.desc).value_or(order_) : order_);
+    view inner = scratch(shape, type_for(t, r), order_for(original.desc));
     t.set(r, inner);
     if (padded && with_contents) out_.scale(inner, 0);
     for (std::size_t axis = 2; padded && axis < shape.size(); ++axis) {
       inner = inner.slice(axis, g.pad_begin[axis - 2], original.desc.shape[axis]);
     }
-    if (with_contents) out_.blend(original, inner, 1, 0);
+    if (with_contents) out_.blend(original, inner, 0);
     out_.copies = true;
     return inner;
   }
@@ -213,9 +251,11 @@ class rewriter {
   }
 
   recipe how_;
-  dtype type_;  // in which the engines see every tensor
+  bool fused_;
+  dtype type_;  // in which the engines see the inputs
+  std::optional<dtype>
+      partial_type_;  // in which they write the parts of a filter gradient that is summed in f32
   layout order_;
-  view callers_bias_;
   std::size_t used_ = 0;
   schedule out_;
 };

@@ -28,7 +28,7 @@ struct rung {
 };
 
 /// For a canonical problem. It calls neither CUDA nor cuDNN.
-CONVGUARD_COLD inline std::vector<rung> rungs_for(const problem& p) {
+CONVGUARD_COLD inline std::vector<rung> rungs_for(const problem& p, const policy& rules) {
   const auto any = [](const dims& pads) { return *std::max_element(pads.begin(), pads.end()) > 0; };
   const bool has_padding = any(p.geometry.pad_begin) || any(p.geometry.pad_end);
   const auto with = [](recipe r, bool recipe::*rewrite) {
@@ -40,8 +40,8 @@ CONVGUARD_COLD inline std::vector<rung> rungs_for(const problem& p) {
   const recipe repacked = with(plain, &recipe::repacked);
   std::vector<recipe> forms{plain, repacked};
   if (has_padding) forms.push_back(with(repacked, &recipe::padded));
-  if (is_half(p.x.type)) forms.push_back(with(repacked, &recipe::widened));
-  if (is_half(p.x.type) && has_padding) forms.push_back(with(forms.back(), &recipe::padded));
+  if (is_half(input_type(p))) forms.push_back(with(repacked, &recipe::widened));
+  if (is_half(input_type(p)) && has_padding) forms.push_back(with(forms.back(), &recipe::padded));
 
   std::vector<rung> list;
   const auto add_fast = [&list](std::initializer_list<recipe> alike) {
@@ -51,9 +51,13 @@ CONVGUARD_COLD inline std::vector<rung> rungs_for(const problem& p) {
       for (const recipe& form : alike) list.push_back({form, filter, cuts::for_speed, engines});
     }
   };
-  if (is_fusable(p)) add_fast({recipe{}, with({}, &recipe::repacked)});
-  add_fast({plain, repacked});
-  for (std::size_t i = 2; i < forms.size(); ++i) add_fast({forms[i]});
+  if (may_fuse(p, rules)) add_fast({recipe{}, with({}, &recipe::repacked)});
+  // Only engines that compile at run time write f32 from 16 bits.
+  const bool must_widen =
+      is_half(input_type(p)) && !is_half(p.output().type) && !rules.allow_runtime_compiled;
+  if (must_widen) forms.erase(forms.begin(), forms.end() - (has_padding ? 2 : 1));
+  if (!must_widen) add_fast({plain, repacked});
+  for (std::size_t i = must_widen ? 0 : 2; i < forms.size(); ++i) add_fast({forms[i]});
 
   // From here on speed no longer counts.
   engine_filter filter;

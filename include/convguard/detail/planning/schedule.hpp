@@ -7,28 +7,45 @@
 #include <variant>
 #include <vector>
 
-#include <convguard/detail/cudnn/elementwise.hpp>
 #include <convguard/detail/planning/slicing.hpp>
+#include <convguard/detail/util/canonical.hpp>
 
 namespace convguard::detail {
 
+/// A convolution that an engine of cuDNN's does.
 struct convolve_step {
   std::size_t sub_problem = 0;
   std::array<place, all_roles.size()> at;
 };
 
-struct elementwise_step {
-  elementwise_op op;
-  place from;
-  place to;
+/// What a kernel of ours does with a task.
+enum class kernel_work {
+  convolution,  ///< The whole problem, in any direction.
+  epilogue,     ///< y = the epilogue of x, which has y's shape or none. There is no w.
+  channel_sum,  ///< y = alpha * (x summed for each channel) + beta * y. The samples of y are partial sums.
 };
+
+struct kernel_step {
+  kernel_work work = kernel_work::epilogue;
+  task what;
+};
+
+/// y = alpha * x + beta * y, with nothing else yet. Without `from`, x counts as 0.
+CONVGUARD_COLD inline task blend_task(const view* from, const view& to, double alpha, double beta) {
+  task t;
+  if (from != nullptr) t.set(role::x, *from);
+  t.set(role::y, to);
+  t.p.alpha = alpha;
+  t.p.beta = beta;
+  return t;
+}
 
 struct schedule {
   std::vector<problem> sub_problems;  ///< The distinct convolutions, each of which needs an engine.
-  std::vector<std::variant<convolve_step, elementwise_step>> steps;
+  std::vector<std::variant<convolve_step, kernel_step>> steps;
   std::size_t scratch_bytes = 0;
   std::int64_t slices = 1;
-  bool copies = false;  ///< Whether any tensor goes through scratch memory.
+  bool copies = false;  ///< Whether any tensor goes through scratch memory for its layout or type.
 
   CONVGUARD_COLD void convolve(task t) {
     settle_unit_strides(t.p);
@@ -37,17 +54,13 @@ struct schedule {
     if (known == sub_problems.end()) sub_problems.push_back(t.p);
   }
 
-  CONVGUARD_COLD void apply(elementwise_op::kind what, const view& from, const view& to, double alpha,
-                            double beta) {
-    steps.emplace_back(elementwise_step{{what, from.desc, to.desc, alpha, beta}, from.at, to.at});
-  }
-  void blend(const view& from, const view& to, double alpha, double beta) {
-    apply(elementwise_op::kind::blend, from, to, alpha, beta);
+  CONVGUARD_COLD void add(kernel_work work, const task& t) { steps.emplace_back(kernel_step{work, t}); }
+  void blend(const view& from, const view& to, double beta) {
+    add(kernel_work::epilogue, blend_task(&from, to, 1, beta));
   }
   void scale(const view& to, double beta) {
-    if (beta != 1) apply(elementwise_op::kind::scale, to, to, 1, beta);
+    if (beta != 1) add(kernel_work::epilogue, blend_task(nullptr, to, 1, beta));
   }
-  void relu(const view& to) { apply(elementwise_op::kind::relu, to, to, 1, 0); }
 };
 
 }  // namespace convguard::detail

@@ -14,6 +14,7 @@
 #include <convguard/detail/cudnn/cublaslt.hpp>
 #include <convguard/detail/cudnn/engine.hpp>
 #include <convguard/detail/planning/erratum.hpp>
+#include <convguard/detail/util/canonical.hpp>
 #include <convguard/errata.hpp>
 
 namespace convguard::detail {
@@ -41,6 +42,7 @@ struct engine_filter {
   bool runtime_compiled = false;  ///< Even if the policy does not ask for them.
   bool forgiving = false;   ///< A failed launch bans an engine only from the very problem that it failed on.
   std::size_t skipped = 0;  ///< How many engines that would serve to pass over.
+  bool generic_fused = false;  ///< A good plain engine and a pass of ours beat it.
 };
 
 /// What errata are matched against. It refers to `sub_problem` and `engine`.
@@ -92,6 +94,8 @@ class selector {
   selector(const planning_rules& rules, std::vector<attempt>& log) : rules_(rules), log_(log) {}
 
   std::vector<engine_ban> bans;
+  /// For an f32 result of 16-bit inputs. TF32 holds those inputs exactly, but not their transforms.
+  bool keeps_f32_accuracy = false;
 
   [[nodiscard]] const search_evidence& seen() const { return seen_; }
 
@@ -117,7 +121,7 @@ class selector {
     const log_context where{"cached"};
     std::shared_ptr<engine_config> engine;
     engine_filter filter;
-    filter.runtime_compiled = filter.forgiving = true;
+    filter.runtime_compiled = filter.forgiving = filter.generic_fused = true;
     const bool rebuilt = guarded(where, stored.engine, [&] {
       engine = std::make_shared<engine_config>(
           engine_config::rebuild(std::make_shared<graph>(sub_problem, rules_.device), stored, rules_.device));
@@ -178,13 +182,18 @@ class selector {
                                                      const engine_config& engine) const {
     const convguard::policy& allowed = rules_.policy;
     if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "it would lower the inputs' precision";
-    if (!allowed.allow_reduced_precision_sums && is_half(sub_problem.x.type) &&
+    if (!allowed.allow_reduced_precision_sums && is_half(input_type(sub_problem)) &&
         engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
       return "it sums in 16 bits, which the policy forbids";
     }
+    if (keeps_f32_accuracy && (engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
+                               (engine.tensor_core() && is_winograd_or_fft(engine, sub_problem.direction))))
+      return "it would round an f32 result to 16 bits on the way";
+    if (!filter.generic_fused && sub_problem.bias && is_generic(engine, sub_problem.direction))
+      return "it is cuDNN's generic engine, which is not worth fusing for";
     if (allowed.deterministic && engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
       return "the policy is deterministic, and it is not";
-    if (!allowed.allow_tf32 && sub_problem.x.type == dtype::f32 && engine.tensor_core())
+    if (!allowed.allow_tf32 && input_type(sub_problem) == dtype::f32 && engine.tensor_core())
       return "it uses TF32, which the policy forbids";
     if (engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) {
       constexpr int patience = 3;  // when compiling is broken, each try still takes its time
@@ -194,9 +203,12 @@ class selector {
     if (const std::string* rule = rules_.errata.find(use_of(sub_problem, engine, rules_.device)))
       return concat({"errata: ", *rule});
     for (const engine_ban& b : bans) {
-      const bool same_kernel = b.engine == engine.number() && b.sub_problem.x.type == sub_problem.x.type &&
+      const bool same_kernel = b.engine == engine.number() &&
+                               input_type(b.sub_problem) == input_type(sub_problem) &&
                                b.sub_problem.bias.has_value() == sub_problem.bias.has_value();
-      if (!same_kernel || (filter.forgiving && !b.wrong_results && !(b.sub_problem == sub_problem))) continue;
+      if (!same_kernel || (filter.forgiving && !b.wrong_results &&
+                           !(with_typical_scales(b.sub_problem) == with_typical_scales(sub_problem))))
+        continue;
       return b.wrong_results ? "it gave wrong results for this problem"
                              : "it failed to launch for this problem";
     }

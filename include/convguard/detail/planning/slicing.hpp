@@ -38,7 +38,8 @@ struct view {
 /// A problem and where its tensors are.
 struct task {
   problem p;
-  std::array<place, all_roles.size()> at{{{role::x}, {role::w}, {role::y}, {role::bias}, {role::residual}}};
+  std::array<place, all_roles.size()> at{
+      {{role::x}, {role::w}, {role::y}, {role::bias}, {role::residual}, {role::scale}}};
 
   [[nodiscard]] bool has(role r) const { return find_tensor(p, r) != nullptr; }
   [[nodiscard]] view get(role r) const { return {*find_tensor(p, r), at[index(r)]}; }
@@ -47,7 +48,7 @@ struct task {
     at[index(r)] = v.at;
   }
 
-  /// Narrows x or y, and the residual with it if that is the output.
+  /// Narrows a tensor, and the residual with it if that is the output.
   CONVGUARD_COLD void narrow(role r, std::size_t axis, std::int64_t first, std::int64_t count,
                              std::int64_t step = 1) {
     set(r, get(r).slice(axis, first, count, step));
@@ -59,6 +60,7 @@ struct task {
 inline task batch_slice(task t, std::int64_t first, std::int64_t count) {
   t.narrow(role::x, 0, first, count);
   t.narrow(role::y, 0, first, count);
+  if (t.p.bias && t.p.bias->shape[0] > 1) t.narrow(role::bias, 0, first, count);
   return t;
 }
 
@@ -72,7 +74,8 @@ CONVGUARD_COLD inline task channel_slice(task t, std::int64_t first, std::int64_
   const bool of_input = t.p.direction == direction::backward_data;
   t.narrow(of_input ? role::x : role::y, 1, first, count);
   t.set(role::w, t.get(role::w).slice(of_input ? 1 : 0, first, count));
-  if (t.p.bias) t.set(role::bias, t.get(role::bias).slice(1, first, count));
+  if (t.p.bias) t.narrow(role::bias, 1, first, count);
+  if (t.p.scale) t.narrow(role::scale, 1, first, count);
   return t;
 }
 

@@ -32,7 +32,7 @@ CONVGUARD_COLD inline std::string policy_key(const policy& rules, std::size_t li
 
 /// The same for every spelling of a valid problem.
 CONVGUARD_COLD inline std::string problem_key(const problem& valid) {
-  static constexpr std::array names{" x=", " w=", " y=", " bias=", " residual="};
+  static constexpr std::array names{" x=", " w=", " y=", " bias=", " residual=", " scale="};
   const problem p = canonical(valid);
   std::string key = to_string(p.direction);
   for (const role r : all_roles) {
@@ -46,7 +46,10 @@ CONVGUARD_COLD inline std::string problem_key(const problem& valid) {
                " dilation=", to_string(g.dilations), " groups=", g.group_count, " alpha=", p.alpha,
                " beta=", p.beta});
   if (p.residual) append(key, {" residual-scale=", p.residual_scale});
-  append(key, {g.mode == filter_mode::convolution ? " flipped" : "", p.relu ? " relu" : ""});
+  if (g.mode == filter_mode::convolution) key += " flipped";
+  if (p.activation != activation::none) append(key, {" ", to_string(p.activation)});
+  if (takes_parameter(p.activation)) append(key, {"=", p.activation_parameter});
+  if (p.residual_after) key += p.residual_is_output ? " residual-after-in-place" : " residual-after";
   return key;
 }
 

@@ -99,7 +99,8 @@ class plan_benchmark {
       for (const bool unfused : {false, true}) {
         r.repacked = repacked;
         r.unfused = unfused;
-        if (unfused ? has_epilogue(p_) : !has_epilogue(p_) || is_fusable(p_)) forms.push_back(r);
+        if (unfused ? has_epilogue(p_) : !has_epilogue(p_) || may_fuse(p_, request_.on.settings().policy))
+          forms.push_back(r);
       }
     }
     return forms;
@@ -123,7 +124,7 @@ class plan_benchmark {
     engine_filter filter{ranking};
     while (filter.skipped < count && has_time()) {
       std::unique_ptr<plan> next = request_.search.plan_for(how, filter, request_.limit);
-      if (!next || next->uses_host()) return;
+      if (!next) return;
       const std::size_t banned = bans_.size();
       screen(std::move(next));
       filter.skipped = bans_.size() > banned ? 0 : filter.skipped + 1;  // a ban shifts the ranks
@@ -197,6 +198,10 @@ class plan_benchmark {
   CONVGUARD_COLD std::optional<double> measure(plan& p, int launches) {
     if (const std::optional<shortage> refused = buffers_.make_room_for(p)) {
       lack(*refused, "a workspace beside its scratch tensors");
+      return std::nullopt;
+    }
+    if (const std::optional<call_failure> failure = p.load_kernels(true)) {
+      why_not_tuned = concat({failure->what_failed.call, " gave ", failure->what_failed.status_name});
       return std::nullopt;
     }
     try {

@@ -77,11 +77,12 @@ class timing_buffers {
 
  private:
   /// With noise, since a card that multiplies zeros draws less power and clocks higher than it will in use.
-  /// Every 16 bits begin with a sign and 01110, which makes small, normal numbers in all four types.
+  /// Every 16 bits begin with a sign and 01110, which makes small, normal numbers in every floating-point
+  /// type.
   CONVGUARD_COLD void fill(char* base, std::size_t bytes) {
     constexpr std::size_t seed_bytes = std::size_t{1} << 16;
     const std::size_t first = std::min(bytes, seed_bytes);
-    noise_.resize(first / 2);
+    noise_.resize((first + 1) / 2);
     std::uint32_t state = 1;
     for (std::uint16_t& bits : noise_) {
       state = state * 1664525 + 1013904223;

@@ -43,12 +43,14 @@ inline bool same_positions(const tensor_desc& a, const tensor_desc& b) {
 }
 
 /// The bytes that `t` covers when addresses are taken modulo `period`.
-inline std::size_t span_modulo(tensor_desc t, std::int64_t period) {
-  for (std::size_t axis = 0; axis < t.shape.size(); ++axis) t.strides[axis] %= period;
+inline std::size_t span_modulo(tensor_desc t, std::size_t period) {
+  if (period % size_of(t.type) != 0) return t.span_bytes();
+  for (std::size_t axis = 0; axis < t.shape.size(); ++axis)
+    t.strides[axis] %= static_cast<std::int64_t>(period / size_of(t.type));
   return t.span_bytes();
 }
 
-/// For tensors of one type. Interleaved slices of one buffer, such as two ranges of its channels, are apart:
+/// Interleaved slices of one buffer, such as two ranges of its channels, are apart:
 /// modulo one of the strides they fall into different places.
 inline bool may_overlap(const tensor_desc& a, std::uintptr_t a_at, const tensor_desc& b,
                         std::uintptr_t b_at) {
@@ -59,7 +61,7 @@ inline bool may_overlap(const tensor_desc& a, std::uintptr_t a_at, const tensor_
     const std::int64_t stride = a.strides[static_cast<std::size_t>(axis)];
     const std::size_t period = static_cast<std::size_t>(stride) * size_of(a.type);
     const std::size_t gap = (b_at % period + period - a_at % period) % period;
-    if (span_modulo(a, stride) <= gap && gap + span_modulo(b, stride) <= period) return false;
+    if (span_modulo(a, period) <= gap && gap + span_modulo(b, period) <= period) return false;
   }
   return true;
 }

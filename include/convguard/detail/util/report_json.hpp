@@ -17,7 +17,7 @@ CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, 
 }
 
 CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, const problem& p) {
-  static constexpr std::array roles{"x", "w", "y", "bias", "residual"};
+  static constexpr std::array roles{"x", "w", "y", "bias", "residual", "scale"};
   json.begin_object(name).text("direction", to_string(p.direction)).boolean("transposed", p.is_transposed);
   for (const role r : all_roles) {
     const tensor_desc* t = find_tensor(p, r);
@@ -34,7 +34,10 @@ CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, 
   write_json(json, "dilation", g.dilations);
   json.integer("groups", g.group_count).boolean("flip_filter", g.mode == filter_mode::convolution);
   json.real("alpha", p.alpha).real("beta", p.beta).real("residual_scale", p.residual_scale);
-  json.boolean("residual_is_output", p.residual_is_output).boolean("relu", p.relu).end_object();
+  json.boolean("residual_is_output", p.residual_is_output)
+      .boolean("relu", activation_of(p) == activation::relu);
+  json.text("activation", activation_name(p)).real("activation_parameter", p.activation_parameter);
+  json.boolean("residual_after", p.residual_after).end_object();
 }
 
 CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<attempt>& attempts) {

@@ -47,11 +47,25 @@ CONVGUARD_COLD inline void validate_shape(const char* name, const dims& shape, s
   }
 }
 
-CONVGUARD_COLD inline void validate_memory(const char* name, const tensor_desc& t, dtype type, bool written) {
-  if (t.type != type) {
-    invalid({name, " is ", to_string(t.type), ", but another tensor is ", to_string(type)},
-            {"give all tensors the same type"});
+CONVGUARD_COLD inline void validate_type(const char* name, dtype type, std::initializer_list<dtype> allowed,
+                                         dtype inputs) {
+  if (std::find(allowed.begin(), allowed.end(), type) != allowed.end()) return;
+  std::string choices;
+  for (const dtype_row& row : dtype_table) {
+    if (std::find(allowed.begin(), allowed.end(), row.type) != allowed.end())
+      append(choices, {choices.empty() ? "" : " or ", row.name});
   }
+  invalid({name, " is ", to_string(type), ", but another tensor is ", to_string(inputs)},
+          {"make ", name, " ", choices});
+}
+
+CONVGUARD_COLD inline void validate_output_type(const char* name, dtype type, dtype inputs) {
+  validate_type(name, type, {inputs, row_of(inputs).compute, is_integer(inputs) ? dtype::int32 : inputs},
+                inputs);
+}
+
+CONVGUARD_COLD inline void validate_memory(const char* name, const tensor_desc& t, bool written) {
+  const dtype type = t.type;
   if (t.strides.size() != t.shape.size()) {
     invalid({name, " has ", t.strides.size(), " strides, but ", t.shape.size(), " dimensions"},
             {"give it ", t.shape.size(), " strides, one for each dimension"});
@@ -75,23 +89,25 @@ CONVGUARD_COLD inline void validate_memory(const char* name, const tensor_desc& 
   }
 }
 
+CONVGUARD_COLD inline void validate_per_axis(const char* name, const dims& values, std::size_t rank,
+                                             std::int64_t least) {
+  if (values.size() != 1 && values.size() != rank - 2) {
+    invalid({name, " has ", values.size(), " values, but the input is ", rank - 2, "-D"},
+            {"give a single value, or one for each of the ", rank - 2, " spatial axes"});
+  }
+  for (const std::int64_t value : values) {
+    if (value >= least && value <= largest_extent) continue;
+    invalid({name, " is ", to_string(values), ", which is out of range"},
+            {"make each value between ", least, " and ", largest_extent});
+  }
+}
+
 CONVGUARD_COLD inline void validate_geometry(const geometry& g, std::size_t rank) {
-  const auto check = [rank](const char* name, const dims& values, std::int64_t least) {
-    if (values.size() != 1 && values.size() != rank - 2) {
-      invalid({name, " has ", values.size(), " values, but the input is ", rank - 2, "-D"},
-              {"give a single value, or one for each of the ", rank - 2, " spatial axes"});
-    }
-    for (const std::int64_t value : values) {
-      if (value >= least && value <= largest_extent) continue;
-      invalid({name, " is ", to_string(values), ", which is out of range"},
-              {"make each value between ", least, " and ", largest_extent});
-    }
-  };
-  check("padding", g.pad_begin, 0);
-  if (!g.pad_end.empty()) check("end padding", g.pad_end, 0);
-  check("stride", g.strides, 1);
-  check("dilation", g.dilations, 1);
-  check("groups", {g.group_count}, 1);
+  validate_per_axis("padding", g.pad_begin, rank, 0);
+  if (!g.pad_end.empty()) validate_per_axis("end padding", g.pad_end, rank, 0);
+  validate_per_axis("stride", g.strides, rank, 1);
+  validate_per_axis("dilation", g.dilations, rank, 1);
+  validate_per_axis("groups", {g.group_count}, rank, 1);
 }
 
 /// The forward output's shape, for an input and a filter that it checks against each other.
@@ -131,16 +147,27 @@ CONVGUARD_COLD inline dims checked_output_shape(const char* input_name, const di
   return y;
 }
 
-CONVGUARD_COLD inline void validate_bias(const char* name, const tensor_desc& bias, const tensor_desc& output,
-                                         bool written) {
-  dims full;
-  for (std::size_t axis = 0; axis < output.shape.size(); ++axis)
-    full.push_back(axis == 1 ? output.shape[1] : 1);
-  if (bias.shape != full && bias.shape != dims{output.shape[1]}) {
-    invalid({name, " is ", to_string(bias.shape), ", but needs one value per channel"},
-            {"make its shape ", output.shape[1], " or ", to_string(full)});
+/// For a bias, its gradient or a scale: one value for each channel of `output`, and if allowed for each
+/// sample.
+CONVGUARD_COLD inline void validate_per_channel(const char* name, const tensor_desc& values,
+                                                const dims& output, dtype inputs, bool written,
+                                                bool per_sample = false) {
+  const auto spread = [&output](std::int64_t samples) {
+    dims full{samples, output[1]};
+    while (full.size() < output.size()) full.push_back(1);
+    return full;
+  };
+  const dims& shape = values.shape;
+  const dims matrix{output[0], output[1]};
+  if (shape != dims{output[1]} && shape != spread(1) &&
+      !(per_sample && (shape == matrix || shape == spread(output[0])))) {
+    invalid({name, " is ", to_string(shape), ", but needs one value per channel"},
+            {"make its shape ", output[1], " or ", to_string(spread(1)),
+             per_sample ? concat({"; or ", to_string(matrix), ", for each sample"}) : ""});
   }
-  validate_memory(name, bias, output.type, written);
+  validate_type(name, values.type, {is_integer(inputs) ? dtype::f32 : inputs, row_of(inputs).compute},
+                inputs);
+  validate_memory(name, values, written);
 }
 
 CONVGUARD_COLD inline void validate_scale(const char* name, double value, dtype type) {
@@ -151,21 +178,44 @@ CONVGUARD_COLD inline void validate_scale(const char* name, double value, dtype 
     invalid({name, " is ", value}, {"use a finite value that fits in the compute type"});
 }
 
+CONVGUARD_COLD inline void validate_activation(const problem& p) {
+  if (static_cast<std::size_t>(p.activation) >= activation_table.size())
+    invalid({"the activation is ", static_cast<int>(p.activation)}, {"use a value of convguard::activation"});
+  if (p.relu && p.activation != activation::none && p.activation != activation::relu)
+    invalid({"the problem has both ReLU and ", to_string(p.activation)},
+            {"set relu or activation, and not both"});
+  validate_scale("the activation's parameter", p.activation_parameter, input_type(p));
+  if (p.activation_parameter != 0 && !takes_parameter(activation_of(p))) {
+    invalid({"the activation is ", to_string(activation_of(p)), ", which takes no parameter"},
+            {"leave the parameter out; only leaky ReLU and ELU have one"});
+  }
+}
+
 CONVGUARD_COLD inline void validate_epilogue(const problem& p) {
-  validate_scale("alpha", p.alpha, p.x.type);
-  validate_scale("beta", p.beta, p.x.type);
-  validate_scale("the residual's scale", p.residual_scale, p.x.type);
+  const dtype inputs = input_type(p);
+  validate_scale("alpha", p.alpha, inputs);
+  validate_scale("beta", p.beta, inputs);
+  validate_scale("the residual's scale", p.residual_scale, inputs);
+  validate_activation(p);
   if (p.direction == direction::backward_filter && has_epilogue(p)) {
-    invalid({"a filter gradient cannot have a bias, a residual or ReLU"},
+    invalid({"a filter gradient cannot have a bias, a residual, a channel scale or an activation"},
             {"set only alpha and beta in its epilogue"});
   }
   const tensor_desc& output = p.output();
-  if (p.bias) validate_bias("bias", *p.bias, output, false);
+  if (p.bias) validate_per_channel("bias", *p.bias, output.shape, inputs, false, true);
+  if (p.scale) validate_per_channel("scale", *p.scale, output.shape, inputs, false);
+  if (p.residual_after && !p.residual)
+    invalid({"residual_after is set, but the problem has no residual"},
+            {"give it one, or clear residual_after"});
   if (p.residual && p.residual->shape != output.shape) {
     invalid({"residual is ", to_string(p.residual->shape), ", but the output is ", to_string(output.shape)},
             {"make the residual ", to_string(output.shape), " too"});
   }
-  if (p.residual) validate_memory("residual", *p.residual, output.type, false);
+  if (p.residual) {
+    validate_type("residual", p.residual->type, {output.type, p.residual_is_output ? output.type : inputs},
+                  output.type);
+    validate_memory("residual", *p.residual, false);
+  }
   if (p.residual_is_output && !(p.residual && same_positions(*p.residual, output))) {
     invalid({"residual has the same address as the output, but different strides"},
             {"give it the strides ", to_string(output.strides), ", or memory of its own"});
@@ -181,12 +231,41 @@ inline dims transposed_shape(const dims& x, const dims& w, const geometry& g) {
   return y;
 }
 
+inline std::int64_t most_output_padding(const geometry& g, std::size_t axis) {
+  return std::max(along(g, axis).stride, along(g, axis).dilation) - 1;
+}
+
+/// With more output padding than the stride, the forward convolution of the output is longer than the input.
+CONVGUARD_COLD inline bool is_transposed_shape(const problem& p) {
+  const dims least = transposed_shape(p.y.shape, p.w.shape, p.geometry);
+  bool fits = p.is_transposed && p.direction == direction::backward_data && p.y.shape[0] == p.x.shape[0] &&
+              p.y.shape[1] == p.w.shape[0];
+  for (std::size_t axis = 2; axis < least.size(); ++axis) {
+    fits = fits && p.x.shape[axis] >= least[axis] &&
+           p.x.shape[axis] - least[axis] <= most_output_padding(p.geometry, axis);
+  }
+  return fits;
+}
+
+CONVGUARD_COLD inline void validate_types(const problem& p) {
+  const dtype inputs = input_type(p);
+  const role written = output_role(p.direction);
+  const char* const first = argument_name(p, written == role::x ? role::y : role::x);
+  if (inputs == dtype::int32)
+    invalid({first, " is int32, which only an output can be"}, {"make the inputs int8"});
+  if (inputs == dtype::int8 && written != role::y)
+    invalid({first, " is int8, which only a forward convolution takes"}, {"use a floating-point type"});
+  const role second = written == role::w ? role::y : role::w;
+  validate_type(argument_name(p, second), find_tensor(p, second)->type, {inputs}, inputs);
+  validate_output_type(argument_name(p, written), p.output().type, inputs);
+}
+
 /// Throws `invalid_problem` unless `p` is a convolution within the limits above.
 CONVGUARD_COLD inline void validate(const problem& p) {
   const auto name = [&p](role r) { return argument_name(p, r); };
   const dims expected = checked_output_shape(name(role::x), p.x.shape, name(role::w), p.w.shape, p.geometry);
   validate_shape(name(role::y), p.y.shape, expected.size(), true);
-  if (p.y.shape != expected) {
+  if (p.y.shape != expected && !is_transposed_shape(p)) {
     const bool blame_output = p.is_transposed && p.y.shape[1] == expected[1];
     const role r = blame_output ? role::x : role::y;
     invalid({name(r), " is ", to_string(find_tensor(p, r)->shape),
@@ -194,8 +273,9 @@ CONVGUARD_COLD inline void validate(const problem& p) {
             {"make it ",
              to_string(blame_output ? transposed_shape(p.y.shape, p.w.shape, p.geometry) : expected)});
   }
+  validate_types(p);
   for (const role r : {role::x, role::w, role::y}) {
-    validate_memory(name(r), *find_tensor(p, r), p.x.type, r == output_role(p.direction));
+    validate_memory(name(r), *find_tensor(p, r), r == output_role(p.direction));
   }
   validate_epilogue(p);
 }

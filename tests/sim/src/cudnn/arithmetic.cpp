@@ -182,7 +182,7 @@ values convolve_in(const convolution& c, const values& first, const values& seco
   if constexpr (std::is_same_v<T, float>) {
     c.method == method::direct ? convolve_directly(c, x, w, y) : convolve_transformed(c, {&x, &w, &y});
   } else {
-    convolve_directly(c, x, w, y);  // cuDNN has no Winograd or FFT engine for f64
+    convolve_directly(c, x, w, y);  // cuDNN has no Winograd or FFT engine for f64 or int8
   }
   const auto& result = c.pass == direction::forward ? y : (c.pass == direction::backward_data ? x : w);
   return values(result.begin(), result.end() - panel_columns);
@@ -191,8 +191,8 @@ values convolve_in(const convolution& c, const values& first, const values& seco
 }  // namespace
 
 values convolve(const convolution& c, const values& first, const values& second) {
-  return c.x.type == CUDNN_DATA_DOUBLE ? convolve_in<double>(c, first, second)
-                                       : convolve_in<float>(c, first, second);
+  return c.x.type == CUDNN_DATA_DOUBLE || c.x.type == CUDNN_DATA_INT8 ? convolve_in<double>(c, first, second)
+                                                                      : convolve_in<float>(c, first, second);
 }
 
 }  // namespace sim

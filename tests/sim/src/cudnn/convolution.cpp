@@ -47,6 +47,11 @@ double pointwise::apply(double value, double other) const {
       return value > upper ? upper : value;
     case operation::sigmoid: return 1 / (1 + std::exp(-value));
     case operation::tanh: return std::tanh(value);
+    case operation::elu: return value < 0 ? factor * std::expm1(value) : value;
+    case operation::swish: return value / (1 + std::exp(-factor * value));
+    case operation::gelu: return value * std::erfc(-value * M_SQRT1_2) / 2;
+    case operation::gelu_tanh:
+      return value * (1 + std::tanh(M_2_SQRTPI * M_SQRT1_2 * (value + 0.044715 * value * value * value))) / 2;
   }
   return value;
 }

@@ -11,13 +11,14 @@ namespace sim {
 
 /// value = operation(scale * value, operand_scale * operand)
 struct pointwise {
-  enum class operation { identity, add, multiply, relu, sigmoid, tanh };
+  enum class operation { identity, add, multiply, relu, sigmoid, tanh, elu, swish, gelu, gelu_tanh };
 
   operation what = operation::identity;
   double scale = 1;
   std::optional<tensor> operand;
   double operand_scale = 1;
   double lower = 0, lower_slope = 0, upper = std::numeric_limits<double>::infinity();  ///< Of a ReLU.
+  double factor = 1;  ///< The alpha of an ELU, or the beta of a swish.
 
   [[nodiscard]] double apply(double value, double other) const;
 };

@@ -14,19 +14,6 @@ namespace {
 
 constexpr std::int64_t workspace_alignment = 16;
 
-operand kernel_operand(const world& w, int device, const char* noun, const void* address,
-                       const footprint& shape, std::int64_t alignment, access mode) {
-  auto use = resolve(w, noun, address, shape, mode, cudaErrorIllegalAddress);
-  if (!use.memory->host_visible() && use.memory->device != device) {
-    w.refuse("wrong-device", std::string{noun} + " is on another device", cudaErrorIllegalAddress);
-  }
-  if (address_of(address) % static_cast<std::uintptr_t>(alignment) != 0) {
-    w.refuse("misaligned", std::string{noun} + " is not aligned to " + std::to_string(alignment) + " bytes",
-             cudaErrorMisalignedAddress);
-  }
-  return use;
-}
-
 void check_apart(const world& w, const char* noun, const operand& written, const operand& other) {
   if (written.memory != other.memory) return;
   const bool overlap = written.shape.dense() && other.shape.dense()
@@ -121,6 +108,19 @@ void run_kernel(const world& w, const kernel& job, const std::vector<operand>& u
 }
 
 }  // namespace
+
+operand kernel_operand(const world& w, int device, const char* noun, const void* address,
+                       const footprint& shape, std::int64_t alignment, access mode) {
+  auto use = resolve(w, noun, address, shape, mode, cudaErrorIllegalAddress);
+  if (!use.memory->host_visible() && use.memory->device != device) {
+    w.refuse("wrong-device", std::string{noun} + " is on another device", cudaErrorIllegalAddress);
+  }
+  if (address_of(address) % static_cast<std::uintptr_t>(alignment) != 0) {
+    w.refuse("misaligned", std::string{noun} + " is not aligned to " + std::to_string(alignment) + " bytes",
+             cudaErrorMisalignedAddress);
+  }
+  return use;
+}
 
 void launch(cudnn_call_state& state, const cudnn_handle& handle, kernel job) {
   auto& w = state.w();

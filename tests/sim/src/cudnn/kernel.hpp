@@ -29,6 +29,10 @@ struct kernel {
   std::optional<effect> defect;
 };
 
+/// Memory that a kernel on `device` can reach. Anything else is a fault, and throws the error of its crash.
+operand kernel_operand(const world& w, int device, const char* noun, const void* address,
+                       const footprint& shape, std::int64_t alignment, access mode);
+
 /// Queues the kernel on the handle's stream. Bad memory is a fault, and corrupts the context when it runs.
 void launch(cudnn_call_state& state, const cudnn_handle& handle, kernel job);
 

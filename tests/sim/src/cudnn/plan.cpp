@@ -87,7 +87,9 @@ class graph_reader {
         translate<cudnnDataType_t>(found.at("dataType"), {{"CUDNN_DATA_FLOAT", CUDNN_DATA_FLOAT},
                                                           {"CUDNN_DATA_HALF", CUDNN_DATA_HALF},
                                                           {"CUDNN_DATA_BFLOAT16", CUDNN_DATA_BFLOAT16},
-                                                          {"CUDNN_DATA_DOUBLE", CUDNN_DATA_DOUBLE}});
+                                                          {"CUDNN_DATA_DOUBLE", CUDNN_DATA_DOUBLE},
+                                                          {"CUDNN_DATA_INT8", CUDNN_DATA_INT8},
+                                                          {"CUDNN_DATA_INT32", CUDNN_DATA_INT32}});
     return {type, found.at("dim"), found.at("stride"), found.at("ptrAlignment")};
   }
 
@@ -107,12 +109,18 @@ class graph_reader {
                                         {"CUDNN_POINTWISE_MUL", operation::multiply},
                                         {"CUDNN_POINTWISE_RELU_FWD", operation::relu},
                                         {"CUDNN_POINTWISE_SIGMOID_FWD", operation::sigmoid},
-                                        {"CUDNN_POINTWISE_TANH_FWD", operation::tanh}});
+                                        {"CUDNN_POINTWISE_TANH_FWD", operation::tanh},
+                                        {"CUDNN_POINTWISE_ELU_FWD", operation::elu},
+                                        {"CUDNN_POINTWISE_SWISH_FWD", operation::swish},
+                                        {"CUDNN_POINTWISE_GELU_FWD", operation::gelu},
+                                        {"CUDNN_POINTWISE_GELU_APPROX_TANH_FWD", operation::gelu_tanh}});
       step.scale = node->value(as_first ? "alpha1" : "alpha2", 1.0);
       step.operand_scale = node->value(as_first ? "alpha2" : "alpha1", 1.0);
       step.lower = node->value("lowerClip", step.lower);
       step.lower_slope = node->value("lowerClipSlope", step.lower_slope);
       step.upper = node->value("upperClip", step.upper);
+      if (step.what == operation::elu) step.factor = node->at("eluAlpha");
+      if (step.what == operation::swish) step.factor = node->at("swishBeta");
       if (node->contains("B")) {
         const auto& other = node->at(as_first ? "B" : "X");
         step.operand = real_tensor(other);

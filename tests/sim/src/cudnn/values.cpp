@@ -1,8 +1,10 @@
 #include "cudnn/values.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 
 namespace sim {
 
@@ -25,6 +27,18 @@ struct native_format {
   using stored = Number;
   static double decode(Number value) { return value; }
   static Number encode(double value) { return static_cast<Number>(value); }
+};
+
+// Saturates.
+template <class Integer>
+struct integer_format {
+  using stored = Integer;
+  static double decode(Integer value) { return value; }
+  static Integer encode(double value) {
+    using limits = std::numeric_limits<Integer>;
+    if (std::isnan(value)) return 0;
+    return static_cast<Integer>(std::clamp<double>(std::nearbyint(value), limits::min(), limits::max()));
+  }
 };
 
 struct bfloat_format {
@@ -66,6 +80,8 @@ void with_format(cudnnDataType_t type, Visit visit) {
     case CUDNN_DATA_HALF: return visit(half_format{});
     case CUDNN_DATA_BFLOAT16: return visit(bfloat_format{});
     case CUDNN_DATA_DOUBLE: return visit(native_format<double>{});
+    case CUDNN_DATA_INT8: return visit(integer_format<std::int8_t>{});
+    case CUDNN_DATA_INT32: return visit(integer_format<std::int32_t>{});
     default: return visit(native_format<float>{});
   }
 }

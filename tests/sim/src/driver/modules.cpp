@@ -1,4 +1,4 @@
-// Loading GPU code, and launching it as empty.
+// Loading GPU code, and launching it: as empty, unless it is convguard's own.
 #include <cstring>
 
 #include "core/memory.hpp"
@@ -7,6 +7,7 @@
 #include "cuda/kernels.hpp"
 #include "driver/cubin.hpp"
 #include "driver/entry.hpp"
+#include "driver/own_kernels.hpp"
 
 namespace sim {
 
@@ -88,19 +89,29 @@ SIM_DRIVER(cuModuleGetGlobal_v2)
   });
 }
 
-// The code is never read, so every kernel is found, and is the same token.
-#define SIM_GIVES_TOKEN(name)                                                        \
-  SIM_DRIVER(name)(void** handle) {                                                  \
-    return driver_call(needs::nothing, [&](world&) { give(handle, code_token()); }); \
-  }
+// Other code than convguard's is never read, so every kernel is found, and is the same token.
+SIM_DRIVER(cuModuleGetFunction)(void** handle) {
+  return driver_call(needs::nothing, [&](world&) { give(handle, code_token()); });
+}
+SIM_DRIVER(cuLibraryLoadData)(void** library, const char* image) {
+  if (!is_own_code(image)) return convguard_sim_cuModuleGetFunction(library);
+  return driver_call(needs::init, [&](world&) { return load_own_library(library, image); });
+}
+SIM_DRIVER(cuLibraryGetKernel)(void** kernel, void* library, const char* name) {
+  if (!is_own_handle(library)) return convguard_sim_cuModuleGetFunction(kernel);
+  return driver_call(needs::init, [&](world&) { return get_own_kernel(kernel, library, name); });
+}
+SIM_DRIVER(cuKernelGetFunction)(void** function, void* kernel) {
+  if (!is_own_handle(kernel)) return convguard_sim_cuModuleGetFunction(function);
+  return as_runtime(get_own_function, function, kernel);
+}
+
 #define SIM_GIVES_STATUS(name, status)                                 \
   SIM_DRIVER(name)() {                                                 \
     return driver_call(needs::nothing, [](world&) { return status; }); \
   }
 
 // clang-format off
-SIM_GIVES_TOKEN(cuModuleGetFunction) SIM_GIVES_TOKEN(cuLibraryLoadData) SIM_GIVES_TOKEN(cuLibraryGetKernel)
-SIM_GIVES_TOKEN(cuKernelGetFunction)
 SIM_GIVES_STATUS(cuLibraryUnload, cudaSuccess)
 SIM_GIVES_STATUS(cuKernelSetAttribute, cudaSuccess) SIM_GIVES_STATUS(cuFuncSetAttribute, cudaSuccess)
 SIM_GIVES_STATUS(cuFuncSetCacheConfig, cudaSuccess)
@@ -135,9 +146,11 @@ SIM_DRIVER(cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)
 }
 
 SIM_DRIVER(cuLaunchKernel)
-(void*, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z, unsigned,
- cudaStream_t on) {
-  return launch_from_driver({grid_x, grid_y, grid_z}, {x, y, z}, on);
+(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z,
+ unsigned, cudaStream_t on, void** parameters) {
+  const dim3 grid{grid_x, grid_y, grid_z}, block{x, y, z};
+  return is_own_handle(function) ? as_runtime(launch_own_kernel, function, grid, block, on, parameters)
+                                 : launch_from_driver(grid, block, on);
 }
 SIM_DRIVER(cuLaunchCooperativeKernel)
 (void*, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y, unsigned z, unsigned,

@@ -1,0 +1,44 @@
+// The list of our kernels. scripts/kernels.py reads it, and compiles each to the PTX in ptx.hpp.
+#pragma once
+
+#include <convguard/detail/kernels/channel_sum.hpp>
+#include <convguard/detail/kernels/direct_convolution.hpp>
+
+namespace convguard::detail::kernels {
+
+/// Each is named for the type that it computes in.
+enum class kernel {
+  strided_epilogue_f32,
+  strided_epilogue_f64,
+  packed_epilogue_f32x4,
+  packed_epilogue_f32x8,
+  packed_epilogue_f64x2,
+  channel_sum_f32,
+  channel_sum_f64,
+  direct_convolution_f32,
+  direct_convolution_f64,
+  direct_convolution_int64,
+  direct_filter_gradient_f32,
+  direct_filter_gradient_f64,
+};
+
+/// What one thread of a launch does.
+template <class Machine>
+void run_thread(kernel which, const Machine& m, const arguments& a) {
+  if constexpr (Machine::has_wide_accesses) {
+    if (which == kernel::packed_epilogue_f32x4) return packed_epilogue<float, 4>(m, a);
+    if (which == kernel::packed_epilogue_f32x8) return packed_epilogue<float, 8>(m, a);
+    if (which == kernel::packed_epilogue_f64x2) return packed_epilogue<double, 2>(m, a);
+  }
+  if (which == kernel::strided_epilogue_f32) return strided_epilogue<float>(m, a);
+  if (which == kernel::strided_epilogue_f64) return strided_epilogue<double>(m, a);
+  if (which == kernel::channel_sum_f32) return channel_sum<float>(m, a);
+  if (which == kernel::channel_sum_f64) return channel_sum<double>(m, a);
+  if (which == kernel::direct_convolution_f32) return direct_convolution<float, float>(m, a);
+  if (which == kernel::direct_convolution_f64) return direct_convolution<double, double>(m, a);
+  if (which == kernel::direct_convolution_int64) return direct_convolution<int64_t, double>(m, a);
+  if (which == kernel::direct_filter_gradient_f32) return direct_filter_gradient<float>(m, a);
+  if (which == kernel::direct_filter_gradient_f64) return direct_filter_gradient<double>(m, a);
+}
+
+}  // namespace convguard::detail::kernels

@@ -1,0 +1,38 @@
+// Which epilogues an engine of cuDNN's can apply by itself.
+#pragma once
+
+#include <convguard/core/policy.hpp>
+#include <convguard/detail/cudnn/graph.hpp>
+#include <convguard/detail/util/canonical.hpp>
+
+namespace convguard::detail {
+
+enum class fusion { none, precompiled, runtime_compiled };
+
+/// For a canonical problem. An engine takes one addend beside the bias. An alpha stays out, as the other
+/// users of these engines keep it out.
+inline fusion fusion_of(const problem& p) {
+  if (p.direction != direction::forward || !p.bias || p.scale || p.alpha != 1 ||
+      (p.residual && p.beta != 0) || p.residual_is_output)
+    return fusion::none;
+  const bool is_plain = (p.activation == activation::none || p.activation == activation::relu) &&
+                        !p.residual_after && p.bias->shape[0] == 1;
+  // With int32 results, the bias would take the sums through a float.
+  if (is_integer(p.x.type))
+    return is_plain && !p.residual && p.beta == 0 && p.y.type != dtype::int32 ? fusion::precompiled
+                                                                              : fusion::none;
+  const bool one_type =
+      p.y.type == p.x.type && p.bias->type == p.x.type && (!p.residual || p.residual->type == p.x.type);
+  if (is_plain && one_type) return fusion::precompiled;
+  // Those that are compiled at run time approximate the activations, which is good enough for 16 bits only.
+  const bool has_node = p.activation == activation::none || pointwise_mode(p.activation);
+  return has_node && is_half(p.y.type) && !(p.residual_after && p.beta != 0) ? fusion::runtime_compiled
+                                                                             : fusion::none;
+}
+
+inline bool may_fuse(const problem& p, const policy& rules) {
+  return fusion_of(p) == fusion::precompiled ||
+         (fusion_of(p) == fusion::runtime_compiled && rules.allow_runtime_compiled);
+}
+
+}  // namespace convguard::detail

@@ -1,0 +1,136 @@
+"""Compiles convguard's kernels to the PTX that detail/kernels/ptx.hpp holds, or checks that header."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+FOLDER = ROOT / "include/convguard/detail/kernels"
+HEADER = FOLDER / "ptx.hpp"
+
+# Another release of clang writes other PTX. PTX 6.0 is the first that has shfl.sync, and drivers from CUDA 9 on
+# read it.
+COMPILE = [
+    *("clang++-14", "-x", "cuda", "-std=c++17", "--cuda-device-only", "-nocudainc", "-nocudalib"),
+    *("--cuda-gpu-arch=sm_50", "-Xclang", "-target-feature", "-Xclang", "+ptx60", "--cuda-path=/nonexistent"),
+    *("-O2", "-mllvm", "-inline-threshold=100000", "-Wall", "-Wextra", "-Wconversion", "-Werror"),
+    *("-I", str(ROOT / "include"), "-S", "-o", "-", str(ROOT / "kernels/device.cu")),
+]
+ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
+LINE = 2000
+LINES_IN_A_LITERAL = 8  # MSVC takes at most 16,380 characters in one
+
+OPENING = """\
+// The PTX of our kernels, which the driver compiles for the card at hand. `./run kernels` writes this file from
+// kernels.hpp and kernels/device.cu.
+// clang-format off
+#pragma once
+
+#include <array>
+
+namespace convguard::detail::kernels {
+
+struct module_text {
+  const char* entry;
+  std::array<const char*, %d> pieces;  ///< To be joined, up to the first that is null.
+};
+
+/// One module for each `kernel`, so that a program compiles only those that it uses.
+inline constexpr std::array<module_text, %d> module_texts{{
+"""
+
+
+def kernel_names() -> list[str]:
+    listed = re.search(r"enum class kernel \{(.*?)\}", (FOLDER / "kernels.hpp").read_text(), re.DOTALL)
+    assert listed
+    return re.findall(r"\w+", listed[1])
+
+
+def compile_kernel(name: str) -> list[str]:
+    """Its PTX in long lines, without comments."""
+    ptx = subprocess.run([*COMPILE, f"-DKERNEL={name}"], stdout=subprocess.PIPE, text=True, check=True).stdout
+    directives, entry, body = re.sub(r"//.*", "", ptx).partition(".visible .entry")
+    body = re.sub(r"([,;]) ", r"\1", " ".join((entry + body).split()))
+    lines = textwrap.wrap(body, LINE, break_long_words=False, break_on_hyphens=False)
+    return [line for line in directives.splitlines() if line.strip()] + lines
+
+
+def header_of(modules: dict[str, list[str]]) -> str:
+    rows = []
+    most = 0
+    for name, lines in modules.items():
+        starts = range(0, len(lines), LINES_IN_A_LITERAL)
+        most = max(most, len(starts))
+        pieces = ['R"ptx(' + "\n".join(lines[at : at + LINES_IN_A_LITERAL]) + '\n)ptx"' for at in starts]
+        rows.append(f'{{"convguard_{name}", {{{", ".join(pieces)}}}}},\n')
+    return (
+        OPENING % (most, len(modules)) + "".join(rows) + "}};\n\n}  // namespace convguard::detail::kernels\n"
+    )
+
+
+def assemble(name: str, ptx: str, architecture: int) -> tuple[int, list[str]]:
+    """The registers that the kernel uses on that architecture, and what is wrong with it."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "kernel.ptx")
+        source.write_text(ptx)
+        command = [
+            "ptxas",
+            "-v",
+            "-Werror",
+            f"-arch=sm_{architecture}",
+            source,
+            "-o",
+            Path(folder, "kernel.cubin"),
+        ]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    registers = re.search(r"Used (\d+) registers", done.stderr)
+    if done.returncode != 0 or not registers or re.search(r"[1-9]\d* bytes (stack|spill|lmem)", done.stderr):
+        return 0, [f"{name} does not assemble for sm_{architecture}, or uses local memory:\n{done.stderr}"]
+    return int(registers[1]), []
+
+
+def faults_of(name: str, ptx: str, pool: ThreadPoolExecutor) -> list[str]:
+    results = list(pool.map(lambda architecture: assemble(name, ptx, architecture), ARCHITECTURES))
+    faults = [fault for _, found in results for fault in found]
+    if name.startswith("packed") and not ("ld.global.v4" in ptx and "st.global.v4" in ptx):
+        faults.append(f"{name} has no 16-byte accesses")
+    print(
+        f"{name:<28} {len(ptx) // 1024:3} KiB of PTX, at most {max(count for count, _ in results):3} registers"
+    )
+    return faults
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run kernels", description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing, and assemble the PTX with ptxas")
+    options = parser.parse_args()
+    for program in (COMPILE[0], "ptxas")[: 1 + options.check]:
+        if not shutil.which(program):
+            parser.error(
+                f"{program} is not on the path; `.ci/run install kernels` installs it and runs the check"
+            )
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        modules = dict(zip(kernel_names(), pool.map(compile_kernel, kernel_names())))
+        if not options.check:
+            HEADER.write_text(header_of(modules))
+            return
+        faults = (
+            [] if HEADER.read_text() == header_of(modules) else [f"{HEADER.name} is stale: ./run kernels"]
+        )
+        for name, lines in modules.items():
+            faults += faults_of(name, "\n".join(lines) + "\n", pool)
+    if faults:
+        sys.exit("\n".join(faults))
+
+
+if __name__ == "__main__":
+    main()
