@@ -71,7 +71,6 @@ outcome starting_with_little_memory();
 outcome capture_before_first_launch();
 outcome legacy_workspaces();
 outcome pointer_on_new_thread();
-outcome bf16_bias_gradient();
 
 // In numerical_experiments.cpp.
 outcome relu_keeps_nan();

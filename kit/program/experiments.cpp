@@ -30,8 +30,7 @@ constexpr experiment experiments[] = {
     {"winograd", transform_errors, "Are Winograd engines, 5x5 too, and FFT engines within our tolerance?"},
     {"legacy-workspace", legacy_workspaces,
      "Which legacy algorithms need a workspace, and refuse a short one?"},
-    {"new-thread", pointer_on_new_thread, "Does a thread's first CUDA call get a pointer's device address?"},
-    {"bf16-bias", bf16_bias_gradient, "Does cuDNN sum a bias gradient in bf16?"}};
+    {"new-thread", pointer_on_new_thread, "Does a thread's first CUDA call get a pointer's device address?"}};
 
 }  // namespace
 

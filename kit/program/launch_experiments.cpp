@@ -151,24 +151,4 @@ outcome pointer_on_new_thread() {
       {}};
 }
 
-outcome bf16_bias_gradient() {
-  const cg::handle handle;
-  const cg::device_buffer dy(std::vector<char>(4096)), db(4096);
-  const cg::tensor_descriptor image, bias;
-  describe_nchw(image, CUDNN_DATA_BFLOAT16, {2, 8, 4, 4});
-  describe_nchw(bias, CUDNN_DATA_BFLOAT16, {1, 8, 1, 1});
-  const float one = 1, zero = 0;
-  const cudnnStatus_t status =
-      cudnnConvolutionBackwardBias(handle.get(), &one, image, dy.data(), &zero, bias, db.data());
-  check(cudaDeviceSynchronize());
-  const bool summed = status == CUDNN_STATUS_SUCCESS, refused = cg::detail::is_refusal(status);
-  outcome found;
-  found.judge(summed, refused);
-  found.answer = concat({summed    ? "Yes"
-                         : refused ? "No"
-                                   : "The call failed",
-                         ": ", cudnnGetErrorString(status), "."});
-  return found;
-}
-
 }  // namespace kit

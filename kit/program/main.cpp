@@ -14,12 +14,13 @@ int main(int argc, char** argv) try {
   if (verb == "rank" && argc <= 3) return argc == 2 ? kit::rank_live() : kit::rank_described(argv[2]);
   if (verb == "tuned" && argc == 2) return kit::time_tuned();
   if (verb == "limited" && argc == 2) return kit::time_limited();
+  if (verb == "kernels" && argc == 2) return kit::time_own_kernels();
   if (verb == "experiment" && argc <= 3)
     return argc == 2 ? kit::list_experiments() : kit::run_experiment(argv[2]);
   if ((verb == "start" || verb == "start-and-fill") && argc == 3)
     return kit::start_once(std::stoull(argv[2]), verb != "start");
   std::cerr << "usage: convguard-kit libraries | describe | check | rank [DESCRIPTION] | tuned | limited |\n"
-               "                     experiment [NAME] | start BYTES | start-and-fill BYTES\n";
+               "                     kernels | experiment [NAME] | start BYTES | start-and-fill BYTES\n";
   return 2;
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';

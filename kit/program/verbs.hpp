@@ -23,6 +23,8 @@ int rank_described(const std::string& file);
 int time_tuned();
 /// Times it at 8 MiB against the next engine that fits.
 int time_limited();
+/// Times its own kernels against a copy and against cuDNN.
+int time_own_kernels();
 
 /// Prints the name and the question of each experiment.
 int list_experiments();

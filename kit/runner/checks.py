@@ -20,7 +20,12 @@ CARD_TESTS = (
     "other_process",
     "cold_start",
 )  # each needs a new process
-OTHER_TESTS = (("compat_test",), ("tuning_test", "[any-device]"), ("threads_test",), ("library_test",))
+OTHER_TESTS = (
+    ("compat_test",),
+    ("tuning_test", "[any-device]"),
+    ("threads_test",),
+    ("library_test", "~[kernels]"),
+)
 
 
 def start(visit: Visit) -> None:
@@ -147,6 +152,12 @@ def run_card_tests(visit: Visit) -> None:
     visit.report.add("The legacy example", "1 of 1", result, "status 1, then 0", holds)
     if not holds:
         steps.fail("legacy", result)
+
+
+def run_kernel_tests(visit: Visit) -> None:
+    """Only a card runs their PTX. A quick run takes the blocks of networks, and the activations."""
+    tags = "[kernels][quick]" if visit.quick else "[kernels]"
+    run_tests(visit, "Tests of our own kernels", [("library_test", tags)], must_finish=False)
 
 
 def run_other_tests(visit: Visit) -> None:

@@ -39,9 +39,11 @@ STEPS = (
     Step("Checking the results of ResNet-50 and MobileNetV2", 100, checks.check_results),
     Step("Trying what only a card can tell", 70, checks.run_experiments),
     Step("Running the tests that need a card", 70, checks.run_card_tests),
+    Step("Running the tests of our own kernels", 60, checks.run_kernel_tests),
     Step("Comparing the card's rankings with ours", 25, checks.compare_rankings),
     Step("Timing under a limit of 8 MiB", 35, timings.time_limited),
     Step("Timing against the best engine", 70, timings.time_tuned),
+    Step("Timing our own kernels", 35, timings.time_own_kernels),
     Step("Timing PyTorch", 40, timings.time_pytorch),
     Step("Running the library's other tests", 40, checks.run_other_tests, quick=False),
 )

@@ -78,6 +78,18 @@ def time_tuned(visit: Visit) -> None:
         add_speed(visit, f"{suite}: untuned, against the best engine", covered, speeds(rows, "untuned_us"))
 
 
+def time_own_kernels(visit: Visit) -> None:
+    for suite, covered, rows in by_suite(visit.suites, measure(visit, "kernels"), visit.quick):
+        for name, ours, theirs, target in (
+            ("the epilogue pass, against a copy", "epilogue_us", "copy_us", 0.85),
+            ("the bias gradient, against cuDNN's", "bias_gradient_us", "cudnn_bias_gradient_us", 1),
+            ("the direct convolution, against engine 0", "direct_us", "engine_0_us", 0.5),
+        ):
+            timed = [row for row in rows if ours in row]
+            counted = replace(covered, counted=str(len(timed)))
+            add_speed(visit, f"{suite}: {name}", counted, speeds(timed, ours, theirs), target)
+
+
 def time_pytorch(visit: Visit) -> None:
     ours = {row["problem"]: row for row in visit.report.figures.get("tuned", [])}
     device = "cpu" if visit.machine.rehearsal else "cuda"

@@ -22,7 +22,7 @@ assert len({row["problem"] for row in figures["checked"]}) == 3 * (23 + 30)
 # The simulator is what we assume of a card, so any other verdict is a fault of the experiment.
 # Its launches need no memory, so none fails on a full card, and these two questions cannot be put.
 cannot_be_put = ("partial-write", "partial-write-new-plan")
-assert len(figures["experiments"]) >= 10
+assert len(figures["experiments"]) >= 9
 for experiment in figures["experiments"]:
     assert experiment["as_assumed"] is (None if experiment["name"] in cannot_be_put else True), experiment
 assert all(measure["holds"] for measure in figures["measures"] if not measure.get("timed")), figures[
@@ -30,3 +30,12 @@ assert all(measure["holds"] for measure in figures["measures"] if not measure.ge
 ]
 assert all(row["tuned_us"] > 0 and row["peer_us"] > 0 for row in figures["tuned"])
 assert any(not row["problem"].endswith(" 1") for row in figures["tuned"]), "no depthwise layer was timed"
+for timed in (
+    "direct_us",
+    "engine_0_us",
+    "epilogue_us",
+    "copy_us",
+    "bias_gradient_us",
+    "cudnn_bias_gradient_us",
+):
+    assert any(row.get(timed, 0) > 0 for row in figures["kernels"]), timed
