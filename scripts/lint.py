@@ -169,6 +169,10 @@ def check_windows(runner: Runner) -> None:
     )
 
 
+def check_kernels(runner: Runner) -> None:
+    runner.run([[sys.executable, "scripts/kernels.py", "--check"]])
+
+
 def check_docs(runner: Runner) -> None:
     """The reference matches the headers, and the code on the other pages compiles."""
     runner.run(
@@ -188,6 +192,7 @@ CHECKS: dict[str, Callable[[Runner], None]] = {
     "format": check_format,
     "scripts": check_scripts,
     "docs": check_docs,
+    "kernels": check_kernels,
     "windows": check_windows,
     "headers": check_headers,
     "tidy": check_tidy,
