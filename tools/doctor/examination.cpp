@@ -112,12 +112,12 @@ fault crash_finding(const std::string& stage, std::string_view account) {
 
 void conclude(check_up& result, const subject& whose, std::map<std::string, std::string> crashes) {
   cg::report& r = result.report;
-  if (crashes.count("parts") > 0 &&
-      (crashes.count("libraries") > 0 || explain_abort(r.facts, crashes["parts"])))
-    crashes.erase("parts");
+  const bool part_at_fault = crashes.count("parts") > 0 && explain_abort(r.facts, crashes["parts"]);
   const bool failed = !r.message.empty() || r.facts.driver.start_error != 0;
   if (r.message.empty()) r.message = "CUDA does not start";
   const bool explained = !judge(r, result.symptom).blocking.empty();
+  // A fault that would not stop a program cannot be why cuDNN aborted.
+  if ((part_at_fault && explained) || crashes.count("libraries") > 0) crashes.erase("parts");
   diagnose(r, result.symptom);
   if (failed || explained) result.findings.push_back({r, {}});
   for (const auto& [stage, account] : crashes) result.findings.push_back(crash_finding(stage, account));
