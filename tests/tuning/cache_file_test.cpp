@@ -91,6 +91,19 @@ TEST_CASE_METHOD(with_cache,
   CHECK(restart().engine == plain_engine);
 }
 
+TEST_CASE_METHOD(with_cache, "an entry that names its scales still hits, until the layer is tuned") {
+  const cg::problem p = layer(32, 64, 56, cg::epilogue{}.alpha(0.5).beta(0.25));
+  restart(p);
+  cg::detail::cache_index index;
+  index.absorb(contents_of(path()));
+  const auto& [key, entry] = *index.in_order().at(0);
+  put(path(), "convguard cache 1\n" +
+                  cg::detail::cache_line(key.substr(0, key.find("alpha=")) + "alpha=0.5 beta=0.25", entry));
+  CHECK(restart(p).cached);
+  store_tuned(p);
+  CHECK(restart(p).engine == plain_engine);
+}
+
 TEST_CASE_METHOD(with_cache, "a tuned choice that errata bar is tuned again") {
   store_tuned();
   options.errata.add("direction=forward engine=0");

@@ -25,17 +25,19 @@ class file_store final : public choice_store {
   explicit file_store(std::string path) : log_(std::move(path)) {}
 
   CONVGUARD_COLD std::optional<choice> recall(const plan_request& request, bool tuned_only) override {
+    // A file may also hold an entry for these very scales, which only a tuned one overrules.
+    const problem typical = with_typical_scales(canonical(request.what));
     std::optional<choice> found;
+    bool found_tuned = false;
     const auto look_up = [&](const std::string& key) {
-      const cache_entry* entry = log_.find(key, tuned_only);
+      const cache_entry* entry = log_.find(key, tuned_only || found);
       if (entry == nullptr) return;
       found = read_choice(entry->choice);
+      found_tuned = found && entry->tuned;
       if (!found) log_.complain("one of its choices makes no sense", "is used in part");
     };
-    // A file may also hold an entry for these very scales.
-    const problem typical = with_typical_scales(canonical(request.what));
     with_key(request, request.what, look_up);
-    if (!found && !(typical == canonical(request.what))) with_key(request, typical, look_up);
+    if (!found_tuned && !(typical == canonical(request.what))) with_key(request, typical, look_up);
     return found;
   }
 
