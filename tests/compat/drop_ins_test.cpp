@@ -263,6 +263,30 @@ TEST_CASE("the fallback takes more than 64 MiB only when nothing less serves") {
   CHECK(agree(l.output(), l.expected()));
 }
 
+TEST_CASE("it does so too for an accumulating call that is made again after a failure") {
+  const simulated gpu;
+  const own_handle handle;
+  layer l(handle, unseen_shape());
+  l.beta = 1;
+  gpu->inflate_workspace(sim::match{}.legacy(false), 65 * sim::mib);
+  gpu->on_launch({sim::match{}.legacy(true)});
+  CHECK(l.forward(choice::working) == CUDNN_STATUS_EXECUTION_FAILED);
+  CONVGUARD_CHECK(l.forward(choice::working));
+  CHECK(gpu->take_launches().back().workspace_bytes > 64 * sim::mib);
+}
+
+TEST_CASE("a fused call that cuDNN would get wrong is planned once") {
+  const simulated gpu;
+  const own_handle handle;
+  layer l(handle, unseen_shape());
+  l.activate(CUDNN_ACTIVATION_IDENTITY);
+  const auto call = [&] { CONVGUARD_CHECK(l.fused(CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, l.z.data())); };
+  call();
+  const std::uint64_t built = gpu->calls_to("cudnnBackendFinalize");
+  for (int i = 0; i < 3; ++i) call();
+  CHECK(gpu->calls_to("cudnnBackendFinalize") == built);
+}
+
 TEST_CASE("the fallback finishes on a full device") {
   const simulated gpu;
   const own_handle handle;

@@ -30,6 +30,7 @@ inline std::atomic<bool>& failure_flag(const legacy_call& call) noexcept {
 
 struct verdict {
   cudnnStatus_t status = CUDNN_STATUS_SUCCESS;  ///< What cuDNN answered.
+  bool has_run = false;                         ///< On the ladder, so `needs_room` is known.
   bool needs_room = false;                      ///< No plan fits the modest workspace.
 };
 

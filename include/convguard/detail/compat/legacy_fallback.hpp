@@ -85,7 +85,6 @@ class legacy_fallback {
       if (cudnn_may_have_written_) remember();
       if (spoils_output()) refuse_retry();
       run_on_ladder();
-      remember();
       return CUDNN_STATUS_SUCCESS;
     });
   }
@@ -98,7 +97,6 @@ class legacy_fallback {
     if (read_->uncovered != nullptr) return false;
     const std::optional<verdict> found = known_failures::all().find(call_, *read_);
     known_ = found.value_or(verdict{CUDNN_STATUS_NOT_SUPPORTED});
-    was_known_ = found.has_value();
     return found || would_be_wrong;
   } catch (...) {
     return false;
@@ -115,13 +113,12 @@ class legacy_fallback {
     const auto context_for = [this] {
       return drop_in_contexts::all().at(context_key(call_.handle, read_->terms, known_.needs_room));
     };
-    if (!was_known_ && context_for()->gpu.plan(read_->what).rung == "builtin") {
-      known_.needs_room = true;
-      remember();
-    }
+    const bool is_new = !std::exchange(known_.has_run, true);
+    if (is_new) known_.needs_room = context_for()->gpu.plan(read_->what).rung == "builtin";
     buffers data = call_.data;
     if (!read_->what.residual) data.residual = nullptr;  // cuDNN wants a z even when its scale is 0
     run(context_for()->gpu, read_->what, data, call_.name);
+    if (is_new) remember();
   }
 
   [[noreturn]] CONVGUARD_COLD void pass_through() const {
@@ -174,7 +171,6 @@ class legacy_fallback {
   std::optional<translation> read_;
   std::optional<call_failure> own_failure_;
   verdict known_;
-  bool was_known_ = false;
   bool cudnn_may_have_written_ = false;
 };
 
