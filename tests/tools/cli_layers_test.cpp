@@ -23,6 +23,21 @@ TEST_CASE_METHOD(sandbox, "each kind of layer runs and is checked", "[cli]") {
   CHECK(problem_of("--transposed --dilation 3 --output-pad 2").at("x").at("shape") == json{2, 8, 14, 14});
 }
 
+TEST_CASE_METHOD(sandbox, "a transposed convolution has gradients under any output padding", "[cli]") {
+  const std::string run =
+      "convguard-sim -- convguard run --check --json --input 2x8x6x6 --filter 8x8x3x3 --transposed "
+      "--dilation 3 "
+      "--output-pad 2 --direction all --pad ";
+  for (const char* pad : {"0", "1", "3x0 --stride 2x1"}) CHECK(expect(0, run + pad).objects().size() == 3);
+}
+
+TEST_CASE_METHOD(sandbox, "settings that contradict each other are refused", "[cli]") {
+  const std::string plan = "convguard plan --gpu h100 --input 2x8x6x6 --filter 8x8x3x3 ";
+  CHECK(one_object(1, plan + "--relu --activation silu").at("cause") == "invalid-problem");
+  CHECK_THAT(text_of(one_object(1, plan + "--bias-type f32"), "message"), ContainsSubstring("no bias"));
+  CHECK(one_object(0, plan + "--relu --activation none").at("problem").at("relu") == true);
+}
+
 TEST_CASE_METHOD(sandbox, "a list gives each row its own type and epilogue", "[cli]") {
   write("layers.csv",
         "name,n,c,h,w,k,r,s,type,bias,activation,residual_after\n"
@@ -47,6 +62,8 @@ TEST_CASE_METHOD(sandbox, "run goes on without cuDNN only when told to", "[cli]"
       "convguard-sim --gpu gtx1080 -- convguard run --check --input 2x8x6x6 --filter 8x8x3x3 --bias --relu";
   CHECK_THAT(text_of(one_object(1, run), "remedy"), ContainsSubstring("finish_without_cudnn"));
   CHECK(one_object(0, run + " --finish-without-cudnn").at("rung") == "builtin");
+  CHECK_THAT(expect(0, run + " --finish-without-cudnn").err,
+             ContainsSubstring("gpu-unsupported") && !ContainsSubstring("\\x0a"));
 }
 
 TEST_CASE_METHOD(sandbox, "the CPU takes over when the driver cannot compile PTX", "[cli]") {

@@ -42,9 +42,23 @@ void add_epilogue(problem& p, const layer& l) {
   if (l.residual || l.residual_after || l.residual_in_place) p.residual = p.output();
   p.residual_after = l.residual_after;
   p.residual_is_output = l.residual_in_place;
-  p.relu = l.activation == activation::relu;
-  p.activation = p.relu ? activation::none : l.activation;
+  p.relu = l.relu || l.activation == activation::relu;
+  p.activation = l.activation == activation::relu ? activation::none : l.activation;
   p.activation_parameter = l.activation_parameter;
+}
+
+// Output padding of a stride or more lies past the last filter, and has no part in a gradient.
+void leave_out_unreached(problem& p) {
+  const std::size_t rank = p.x.shape.size();
+  dims pad_end;
+  for (std::size_t axis = 2; axis < rank; ++axis) {
+    const detail::axis_geometry a = detail::along(p.geometry, axis);
+    const std::int64_t reached = (p.y.shape[axis] - 1) * a.stride + a.reach(p.w.shape[axis]) - a.pad_begin;
+    const bool overruns = reached > 0 && a.output(p.x.shape[axis], p.w.shape[axis]) != p.y.shape[axis];
+    if (overruns) p.x.shape[axis] = std::min(p.x.shape[axis], reached);
+    pad_end.push_back(overruns ? reached - p.x.shape[axis] : a.pad_end);
+  }
+  p.geometry.pad_end = pad_end;
 }
 
 geometry geometry_of(const shape_row& row, const request& asked, const layer& l) {
@@ -80,6 +94,8 @@ problem problem_of(const job& work, const request& asked) {
       std::any_of(l.output_pad.begin(), l.output_pad.end(), [](auto pad) { return pad != 0; }))
     detail::invalid({"only a transposed convolution has output padding"},
                     {"set transposed, or leave output-pad out"});
+  if (!asked.shapes_file && !l.bias && !l.bias_per_sample && l.bias_type)
+    detail::invalid({"there is a type for the bias, but no bias"}, {"add --bias, or leave --bias-type out"});
   const dims output =
       l.transposed ? transposed_output_shape(input, filter, g, l.output_pad) : output_shape(input, filter, g);
 
@@ -96,6 +112,7 @@ problem problem_of(const job& work, const request& asked) {
     p.is_transposed = work.way == direction::forward;
     if (work.way != direction::backward_filter)
       p.direction = p.is_transposed ? direction::backward_data : direction::forward;
+    if (!p.is_transposed) leave_out_unreached(p);
   }
   detail::find_tensor(p, detail::output_role(p.direction))->type = l.out_type.value_or(l.type);
   add_epilogue(p, l);

@@ -78,10 +78,6 @@ void set_activation(layer& l, std::string_view text) {
                                        detail::concat({row.name, " and a number, as in ", row.name, ":0.1"}));
 }
 
-void set_relu(layer& l, std::string_view text) {
-  if (or_else_not(parse_truth(text), "yes or no")) set_activation(l, "relu");
-}
-
 }  // namespace
 
 const std::vector<layer_setting>& layer_settings() {
@@ -106,7 +102,7 @@ const std::vector<layer_setting>& layer_settings() {
       {"residual-after", "", "Add it after the activation", true, set_flag<&layer::residual_after>},
       {"residual-in-place", "", "The output itself is that tensor", true,
        set_flag<&layer::residual_in_place>},
-      {"relu", "", "Short for --activation relu", true, set_relu},
+      {"relu", "", "Short for --activation relu", true, set_flag<&layer::relu>},
       {"activation", "NAME[:X]",
        "relu, relu6, leaky-relu[:SLOPE], sigmoid, tanh, elu[:FACTOR], silu, gelu, gelu-tanh, hardswish or "
        "mish",

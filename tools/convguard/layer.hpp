@@ -21,6 +21,7 @@ struct layer {
   double alpha = 1, beta = 0;
   bool channel_scale = false, bias = false, bias_per_sample = false;
   bool residual = false, residual_after = false, residual_in_place = false;
+  bool relu = false;
   convguard::activation activation = convguard::activation::none;
   double activation_parameter = 0;
 };

@@ -128,7 +128,9 @@ void printer::warn(const std::string& message) {
   if (std::find(warnings_.begin(), warnings_.end(), message) != warnings_.end()) return;
   warnings_.push_back(message);
   if (!current_) standing_warnings_ = warnings_.size();
-  if (!json_) remark("convguard: warning: " + printable(message));
+  const char* lead = "convguard: warning: ";
+  for (std::string_view rest = message; !json_ && !rest.empty(); lead = "")
+    remark(lead + printable(detail::take_until(rest, "\n")));
 }
 
 void printer::start(const job& work) {
