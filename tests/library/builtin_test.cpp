@@ -160,7 +160,58 @@ TEST_CASE("a fault in cuDNN throws and offers the way on, which then leaves cuDN
   t.upload();
   captured_graph(stream.get(), [&] { cg::run(gpu, t.p, t.buffers()); }).replay();
   CHECK(t.fault() == no_fault);
+
+  trial accumulating(with_beta(small_layer(cg::direction::backward_filter), 1));
+  const std::uint64_t plans = machine->calls_to("cudnnBackendFinalize");
+  CHECK(accumulating.run(gpu) == no_fault);
+  CHECK(machine->calls_to("cudnnBackendFinalize") == plans);
   CHECK(machine->calls_to("cudnnBackendExecute") == launches);
+}
+
+TEST_CASE("a refusal that blames the machine for every problem is a fault in cuDNN") {
+  const simulated machine;
+  const cudnnStatus_t status =
+      GENERATE(CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH, CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE,
+               CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER);
+  machine->fail("cudnnBackendFinalize", status);
+  cg::options o;
+  trial t(small_layer());
+  cg::context strict(o);
+  const cg::report thrown = failure_of<cg::error>([&] { t.run(strict); });
+  CHECK_THAT(to_string(thrown), ContainsSubstring(cudnnGetErrorString(status)));
+  CHECK_THAT(thrown.remedy, ContainsSubstring("finish_without_cudnn"));
+  o.policy.finish_without_cudnn = true;
+  cg::context lenient(o);
+  CHECK(t.run(lenient) == no_fault);
+}
+
+TEST_CASE("a lent handle is left alone once cuDNN is known to be at fault") {
+  const simulated machine(card("gtx1080"));
+  if (cudnnGetVersion() < 91100 && CUDART_VERSION < 13000) SKIP("this cuDNN has that card");
+  cudnnHandle_t raw = nullptr;
+  REQUIRE(cudnnCreate(&raw) == CUDNN_STATUS_SUCCESS);
+  const cg::detail::handle_owner lent(raw);
+  cg::options o;
+  o.host.handle = raw;
+  o.policy.finish_without_cudnn = true;
+  cg::context gpu(o);
+  const std::uint64_t asked = machine->calls_to("cudnnGetStream");
+  CHECK(trial(small_layer()).run(gpu) == no_fault);
+  CHECK(gpu.handle() == nullptr);
+  CHECK(machine->calls_to("cudnnGetStream") == asked);
+}
+
+TEST_CASE("the last rung names the workspace of the fastest plan too") {
+  const simulated machine;
+  watched_options o;
+  cg::problem p = layer({8, 16, 12, 12}, {16, 16, 3, 3}, {}, cg::dtype::f16);
+  p.y.type = cg::dtype::f32;
+  const std::size_t fastest = cg::context().plan(p).workspace_bytes;
+  o.policy.workspace_limit = 0;
+  cg::context gpu(o);
+  CHECK(trial(p).run(gpu) == no_fault);
+  CHECK_THAT(o.notices.at(0).message,
+             ContainsSubstring("the fastest plan needs " + cg::detail::format_bytes(fastest)));
 }
 
 TEST_CASE("the CPU does the steps whose kernels do not load or launch, and says so once") {

@@ -81,6 +81,19 @@ TEST_CASE("a bias gradient whose launches are refused is summed on the CPU, and 
   CHECK_THAT(o.notices.at(0).message, ContainsSubstring("CPU"));
 }
 
+TEST_CASE("a bias gradient that cannot be summed lists each failure once") {
+  const simulated machine;
+  cg::context gpu;
+  const cg::device_buffer dy(std::vector<float>{1, 2, 3, 4});
+  const cg::device_buffer db(std::vector<float>{10, 20});
+  for (const char* call : {"cuLaunchKernel", "cudaMemcpyAsync"}) machine->fail(call, cudaErrorInvalidValue);
+  const cg::report r = failure_of<cg::error>([&] {
+    cg::backward_bias(gpu, {dy.data<float>(), {1, 2, 2}}, {db.data<float>(), {2}});
+  });
+  CHECK(count_calls(r.attempts, "cudaMemcpyAsync") > 0);
+  for (const cg::attempt& each : r.attempts) CHECK(each.rung == "whole");
+}
+
 TEST_CASE("a launch that fails for lack of memory is repeated once the host has made room") {
   const simulated machine;
   cg::options o;

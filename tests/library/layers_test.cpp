@@ -151,6 +151,52 @@ TEST_CASE("scales that change on every step cause no search and no tuning") {
   CHECK(machine->counts().launches == before.launches + 5);
 }
 
+TEST_CASE("nor do they on a plan that fell back, which still gives way when memory returns") {
+  const simulated machine;
+  const std::string rung = GENERATE("split", "builtin", "last-resort");
+  watched_options o;
+  int delegated = 0;
+  if (rung == "last-resort")
+    o.last_resort = [&](const cg::problem&, const cg::buffers&, cudaStream_t) { return ++delegated > 0; };
+  cg::context gpu(o);
+  trial t(layer({16, 32, 16, 16}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::backward_filter));
+  machine->inflate_workspace(rung == "split" ? sim::match{}.over_elements(4 * 32 * 16 * 16) : sim::match{},
+                             200 * mib);
+  machine->set_free(100 * mib);
+  const auto step = [&] {
+    t.p.alpha *= 0.99;
+    t.info = cg::run(gpu, t.p, t.buffers());
+    if (t.info.rung != "last-resort") CHECK(t.fault() == no_fault);
+  };
+  CHECK(cg::run(gpu, t.p, t.buffers()).rung == rung);
+  cg::run(gpu, t.p, t.buffers());  // the first look for a better plan finds what the pool has reserved
+  const std::uint64_t queries = machine->counts().heuristic_queries;
+  for (int i = 0; i < 6; ++i) step();
+  CHECK(t.info.rung == rung);
+  if (rung == "last-resort") {
+    CHECK(o.notices.size() == 4);  // it tries the ladder at calls 1, 2, 4 and 8
+  } else {
+    CHECK(machine->counts().heuristic_queries == queries);
+    CHECK(o.notices.size() == 1);
+  }
+  machine->set_holders({});
+  for (int i = 0; i < 16; ++i) step();
+  CHECK(t.info.rung == "whole");
+}
+
+TEST_CASE("an int8 layer is verified again when an alpha changes its plan") {
+  const simulated machine;
+  cg::options o;
+  o.policy.verify = true;
+  cg::context gpu(o);
+  trial t(wide_layer(cg::dtype::int8));
+  CHECK(t.run(gpu) == no_fault);
+  t.p.alpha = 0.5;
+  machine->on_launch({sim::match{}, sim::effect::wrong, CUDNN_STATUS_SUCCESS, 1});
+  CHECK(t.run(gpu) == no_fault);
+  CHECK(gpu.counters().recoveries == 1);
+}
+
 TEST_CASE("int8 rounds to nearest, ties to even, and saturates", "[kernels]") {
   const any_gpu machine;
   cg::options o;
@@ -231,6 +277,21 @@ TEST_CASE("a residual in place is declared without addresses, and needs none of 
   prepared(half(role::x), half(role::w), half(role::y));
   CHECK(t.fault_by_definition() == no_fault);
   CHECK_THROWS_AS(prepared(half(role::x), half(role::w), static_cast<float*>(t.at[2])), cg::invalid_problem);
+}
+
+TEST_CASE("an address inside an element is refused for every tensor, before a kernel meets it") {
+  const simulated machine;
+  cg::context gpu;
+  cg::problem p = with_bias_and_relu(wide_layer(cg::dtype::f32));
+  p.scale = p.bias;
+  p.residual = p.y;
+  trial t(p);
+  cg::convolution prepared(gpu, p);
+  void*& address = t.at[index(GENERATE(from_range(cg::detail::all_roles)))];
+  address = static_cast<char*>(address) + 2;
+  CHECK_THAT(failure_of<cg::invalid_problem>([&] { prepared(t.buffers()); }).message,
+             ContainsSubstring("is aligned to 2 bytes"));
+  CHECK_THROWS_AS(cg::run(gpu, p, t.buffers()), cg::invalid_problem);
 }
 
 TEST_CASE("types that do not go together are refused by name") {

@@ -8,9 +8,9 @@
 
 namespace convguard {
 
-/// output = activation(alpha * channel scale * convolution + beta * output + scale * residual + bias), each
-/// part optional: `epilogue{}.bias(b).activate(activation::silu)`. The residual may come after the activation
-/// instead. A filter gradient takes only alpha and beta.
+/// output = activation(alpha * channel scale * convolution + beta * output + residual scale * residual +
+/// bias), each part optional: `epilogue{}.bias(b).activate(activation::silu)`. The residual may come after
+/// the activation instead. A filter gradient takes only alpha and beta.
 struct epilogue {
   double convolution_scale = 1;
   double output_scale = 0;

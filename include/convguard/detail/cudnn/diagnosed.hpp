@@ -27,11 +27,10 @@ inline void note_failure(symptom& s, const call_failure& failure) {
   s.allocation_failed = is_allocation_failure(failure);
 }
 
-/// For a call that has no recovery. `r` may already hold a label, a problem and earlier attempts.
-[[noreturn]] CONVGUARD_COLD inline void raise_failure(const call_failure& failure, report&& r = {},
-                                                      symptom s = {}) {
+/// `r` may hold a label and a problem, and has the failure among its attempts.
+[[noreturn]] CONVGUARD_COLD inline void raise_logged_failure(const call_failure& failure, report&& r,
+                                                             symptom s) {
   note_failure(s, failure);
-  r.attempts.push_back(failure.what_failed);
   r.message = concat({failure.what_failed.call, " failed with ", failure.what_failed.status_name});
   if (s.allocation_failed) {
     r.kind = error_kind::memory;
@@ -43,6 +42,13 @@ inline void note_failure(symptom& s, const call_failure& failure) {
     r.remedy = "use a stream that was made on the handle's device";
   }
   raise_diagnosed(std::move(r), s);
+}
+
+/// For a call that has no recovery. `r` may already hold a label, a problem and earlier attempts.
+[[noreturn]] CONVGUARD_COLD inline void raise_failure(const call_failure& failure, report&& r = {},
+                                                      symptom s = {}) {
+  r.attempts.push_back(failure.what_failed);
+  raise_logged_failure(failure, std::move(r), std::move(s));
 }
 
 /// For a fault in cuDNN itself, which convguard's own convolution would get round.

@@ -20,6 +20,15 @@ constexpr bool is_refusal(int status) {
   return is_bad_param(status) || status / 1000 * 1000 == CUDNN_STATUS_NOT_SUPPORTED;
 }
 
+/// A refusal that names the card, the driver or the installation as its reason.
+constexpr bool blames_machine(int status) {
+  return status == CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDART ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING ||
+         status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
+}
+
 /// The status itself says that the device refused memory.
 inline bool is_allocation_failure(const call_failure& failure) {
   return failure.cuda_error() == cudaErrorMemoryAllocation ||

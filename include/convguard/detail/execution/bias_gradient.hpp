@@ -88,7 +88,7 @@ CONVGUARD_COLD inline void bias_gradient(stream_state& on, const tensor& dy, con
     const decision next = after_failed_launch(call, sum, *failure, output, tried, capturing);
     output.restore();
     if (output.state() == output_state::lost) call.details.remedy = how_to_keep_output;
-    if (!next.launch_again) call.give_up(*failure);
+    if (!next.launch_again) call.give_up_on_logged(*failure);
     on_cpu = on_cpu || next.change == plan_change::steps_on_cpu;
   }
   if (tried.retries == 0 && !tried.made_room) return;

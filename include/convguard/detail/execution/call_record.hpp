@@ -98,8 +98,13 @@ class call_record {
   }
 
   [[noreturn]] CONVGUARD_COLD void give_up(const call_failure& failure) {
+    log().push_back(failure.what_failed);
+    give_up_on_logged(failure);
+  }
+
+  [[noreturn]] CONVGUARD_COLD void give_up_on_logged(const call_failure& failure) {
     if (is_sticky(failure.cuda_error()) && !has_launched) signs.pending_error = failure.cuda_error();
-    raise_failure(failure, std::move(completed()), signs);
+    raise_logged_failure(failure, std::move(completed()), signs);
   }
 
   [[noreturn]] CONVGUARD_COLD void refuse_capture(const char* what_it_would_do, const char* remedy) {

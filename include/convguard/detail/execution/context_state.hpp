@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include <convguard/detail/execution/plan_entry.hpp>
@@ -15,6 +16,8 @@ struct context_state : call_owner {
       : call_owner(std::move(stream), false), plans(on->settings().cache_capacity) {}
 
   lru<plan_entry> plans;
+  /// From a problem with typical scales to the latest one of its kind that fell back. Made on first use.
+  std::optional<lru<problem>> latest_fallbacks;
 };
 
 /// A sibling if `shared` is given. The handle is made before any memory is taken. Throws `call_failure` too.

@@ -63,7 +63,7 @@ CONVGUARD_COLD inline void describe_failed_launches(call_record& call, const cal
                          {"the device has too little memory left to launch any engine"},
                          {"free some device memory, or add a reclaim hook that does"});
   }
-  if (last.cudnn_status() == CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH) call.give_up(last);
+  if (last.cudnn_status() == CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH) call.give_up_on_logged(last);
   if (failed.engine >= 0 && is_refusal(last.cudnn_status())) {
     return call.describe(error_kind::selection, cause::unsupported_problem,
                          {"cuDNN refused to launch every engine that it had planned: ", failed.status_name},

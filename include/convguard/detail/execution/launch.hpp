@@ -1,7 +1,9 @@
 // The fast path: a few comparisons, then cuDNN's launch. All else is `recovery`.
 #pragma once
 
+#include <optional>
 #include <string_view>
+#include <utility>
 
 #include <convguard/detail/execution/context_state.hpp>
 #include <convguard/detail/execution/enter.hpp>
@@ -89,6 +91,7 @@ inline bool suits(const problem& p, const addresses& at) {
   };
   if (!aligned(p.x, role::x) || !aligned(p.w, role::w) || !aligned(p.y, role::y)) return false;
   if (p.bias && !aligned(*p.bias, role::bias)) return false;
+  if (p.scale && !aligned(*p.scale, role::scale)) return false;
   return !p.residual ||
          (aligned(*p.residual, role::residual) &&
           p.residual_is_output == (at[index(role::residual)] == at[index(output_role(p.direction))]));
@@ -104,20 +107,33 @@ CONVGUARD_COLD inline problem suited(problem p, const addresses& at) {
   return p;
 }
 
-CONVGUARD_COLD inline plan_entry& new_entry(context_state& state, const problem& p, std::string_view label) {
+CONVGUARD_COLD inline const plan_info& launch_new(context_state& state, const problem& p, const addresses& at,
+                                                  std::string_view label) {
   validate(p);
   // Refused here, because a new entry can evict a plan, and destroying one is no more allowed than building
   // one.
   if (state.on->can_capture() && is_capturing(state.on->stream))
     call_record(*state.on, &p, label).refuse_capture("build a plan", how_to_prepare);
-  return state.plans.insert(p, plan_entry(p));
+  const problem exact = p, typical = with_typical_scales(p);  // copies, since a callback may destroy `p`
+  std::optional<lru<problem>>& latest = state.latest_fallbacks;
+  const problem* const similar = latest ? latest->find(typical) : nullptr;
+  const plan_entry* const other = similar != nullptr ? state.plans.find(*similar) : nullptr;
+  plan_entry made(p);
+  if (other != nullptr && other->is_fallback()) made.continue_from(*other);
+  plan_entry& entry = state.plans.insert(p, std::move(made));
+  launch(*state.on, entry, p, at, label);
+  if (entry.is_fallback()) {
+    if (!latest) latest.emplace(state.on->settings().cache_capacity);
+    (*latest)[typical] = exact;
+  }
+  return entry.info();
 }
 
 /// A one-line call, inside `enter`.
 inline const plan_info& launch_cached(context_state& state, const problem& p, const addresses& at,
                                       std::string_view label) {
   plan_entry* entry = state.plans.find(p);
-  if (entry == nullptr) entry = &new_entry(state, p, label);
+  if (entry == nullptr) return launch_new(state, p, at, label);
   entry->note_recalled();  // until a search says otherwise
   launch(*state.on, *entry, p, at, label);
   return entry->info();

@@ -58,6 +58,19 @@ class plan_acquirer {
   /// The last rung. If memory is all that keeps an engine from serving, the entry looks again now and then.
   CONVGUARD_COLD void adopt_builtin() { adopt({search().builtin()}); }
 
+  CONVGUARD_COLD void rebuild_inherited() {
+    selection same = std::exchange(entry_.inherited, {});
+    if (!same.plan) return;
+    try {
+      same.plan = ladder(p_, on_.rules(), call_.log()).rebuild(same.plan->to_choice(), on_.limit());
+    } catch (const call_failure&) {
+      return;  // a search will find one
+    }
+    if (!same.plan) return;
+    entry_.adopt(std::move(same));
+    ++on_.counts.plans_built;
+  }
+
   /// False when no rung with an engine is left.
   CONVGUARD_COLD bool secure() {
     while (entry_.plan() || choose()) {

@@ -66,6 +66,19 @@ class plan_entry {
   [[nodiscard]] const plan_info& info() const { return info_; }
   [[nodiscard]] bool verified() const { return verified_; }
 
+  /// Whether it runs on a plan that siblings are not told of: a degraded one, ours, or the caller's.
+  [[nodiscard]] bool is_fallback() const {
+    return state_ == plan_state::delegated || (plan_ && (upgrade.pending() || plan_->recipe().builtin));
+  }
+
+  /// A new entry goes on where a fallback for other scales has got to, and so needs no search.
+  CONVGUARD_COLD void continue_from(const plan_entry& other) {
+    if (other.state_ == plan_state::delegated) delegate();
+    upgrade = other.upgrade;
+    bans_until_memory_returns = other.bans_until_memory_returns;
+    inherited = {other.plan_, other.verified_, true};
+  }
+
   /// To planned.
   CONVGUARD_COLD void adopt(selection found) {
     plan_info described = found.plan->info();
@@ -109,6 +122,7 @@ class plan_entry {
   // What a shortage of memory leaves behind, from plan to plan.
   upgrade_backoff upgrade;
   std::vector<engine_ban> bans_until_memory_returns;
+  selection inherited;  ///< Built for other scales. The first call builds it again for these.
 
  private:
   plan_state state_ = plan_state::unplanned;

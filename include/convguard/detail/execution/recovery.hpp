@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -39,7 +40,8 @@ class recovery {
     const relaxed_capture_scope relaxed;
     result outcome = failed != nullptr ? on_failure(*failed) : result::try_again;
     if (entry_.state() == plan_state::delegated && !upgrade_due && delegate()) return;
-    const bool upgraded = upgrade_due && entry_.plan() && acquirer_.improve();
+    acquirer_.rebuild_inherited();
+    const bool upgraded = upgrade_due && entry_.plan() && !on_.cudnn_fault && acquirer_.improve();
     while (outcome == result::try_again || outcome == result::failure_persists) {
       if ((outcome == result::failure_persists || !secure_plan()) && !fall_back(outcome)) return;
       if (entry_.state() == plan_state::planned || entry_.plan()->uses_host())
@@ -262,6 +264,9 @@ class recovery {
     if (!cudnn_at_fault && call_.signs.allocation_failed && on_.settings().observer)
       complete_diagnosis(spared, call_.signs);
     require_builtin_allowed(cudnn_at_fault, rules(), spared, call_.signs);
+    // Another problem would meet the same failures, and might lose its output to them.
+    if (last_failure_ && spared.kind == error_kind::execution && spared.cause != cause::wrong_results)
+      on_.cudnn_fault = std::make_shared<const report>(spared);
     return spared;
   }
 

@@ -46,9 +46,10 @@ struct stream_state {
         device(cudnn_fault ? target() : target(handle.get(), compute_capability(shared->device))),
         memory(shared->budget, stream, host.workspace),
         snapshots(shared->budget, stream, std::nullopt),
-        follows_handle(lent_handle() != nullptr &&
+        follows_handle(lent_handle() != nullptr && !cudnn_fault &&
                        explicit_stream(stream_of(handle.get())) == explicit_stream(stream)) {
     counts.handle_retries = static_cast<std::uint64_t>(begun.retries);
+    if (cudnn_fault) handle = {};  // a lent one has told its stream, and is of no further use
     if (handle.owns()) set_stream(handle.get(), stream);
     if (host.workspace && host.workspace->bytes > 0 && !pointers.reachable(host.workspace->data)) {
       refuse(cause::invalid_usage, {"the lent workspace is not device memory"},
@@ -104,7 +105,7 @@ struct stream_state {
 
   std::shared_ptr<shared_state> shared;
   handle_owner handle;
-  const std::shared_ptr<const report> cudnn_fault;  ///< If so, our own convolution serves every problem.
+  std::shared_ptr<const report> cudnn_fault;  ///< If so, our own convolution serves every new problem.
   cudaStream_t stream;
   int device_to_select;  ///< -1 when it is the only one.
   device_origin origin = device_origin::here();

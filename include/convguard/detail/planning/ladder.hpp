@@ -74,15 +74,17 @@ class ladder {
     return std::make_unique<plan>(how, std::move(*steps), std::move(chosen), device_, steps_on_cpu_);
   }
 
-  /// Within a factor of two, the least that any plan needs; `unlimited` if there is no plan at all.
-  CONVGUARD_COLD std::size_t least_memory() {
-    std::size_t least = unlimited;
+  /// The least that any plan needs, within a factor of two, and what the best one needs. Both are `unlimited`
+  /// if there is no plan at all.
+  CONVGUARD_COLD std::pair<std::size_t, std::size_t> memory_range() {
+    std::size_t least = unlimited, of_best = unlimited;
     while (least > 0) {
       const std::unique_ptr<plan> smaller = best(least == unlimited ? unlimited : least / 2);
       if (!smaller) break;
       least = smaller->workspace_bytes();
+      if (of_best == unlimited) of_best = least;
     }
-    return least;
+    return {least, of_best};
   }
 
  private:

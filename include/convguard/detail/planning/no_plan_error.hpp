@@ -18,19 +18,19 @@ CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& 
   const search_evidence& seen = search.engines.seen();
   const std::string objection = seen.last_objection;
   const std::size_t logged = r.attempts.size();
-  const std::size_t least = search.least_memory();
+  const auto [least, fastest] = search.memory_range();
   r.attempts.resize(logged);
 
   if (least != unlimited) {
     const std::string size = format_bytes(least);
-    const auto raise_to = [&](const char* what) { return concat({"raise ", what, " to ", least, " bytes"}); };
     r.kind = error_kind::memory;
     r.cause = cause::out_of_memory;
     r.memory.needed_bytes = least;
     r.message = concat({"the smallest plan found needs ", size, ", but "});
     if (least > r.memory.workspace_limit) {
       append(r.message, {"the workspace limit is ", format_bytes(r.memory.workspace_limit)});
-      r.remedy = raise_to("policy.workspace_limit, CONVGUARD_WORKSPACE_LIMIT or the lent workspace");
+      r.remedy = concat({"raise policy.workspace_limit, CONVGUARD_WORKSPACE_LIMIT or the lent workspace to ",
+                         least, " bytes"});
       s.allocation_failed = false;
     } else if (s.allocation_failed) {
       r.message += "that much memory could not be allocated";
@@ -42,6 +42,7 @@ CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& 
                              : ""});
       r.remedy = concat({"raise memory.cap_bytes or CONVGUARD_MEMORY_CAP by ", size});
     }
+    if (fastest > least) append(r.remedy, {"; the fastest plan needs ", format_bytes(fastest)});
     return false;
   }
   r.kind = error_kind::selection;
@@ -63,6 +64,19 @@ CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& 
         "this context's device";
     return true;
   }
+  if (!search.engines.cudnn_has_engines()) {
+    const attempt* const refusal = r.attempts.size() > logged ? &r.attempts.back() : nullptr;
+    // An installation that has lost its precompiled engines lists none, and reports no fault.
+    if ((refusal != nullptr && blames_machine(refusal->status)) || !preflight_warnings().empty()) {
+      s.no_engines = true;
+      r.message = "cuDNN has no engine even for the simplest convolution";
+      r.remedy = "reinstall cuDNN, in a release that supports this card and driver";
+      if (refusal == nullptr) return true;
+      s.cudnn_status = refusal->status;
+      append(r.message, {": ", refusal->status_name});
+      return true;
+    }
+  }
   r.cause = cause::unsupported_problem;
   if (objection.empty()) {
     r.message =
@@ -75,8 +89,7 @@ CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& 
         concat({"every engine for this convolution is banned; the last one was banned because ", objection});
     r.remedy = "relax the policy or the errata";
   }
-  // An installation that has lost its precompiled engines lists none, and reports no fault.
-  return s.no_engines && !preflight_warnings().empty();
+  return false;
 }
 
 /// After `describe_no_plan`: throws if cuDNN is at fault and the policy does not allow to go on.

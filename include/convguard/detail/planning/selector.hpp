@@ -138,6 +138,20 @@ class selector {
     return true;
   }
 
+  /// Whether cuDNN builds a precompiled engine for a small f32 convolution, as a sound one does on every card
+  /// that it supports.
+  CONVGUARD_COLD bool cudnn_has_engines() {
+    const tensor image{dtype::f32, {1, 8, 8, 8}};
+    const problem simplest = canonical(problem::forward(image, {dtype::f32, {8, 8, 1, 1}}, image));
+    const log_context where{"probe", true};
+    for (std::size_t rank = 0; const auto engine = ranked(simplest, CUDNN_HEUR_MODE_A, rank, where); ++rank) {
+      if (!engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) &&
+          guarded(where, engine->number(), [&] { engine->build(rules_.device); }))
+        return true;
+    }
+    return false;
+  }
+
   /// After room has been made: what cuDNN failed to do may now work.
   CONVGUARD_COLD void forget_failures() {
     known_.clear();

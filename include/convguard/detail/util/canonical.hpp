@@ -74,10 +74,10 @@ inline void strip_epilogue(problem& p) {
 }
 
 /// Problems that differ only in the values of their scales share a choice, and this one stands for them all.
-/// What it keeps bears on the engine: whether the output is read, and whether an alpha keeps the epilogue
-/// from fusing.
+/// What it keeps bears on the engine: whether the output is read, and whether an alpha needs a pass of
+/// its own, as with an epilogue or integers.
 inline problem with_typical_scales(problem p) {
-  p.alpha = p.alpha != 1 && has_epilogue(p) ? 2 : 1;
+  p.alpha = p.alpha != 1 && (has_epilogue(p) || is_integer(input_type(p))) ? 2 : 1;
   p.beta = p.beta != 0 ? 1 : 0;
   p.residual_scale = 1;
   return p;

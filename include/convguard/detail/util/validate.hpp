@@ -55,7 +55,7 @@ CONVGUARD_COLD inline void validate_type(const char* name, dtype type, std::init
     if (std::find(allowed.begin(), allowed.end(), row.type) != allowed.end())
       append(choices, {choices.empty() ? "" : " or ", row.name});
   }
-  invalid({name, " is ", to_string(type), ", but another tensor is ", to_string(inputs)},
+  invalid({name, " is ", to_string(type), ", which does not go with ", to_string(inputs), " inputs"},
           {"make ", name, " ", choices});
 }
 
