@@ -17,8 +17,8 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "include/convguard/detail/kernels"
 HEADER = FOLDER / "ptx.hpp"
 
-# Another release of clang writes other PTX. PTX 6.0 is the first that has shfl.sync, and drivers from CUDA 9 on
-# read it.
+# Another release of clang writes other PTX. PTX 6.0 is the first that has shfl.sync, and drivers from
+# CUDA 9 on read it.
 COMPILE = [
     *("clang++-14", "-x", "cuda", "-std=c++17", "--cuda-device-only", "-nocudainc", "-nocudalib"),
     *("--cuda-gpu-arch=sm_50", "-Xclang", "-target-feature", "-Xclang", "+ptx60", "--cuda-path=/nonexistent"),
@@ -30,8 +30,8 @@ LINE = 2000
 LINES_IN_A_LITERAL = 8  # MSVC takes at most 16,380 characters in one
 
 OPENING = """\
-// The PTX of our kernels, which the driver compiles for the card at hand. `./run kernels` writes this file from
-// kernels.hpp and kernels/device.cu.
+// The PTX of our kernels, which the driver compiles for the card at hand. `./run kernels` writes this file
+// from kernels.hpp and kernels/device.cu.
 // clang-format off
 #pragma once
 
@@ -87,9 +87,9 @@ def assemble(name: str, ptx: str, architecture: int) -> tuple[int, list[str]]:
             "-v",
             "-Werror",
             f"-arch=sm_{architecture}",
-            source,
+            str(source),
             "-o",
-            Path(folder, "kernel.cubin"),
+            f"{folder}/kernel.cubin",
         ]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     registers = re.search(r"Used (\d+) registers", done.stderr)
@@ -103,9 +103,8 @@ def faults_of(name: str, ptx: str, pool: ThreadPoolExecutor) -> list[str]:
     faults = [fault for _, found in results for fault in found]
     if name.startswith("packed") and not ("ld.global.v4" in ptx and "st.global.v4" in ptx):
         faults.append(f"{name} has no 16-byte accesses")
-    print(
-        f"{name:<28} {len(ptx) // 1024:3} KiB of PTX, at most {max(count for count, _ in results):3} registers"
-    )
+    registers = max(count for count, _ in results)
+    print(f"{name:<28} {len(ptx) // 1024:3} KiB of PTX, at most {registers:3} registers")
     return faults
 
 
@@ -119,7 +118,7 @@ def main() -> None:
                 f"{program} is not on the path; `.ci/run install kernels` installs it and runs the check"
             )
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        modules = dict(zip(kernel_names(), pool.map(compile_kernel, kernel_names())))
+        modules = dict(zip(kernel_names(), pool.map(compile_kernel, kernel_names()), strict=True))
         if not options.check:
             HEADER.write_text(header_of(modules))
             return

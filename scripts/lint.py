@@ -106,20 +106,31 @@ def check_tidy(runner: Runner) -> None:
     units = sorted({entry["file"] for entry in database if "/_deps/" not in entry["file"]})
     # Release 22 leaves the system's headers alone. Earlier ones spend most of their time there.
     program = "clang-tidy-22" if shutil.which("clang-tidy-22") else "clang-tidy"
-    tidy = [program, "--quiet", f"--config-file={ROOT}/.clang-tidy"]
+    # libstdc++ 12 calls a deprecated function of its own in std::stable_sort.
+    tidy = [
+        program,
+        "--quiet",
+        f"--config-file={ROOT}/.clang-tidy",
+        "--extra-arg=-Wno-deprecated-declarations",
+    ]
     all_headers = runner.write("headers.cpp", including(*headers("*.h*")))
     # Library templates that are never used need not be parsed. Only the first command reads those of ours
     # that nothing instantiates.
     lazily = ["--extra-arg=-fdelayed-template-parsing", "-p", str(runner.build)]
     commands: list[Command] = [[*tidy, all_headers, "--", *runner.cxx("c++")[1:]]]
     for unit in units:
+        exempt = []
         # The headers' definitions are not inline in the one file that is there to compile them.
-        exempt = (
-            ["--checks=-misc-definitions-in-headers"]
-            if "CONVGUARD_IMPLEMENTATION" in Path(unit).read_text()
-            else []
-        )
-        commands.append([*tidy, *lazily, *exempt, unit])
+        if "CONVGUARD_IMPLEMENTATION" in Path(unit).read_text():
+            exempt.append("misc-definitions-in-headers")
+        # Tests run programs through the shell, keep strings as constants, and read numbers that they wrote.
+        if "tests" in Path(os.path.relpath(unit, ROOT)).parts:
+            exempt += [
+                "bugprone-command-processor",
+                "bugprone-throwing-static-initialization",
+                "bugprone-unchecked-string-to-number-conversion",
+            ]
+        commands.append([*tidy, *lazily, "--checks=" + ",".join(f"-{name}" for name in exempt), unit])
     runner.run(commands)
 
 

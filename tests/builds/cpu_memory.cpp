@@ -49,7 +49,9 @@ bool run_short_of_memory(long allowed) {
 }  // namespace
 
 void* operator new(std::size_t bytes) {
-  if (allocations_left >= 0 && is_in_this_program(__builtin_return_address(0)) && allocations_left-- == 0) {
+  const bool counts = allocations_left >= 0 && is_in_this_program(__builtin_return_address(0));
+  if (counts) --allocations_left;
+  if (counts && allocations_left < 0) {
     allocations_left = for_good ? 0 : -1;
     refused = true;
     throw std::bad_alloc();

@@ -169,7 +169,8 @@ inline cg::problem resnet_layer(std::int64_t batch = 32) {
 /// For a packed tensor.
 inline void fill(trial& t, role r, double value) {
   const cg::tensor_desc& desc = *cg::detail::find_tensor(t.p, r);
-  for (std::int64_t i = 0; i < desc.shape.product(); ++i) cg::detail::store(desc.type, t.host(r).data(), i, value);
+  for (std::int64_t i = 0; i < desc.shape.product(); ++i)
+    cg::detail::store(desc.type, t.host(r).data(), i, value);
   t.upload();
 }
 

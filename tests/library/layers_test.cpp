@@ -160,8 +160,7 @@ TEST_CASE("nor do they on a plan that fell back, which still gives way when memo
     o.last_resort = [&](const cg::problem&, const cg::buffers&, cudaStream_t) { return ++delegated > 0; };
   cg::context gpu(o);
   trial t(layer({16, 32, 16, 16}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::backward_filter));
-  machine->inflate_workspace(rung == "split" ? sim::match{}.over_elements(4 * 32 * 16 * 16) : sim::match{},
-                             200 * mib);
+  machine->inflate_workspace(rung == "split" ? sim::match{}.over_elements(1 << 15) : sim::match{}, 200 * mib);
   machine->set_free(100 * mib);
   const auto step = [&] {
     t.p.alpha *= 0.99;

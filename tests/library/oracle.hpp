@@ -30,7 +30,8 @@ inline double element(const std::vector<char>& bytes, dtype type, std::int64_t a
   const int bits = read(std::uint16_t{});
   const int fraction = type == dtype::f16 ? 10 : 7;
   const int exponent = (bits & 0x7fff) >> fraction;
-  if (exponent == 0x7fff >> fraction) return (bits & ((1 << fraction) - 1)) != 0 ? std::nan("") : bits > 0x7fff ? -HUGE_VAL : HUGE_VAL;
+  if (exponent == 0x7fff >> fraction)
+    return (bits & ((1 << fraction) - 1)) != 0 ? std::nan("") : bits > 0x7fff ? -HUGE_VAL : HUGE_VAL;
   const int significand = (bits & ((1 << fraction) - 1)) + (exponent > 0 ? 1 << fraction : 0);
   return std::ldexp(bits > 0x7fff ? -significand : significand,
                     std::max(exponent, 1) - (type == dtype::f16 ? 15 : 127) - fraction);
@@ -84,7 +85,8 @@ inline long double activate(convguard::activation function, long double paramete
     case activation::elu: return x > 0 ? x : parameter * std::expm1(x);
     case activation::silu: return x / (1 + std::exp(-x));
     case activation::gelu: return x * std::erfc(-x / std::sqrt(2.0L)) / 2;
-    case activation::gelu_tanh: return x * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715L * x * x * x))) / 2;
+    case activation::gelu_tanh:
+      return x * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715L * x * x * x))) / 2;
     case activation::hardswish: return x <= -3 ? 0 : x >= 3 ? x : x * (x + 3) / 6;
     case activation::mish: return x * std::tanh(std::log1p(std::exp(x)));
   }
@@ -92,8 +94,10 @@ inline long double activate(convguard::activation function, long double paramete
 }
 
 /// Of a bias or a scale, which is {K}, {N, K} or either with more axes of one position.
-inline double channel_value(const convguard::tensor_desc& t, const std::vector<char>& bytes, const position& at) {
-  return element(bytes, t.type, t.shape.size() == 1 ? at[1] * t.strides[0] : offset(t, {at[0] % t.shape[0], at[1]}));
+inline double channel_value(const convguard::tensor_desc& t, const std::vector<char>& bytes,
+                            const position& at) {
+  return element(bytes, t.type,
+                 t.shape.size() == 1 ? at[1] * t.strides[0] : offset(t, {at[0] % t.shape[0], at[1]}));
 }
 
 /// Empty if `result` is right. The tolerance is plain and loose: it is to find terms that are missing or
@@ -113,26 +117,33 @@ inline std::string fault(const convguard::problem& p, const contents& before, co
     sums[static_cast<std::size_t>(at[out])] += term;
     squares[static_cast<std::size_t>(at[out])] += term * term;
   });
-    const double share = type == dtype::f64 ? 1e-9 : type == dtype::int8 ? 1e-6 : type == dtype::bf16 ? 0x1p-5 : 0x1p-7;
-const double spread =
-      transforms && type != dtype::int8 && !result.empty() ? 0.1 * std::sqrt(*std::max_element(squares.begin(), squares.end())) : 0;
+  const double share = type == dtype::f64    ? 1e-9
+                       : type == dtype::int8 ? 1e-6
+                       : type == dtype::bf16 ? 0x1p-5
+                                             : 0x1p-7;
+  const double spread = transforms && type != dtype::int8 && !result.empty()
+                            ? 0.1 * std::sqrt(*std::max_element(squares.begin(), squares.end()))
+                            : 0;
   std::string found;
   each(output.shape, {}, 0, [&](const position& at) {
     const std::int64_t here = offset(output, at);
-        const double scale = p.scale ? channel_value(*p.scale, before[5], at) : 1;
+    const double scale = p.scale ? channel_value(*p.scale, before[5], at) : 1;
     double expected = scale * sums[static_cast<std::size_t>(here)];
     double size = 1 + std::fabs(expected) + std::sqrt(squares[static_cast<std::size_t>(here)]);
-    const double residual = p.residual ? p.residual_scale * element(before[p.residual_is_output ? out : 4], p.residual->type, offset(*p.residual, at)) : 0;
+    const double residual = p.residual ? p.residual_scale * element(before[p.residual_is_output ? out : 4],
+                                                                    p.residual->type, offset(*p.residual, at))
+                                       : 0;
     expected += p.beta * element(before[out], output.type, here) + (p.residual_after ? 0 : residual);
     if (p.bias) expected += channel_value(*p.bias, before[3], at);
     size += std::fabs(expected);
-    expected = static_cast<double>(activate(p.relu ? convguard::activation::relu : p.activation, p.activation_parameter, expected));
+    expected = static_cast<double>(
+        activate(p.relu ? convguard::activation::relu : p.activation, p.activation_parameter, expected));
     if (p.residual_after) expected += residual;
     if (output.type == dtype::int8) expected = std::clamp(expected, -128.0, 127.0);
     const double rounding = output.type == dtype::int8 || output.type == dtype::int32 ? 0.5 : 0;
     const double got = element(result, output.type, here);
     if (std::fabs(got - expected) <= share * size + spread + rounding) return;
-found = "offset " + std::to_string(here) + " holds " + std::to_string(got) + ", not " +
+    found = "offset " + std::to_string(here) + " holds " + std::to_string(got) + ", not " +
             std::to_string(expected);
   });
   return found;

@@ -57,7 +57,8 @@ class problem_source {
 
   /// With any activation, mixed types, int8, and all that an epilogue can have.
   cg::problem mixed(cg::direction way) {
-    const cg::dtype type = way == cg::direction::forward && one_in(4) ? cg::dtype::int8 : static_cast<cg::dtype>(between(0, 3));
+    const cg::dtype type =
+        way == cg::direction::forward && one_in(4) ? cg::dtype::int8 : static_cast<cg::dtype>(between(0, 3));
     const cg::dtype wide = type == cg::dtype::f64 ? type : cg::dtype::f32;
     cg::problem p = plain(way, type);
     cg::tensor_desc& output = *cg::detail::find_tensor(p, cg::detail::output_role(way));
@@ -70,7 +71,8 @@ class problem_source {
     const auto values = [&](const cg::dims& shape) {
       return cg::tensor(type == cg::dtype::int8 || one_in(2) ? wide : type, shape).desc();
     };
-    if (!one_in(4)) p.bias = values(one_in(3) ? cg::dims{output.shape[0], output.shape[1]} : cg::dims{output.shape[1]});
+    if (!one_in(4))
+      p.bias = values(one_in(3) ? cg::dims{output.shape[0], output.shape[1]} : cg::dims{output.shape[1]});
     if (one_in(4)) p.scale = values({output.shape[1]});
     p.activation = static_cast<cg::activation>(between(0, static_cast<std::int64_t>(cg::activation::mish)));
     if (cg::detail::takes_parameter(p.activation)) p.activation_parameter = one_in(2) ? 1 : 0.2;
@@ -91,7 +93,8 @@ class problem_source {
     cg::dims shape = p.x.shape;
     for (std::size_t i = 0; i + 2 < shape.size(); ++i) {
       shape[i + 2] = (p.y.shape[i + 2] - 1) * g.strides[i] - g.pad_begin[i] - g.pad_end[i] +
-                     g.dilations[i] * (p.w.shape[i + 2] - 1) + 1 + between(0, std::max(g.strides[i], g.dilations[i]) - 1);
+                     g.dilations[i] * (p.w.shape[i + 2] - 1) + 1 +
+                     between(0, std::max(g.strides[i], g.dilations[i]) - 1);
       if (shape[i + 2] < 1) return;
     }
     p.x = cg::tensor(p.x.type, shape, cg::detail::common_layout(p)).desc();

@@ -30,6 +30,7 @@ TEST_CASE("eight threads on two devices share what they learn") {
   std::array<std::string, 8> faults;
   std::atomic<int> recalled{0};
   std::vector<std::thread> threads;
+  threads.reserve(faults.size());
   for (std::size_t i = 0; i < faults.size(); ++i) {
     threads.emplace_back([&, i] {
       const cg::outcome done = cg::try_call([&] {

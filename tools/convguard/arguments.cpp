@@ -50,12 +50,12 @@ class option_list {
 
   // `parse` gives nothing for a text that is not `expected`.
   template <class Target, class Parse>
-  CLI::Option* value(const char* name, const std::string& form, Target& target, Parse parse,
+  CLI::Option* value(const char* name, const std::string& form, Target& target, const Parse& parse,
                      const std::string& expected, const std::string& help) {
     return text(name, form, help, [&target, parse, expected](const std::string& given) {
       const auto parsed = parse(given);
       if (!parsed) throw std::invalid_argument("'" + given + "' is not " + expected);
-      target = *parsed;
+      target = *parsed;  // NOLINT(bugprone-optional-value-conversion): not every target is optional
     });
   }
 

@@ -83,6 +83,7 @@ int examine_all(const doctor::command_line& given, const std::vector<std::string
   const doctor::options& asked = given.asked;
   const doctor::survey found = find_frameworks(doctor::read_environment(asked.environment, asked.python));
   std::vector<doctor::verdict> verdicts;
+  verdicts.reserve(found.frameworks.size());
   for (const doctor::framework& user : found.frameworks)
     verdicts.push_back(supervise({found.examined, &user}, asked, arguments, given.seconds));
   if (verdicts.empty())

@@ -294,7 +294,7 @@ std::string own_environment() {
   // cache.
   const std::string started = concat({reinterpret_cast<const char*>(getauxval(AT_EXECFN))});
   for (const std::string& program : {started, os::real_path(started)}) {
-    const std::string prefix = os::real_path(concat({os::folder_of(program), "/.."}));
+    std::string prefix = os::real_path(concat({os::folder_of(program), "/.."}));
     for (const std::string& site : sites_under(prefix, "python*")) {
       if (matching(site, "convguard-*/RECORD").empty()) continue;
       // `pip install --user`, and Debian's pip, install beside no python.

@@ -11,7 +11,7 @@
 namespace convguard::detail {
 
 // A compiler emits an inline function only where it is used. This uses them all, and cannot be discarded.
-// NOLINTNEXTLINE(misc-definitions-in-headers)
+// NOLINTNEXTLINE(misc-definitions-in-headers,bugprone-throwing-static-initialization)
 auto compat_functions = std::make_tuple(
     &convguardCreate, &convguardDestroy, &convguardConvolutionForward, &convguardConvolutionBackwardData,
     &convguardConvolutionBackwardFilter, &convguardConvolutionBiasActivationForward,

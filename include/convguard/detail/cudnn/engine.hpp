@@ -22,8 +22,8 @@ CONVGUARD_COLD inline std::vector<descriptor> read_descriptors(const descriptor&
                                                                std::size_t room) {
   std::vector<descriptor> found;
   if (room == 0) return found;
-  std::vector<cudnnBackendDescriptor_t> raw;
-  for (std::size_t i = 0; i < room; ++i) raw.push_back(found.emplace_back(type).get());
+  std::vector<cudnnBackendDescriptor_t> raw(room);
+  for (cudnnBackendDescriptor_t& each : raw) each = found.emplace_back(type).get();
   const std::size_t count = from.read_raw(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, room, raw.data());
   while (found.size() > count) found.pop_back();
   return found;

@@ -25,7 +25,10 @@ class upgrade_backoff {
   }
   [[nodiscard]] bool pending() const { return calls_left_ != 0; }
   /// Counts one call.
-  bool due() { return calls_left_ != 0 && --calls_left_ == 0; }
+  bool due() {
+    if (calls_left_ == 0) return false;
+    return --calls_left_ == 0;
+  }
 
   std::size_t wanted_bytes = 0;  ///< What the best plan needs.
   std::size_t room_bytes = 0;    ///< What the present one was chosen to fit.

@@ -26,6 +26,7 @@ void add_products(const Machine& m, tile<Sum>& sums, const operand& rows, Row ro
   std::array<Sum, tile_columns> across{};
   CONVGUARD_UNROLLED
   for (uint32_t j = 0; j < tile_columns; ++j) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 holds numbers
     if (const auto [present, at] = column_at(j); present) across[j] = load_one<Format>(m, columns, at);
   }
   CONVGUARD_UNROLLED
@@ -83,7 +84,7 @@ void direct_convolution(const Machine& m, const arguments& a) {
     const uint32_t rows = clamp<uint32_t>(written - channel, 0, tile_rows);
     const int64_t input_start = offset(input, {at[0], group * summed, 0, 0, 0});
     const int64_t filter_start =
-        group * (filter.extents[0] / a.groups) * filter.strides[0] + channel * written_stride;
+        int64_t{group} * (filter.extents[0] / a.groups) * filter.strides[0] + channel * written_stride;
 
     tile<Sum> sums{};
     position tap{};

@@ -118,7 +118,9 @@ CONVGUARD_COLD inline std::string find_library(const std::string& name, void* lo
   for (std::size_t i = 0; i <= folders.size(); ++i) {
     std::string path = i == cache_at ? find_in_cache(name) : "";
     if (!path.empty()) return path;
-    if (i < folders.size() && is_candidate(path = concat({folders[i], "/", name}))) return path;
+    if (i == folders.size()) continue;
+    path = concat({folders[i], "/", name});
+    if (is_candidate(path)) return path;
   }
   // Some systems search in ways of their own. Asking the loader is safe unless it would
   // answer from the program's run path, which `loader` does not see.

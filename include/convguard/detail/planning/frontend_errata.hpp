@@ -106,6 +106,7 @@ class frontend_rule {
     const json_value* shape = rule_.member(name);
     if (shape == nullptr) return;
     std::vector<std::string> extents;
+    extents.reserve(shape->items.size());
     for (const json_value& extent : shape->items)
       extents.emplace_back(extent.text == "-1" ? "*" : extent.text);
     const std::string_view format = name == "input_shape" ? text_of("shape_format") : "NCHW";

@@ -18,6 +18,7 @@ constexpr int garbage = 0xFF;
 
 footprint::footprint(const tensor& layout) : run_{static_cast<std::size_t>(layout.element_bytes())} {
   std::vector<std::pair<std::size_t, std::size_t>> by_stride;
+  by_stride.reserve(layout.dims.size());
   for (std::size_t d = 0; d < layout.dims.size(); ++d) {
     by_stride.emplace_back(static_cast<std::size_t>(layout.strides[d]) * run_, layout.dims[d]);
   }

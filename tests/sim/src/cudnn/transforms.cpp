@@ -215,6 +215,7 @@ void convolve_tiles(const convolution& c, const packed_tensors& tensors, tiling<
 template <class T, class Make>
 tiling<T> tile_each_axis(const convolution& c, Make make) {
   std::vector<axis_transforms<T>> axes;
+  axes.reserve(c.stride.size());
   for (size_t axis = 0; axis < c.stride.size(); ++axis) {
     axes.push_back(make(static_cast<size_t>((c.w.dims[axis + 2] - 1) * c.dilation[axis] + 1),
                         static_cast<size_t>(c.x.dims[axis + 2] + c.pad_begin[axis] + c.pad_end[axis])));
