@@ -168,6 +168,24 @@ TEST_CASE("a fault in cuDNN throws and offers the way on, which then leaves cuDN
   CHECK(machine->calls_to("cudnnBackendExecute") == launches);
 }
 
+TEST_CASE("a plan that works outlives the launches that fail for another problem") {
+  const simulated machine;
+  cg::options o;
+  o.policy.finish_without_cudnn = true;
+  cg::context gpu(o);
+  machine->inflate_workspace({}, 40 * mib);
+  trial sound(small_layer()), failing(small_layer(cg::direction::backward_data));
+  CHECK(sound.run(gpu) == no_fault);
+  machine->on_launch({sim::match{}.pass(sim::direction::backward_data)});
+  CHECK(failing.run(gpu) == no_fault);
+  CHECK(gpu.plan(sound.p).rung == "whole");
+  gpu.trim();
+  const bool has_room = GENERATE(true, false);
+  if (!has_room) machine->set_free(10 * mib);
+  CHECK(sound.run(gpu) == no_fault);
+  CHECK(sound.info.rung == (has_room ? "whole" : "builtin"));
+}
+
 TEST_CASE("a refusal that blames the machine for every problem is a fault in cuDNN") {
   const simulated machine;
   const cudnnStatus_t status =

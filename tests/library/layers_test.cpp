@@ -181,6 +181,10 @@ TEST_CASE("nor do they on a plan that fell back, which still gives way when memo
   machine->set_holders({});
   for (int i = 0; i < 16; ++i) step();
   CHECK(t.info.rung == "whole");
+  const cg::counters settled = gpu.counters();
+  step();
+  CHECK(gpu.counters().restorations == settled.restorations);
+  CHECK(gpu.counters().plans_built == settled.plans_built + 1);
 }
 
 TEST_CASE("an int8 layer is verified again when an alpha changes its plan") {

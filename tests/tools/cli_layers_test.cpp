@@ -52,6 +52,9 @@ TEST_CASE_METHOD(sandbox, "a list gives each row its own type and epilogue", "[c
   rows = expect(0, plan + " --direction all").objects();
   CHECK((rows.size() == 6 && rows.at(2)["problem"]["activation"] == "none"));
 
+  write("layers.csv", "n,c,w,k,s,relu\n1,8,8,8,1,yes\n");
+  CHECK(expect(0, plan + " --activation gelu").objects().at(0)["problem"]["activation"] == "gelu");
+
   write("layers.csv", "n,c,w,k,s,activation\n1,8,8,8,1,swosh\n");
   CHECK_THAT(expect(2, "convguard plan --gpu h100 --shapes layers.csv").err,
              ContainsSubstring("swosh") && ContainsSubstring("hardswish"));

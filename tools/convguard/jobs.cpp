@@ -24,6 +24,15 @@ layer layer_of(const job& work, const request& asked) {
     if (work.way == direction::forward || !value.setting->is_epilogue)
       value.setting->set(described, value.text);
   }
+  const auto names_activation = [](const layer_value& value) {
+    const std::string_view name = value.setting->name;
+    return name == "relu" || name == "activation";
+  };
+  if (std::any_of(asked.settings.begin(), asked.settings.end(), names_activation)) {
+    described.relu = false;
+    described.activation = activation::none;
+    described.activation_parameter = 0;
+  }
   for (const layer_value& value : asked.settings) value.setting->set(described, value.text);
   return described;
 }

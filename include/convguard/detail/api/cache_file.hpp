@@ -32,9 +32,10 @@ class file_store final : public choice_store {
     const auto look_up = [&](const std::string& key) {
       const cache_entry* entry = log_.find(key, tuned_only || found);
       if (entry == nullptr) return;
-      found = read_choice(entry->choice);
-      found_tuned = found && entry->tuned;
-      if (!found) log_.complain("one of its choices makes no sense", "is used in part");
+      std::optional<choice> read = read_choice(entry->choice);
+      if (!read) return log_.complain("one of its choices makes no sense", "is used in part");
+      found = std::move(read);
+      found_tuned = entry->tuned;
     };
     with_key(request, request.what, look_up);
     if (!found_tuned && !(typical == canonical(request.what))) with_key(request, typical, look_up);

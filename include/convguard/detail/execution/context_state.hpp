@@ -16,7 +16,8 @@ struct context_state : call_owner {
       : call_owner(std::move(stream), false), plans(on->settings().cache_capacity) {}
 
   lru<plan_entry> plans;
-  /// From a problem with typical scales to the latest one of its kind that fell back. Made on first use.
+  /// From a problem with typical scales to the latest of its kind, once one has fallen back. Made on first
+  /// use.
   std::optional<lru<problem>> latest_fallbacks;
 };
 

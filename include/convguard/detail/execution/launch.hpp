@@ -122,7 +122,7 @@ CONVGUARD_COLD inline const plan_info& launch_new(context_state& state, const pr
   if (other != nullptr && other->is_fallback()) made.continue_from(*other);
   plan_entry& entry = state.plans.insert(p, std::move(made));
   launch(*state.on, entry, p, at, label);
-  if (entry.is_fallback()) {
+  if (similar != nullptr || entry.is_fallback()) {
     if (!latest) latest.emplace(state.on->settings().cache_capacity);
     (*latest)[typical] = exact;
   }

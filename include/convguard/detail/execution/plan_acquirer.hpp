@@ -71,9 +71,9 @@ class plan_acquirer {
     ++on_.counts.plans_built;
   }
 
-  /// False when no rung with an engine is left.
+  /// False when no rung with an engine is left. Once cuDNN is at fault, only the present plan counts.
   CONVGUARD_COLD bool secure() {
-    while (entry_.plan() || choose()) {
+    while (entry_.plan() || (!on_.cudnn_fault && choose())) {
       const std::size_t bytes = entry_.plan()->workspace_bytes();
       if (on_.has_memory_for(*entry_.plan()) || obtain(bytes)) return true;
       wanted_bytes_ = wanted_bytes_.value_or(bytes);

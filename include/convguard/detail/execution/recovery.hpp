@@ -85,7 +85,8 @@ class recovery {
   }
 
   CONVGUARD_COLD bool secure_plan() {
-    if (on_.cudnn_fault || left_engines_) return entry_.plan() != nullptr;
+    if (left_engines_) return entry_.plan() != nullptr;
+    if (on_.cudnn_fault) return acquirer_.secure();
     while (!acquirer_.secure()) {
       if (!acquirer_.lift_bans(failed_launches_ >= most_tries)) return false;
     }
@@ -263,10 +264,10 @@ class recovery {
     // Only a look at the machine tells who holds the memory.
     if (!cudnn_at_fault && call_.signs.allocation_failed && on_.settings().observer)
       complete_diagnosis(spared, call_.signs);
+    const bool launches_fail = why.kind == error_kind::execution && why.cause != cause::wrong_results;
     require_builtin_allowed(cudnn_at_fault, rules(), spared, call_.signs);
     // Another problem would meet the same failures, and might lose its output to them.
-    if (last_failure_ && spared.kind == error_kind::execution && spared.cause != cause::wrong_results)
-      on_.cudnn_fault = std::make_shared<const report>(spared);
+    if (launches_fail) on_.cudnn_fault = std::make_shared<const report>(spared);
     return spared;
   }
 

@@ -34,7 +34,8 @@ CONVGUARD_COLD inline plan_info dry_run_on(stream_state& on, const problem& p) {
   const relaxed_capture_scope relaxed;
   const choice_record known = on.shared->learned.recall(p);
   ladder search(p, on.rules(), call.log());
-  if (on.cudnn_fault) return search.builtin()->info();
+  // Plans from before a fault go on running.
+  if (on.cudnn_fault && (on.handle.get() == nullptr || !known.best)) return search.builtin()->info();
   search.engines.bans = known.bans;
   return dry_run(search, recall({on, p, search, on.limit(), call}, known).plan, on.limit(),
                  on.settings().policy, call.completed(), call.signs);
