@@ -62,7 +62,7 @@ void leave_out_unreached(problem& p) {
   dims pad_end;
   for (std::size_t axis = 2; axis < rank; ++axis) {
     const detail::axis_geometry a = detail::along(p.geometry, axis);
-    const std::int64_t reached = (p.y.shape[axis] - 1) * a.stride + a.reach(p.w.shape[axis]) - a.pad_begin;
+    const std::int64_t reached = a.end_of_last_filter(p.y.shape[axis], p.w.shape[axis]);
     const bool overruns = reached > 0 && a.output(p.x.shape[axis], p.w.shape[axis]) != p.y.shape[axis];
     if (overruns) p.x.shape[axis] = std::min(p.x.shape[axis], reached);
     pad_end.push_back(overruns ? reached - p.x.shape[axis] : a.pad_end);

@@ -66,6 +66,11 @@ struct axis_geometry {
   /// How many input positions a filter of this extent covers.
   [[nodiscard]] std::int64_t reach(std::int64_t filter) const { return (filter - 1) * dilation + 1; }
 
+  /// The input position at which the last filter ends, for an output of this extent.
+  [[nodiscard]] std::int64_t end_of_last_filter(std::int64_t extent, std::int64_t filter) const {
+    return (extent - 1) * stride + reach(filter) - pad_begin;
+  }
+
   /// The forward output's extent; 0 if the filter does not fit.
   [[nodiscard]] std::int64_t output(std::int64_t input, std::int64_t filter) const {
     const std::int64_t room = input + pad_begin + pad_end - reach(filter);

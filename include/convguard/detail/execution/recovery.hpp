@@ -86,9 +86,8 @@ class recovery {
 
   CONVGUARD_COLD bool secure_plan() {
     if (left_engines_) return entry_.plan() != nullptr;
-    if (on_.cudnn_fault) return acquirer_.secure();
     while (!acquirer_.secure()) {
-      if (!acquirer_.lift_bans(failed_launches_ >= most_tries)) return false;
+      if (on_.cudnn_fault || !acquirer_.lift_bans(failed_launches_ >= most_tries)) return false;
     }
     return true;
   }

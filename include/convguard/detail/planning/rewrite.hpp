@@ -63,8 +63,7 @@ class rewriter {
       const axis_geometry a = along(t.p.geometry, axis);
       const std::int64_t extent = t.p.x.shape[axis];
       if (a.output(extent, t.p.w.shape[axis]) == t.p.y.shape[axis]) continue;
-      const std::int64_t reached =
-          (t.p.y.shape[axis] - 1) * a.stride + a.reach(t.p.w.shape[axis]) - a.pad_begin;
+      const std::int64_t reached = a.end_of_last_filter(t.p.y.shape[axis], t.p.w.shape[axis]);
       t.p.geometry.pad_end[axis - 2] = std::max<std::int64_t>(reached - extent, 0);
       if (reached <= 0) return only_epilogue(t), false;
       if (extent < reached + a.stride) continue;

@@ -226,7 +226,7 @@ inline dims transposed_shape(const dims& x, const dims& w, const geometry& g) {
   dims y{x[0], w[1] * g.group_count};
   for (std::size_t axis = 2; axis < x.size(); ++axis) {
     const axis_geometry a = along(g, axis);
-    y.push_back((x[axis] - 1) * a.stride + a.reach(w[axis]) - a.pad_begin - a.pad_end);
+    y.push_back(a.end_of_last_filter(x[axis], w[axis]) - a.pad_end);
   }
   return y;
 }
