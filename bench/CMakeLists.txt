@@ -3,7 +3,8 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND cuDNN_VERSION VERSION_GREATER_EQUAL 9.
   # Kept apart from the benchmarks, so that the optimiser cannot see through what stands in for a library.
   set(apart host/direct_cudnn.cpp host/heap.cpp)
   set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  add_executable(convguard-bench EXCLUDE_FROM_ALL host/main.cpp host/calls.cpp host/drop_in.cpp host/plans.cpp ${apart})
+  add_executable(convguard-bench EXCLUDE_FROM_ALL host/main.cpp host/calls.cpp host/drop_in.cpp host/plans.cpp
+                                                  host/sizes.cpp ${apart})
   convguard_program(convguard-bench UNITY NO_SANITIZE OPTIMIZE 2)
   target_include_directories(convguard-bench PRIVATE .)
   target_compile_definitions(convguard-bench PRIVATE "BENCH_CARD=\"${PROJECT_SOURCE_DIR}/gpus/h100.json\"")

@@ -24,6 +24,8 @@ class Figure:
     ns: float = math.nan
     heap: float = math.nan
     peak_bytes: float = math.nan
+    timed: float = math.nan  # how many problems the tuner timed
+    slow: float = math.nan  # how many plans are not the best
 
     def __str__(self) -> str:
         if math.isnan(self.ns):
@@ -52,6 +54,7 @@ def read_figures(folder: Path) -> tuple[dict[str, Figure], list[str]]:
             known = figures.setdefault(name, Figure(math.inf, 0))
             known.ns = min(known.ns, run["cpu_time"] * NANOSECONDS[run["time_unit"]])
             known.heap = max(known.heap, run["heap"])
+            known.timed, known.slow = run.get("timed", math.nan), run.get("slow", math.nan)
     return figures, sorted(set(failures))
 
 
@@ -85,6 +88,19 @@ def judge(figures: dict[str, Figure]) -> list[list[str]]:
     row("First plan for a new shape", "convguard/first_plan", "frontend", "frontend/first_plan", "0.1x")
     row("", "convguard/first_plan", "by hand", "by_hand/first_plan")
     row("Plan from the cache file", "convguard/restored_plan", "frontend", "frontend/first_plan", "0.1x")
+    for layer, name in (
+        ("compiled, fused layer", "compiled"),
+        ("f16 depthwise layer", "depthwise_f16"),
+        ("bf16 depthwise layer", "depthwise_bf16"),
+    ):
+        size = figures.get(f"further_size/{name}", Figure())
+        holds = None if math.isnan(size.ns) else size.ns < 5e5
+        slow = f"{size.slow:.0f} slow plans" if size.slow > 0 else ""
+        rows.append([f"Further size, {layer}", str(size), "", "", "", slow, "under 500 us", verdict(holds)])
+    tuned = figures.get("tuned/lengths", Figure())
+    holds = None if math.isnan(tuned.timed) else tuned.timed < 20
+    timed = "-" if holds is None else f"{tuned.timed:.0f} timed"
+    rows.append(["1,000 lengths of a tuned layer", "", "", "", "", timed, "under 20", verdict(holds)])
     row("Compiling one convolution, -O2", "compile-convguard", "frontend", "compile-frontend", "0.25x")
     row("The same, with convguard::compiled", "compile-separate", "frontend", "compile-frontend", "0.05x")
     return rows

@@ -49,7 +49,9 @@ int main() try {
   const cg::stream stream;
   cg::options options;
   options.host.stream = stream.get();
-  options.observer = [](const cg::notice& n) { std::fprintf(stderr, "%s\n", n.message.c_str()); };
+  options.observer = [](const cg::notice& n) {
+    if (n.kind != cg::notice_kind::plan) std::fprintf(stderr, "%s\n", n.message.c_str());
+  };
   cg::context worker{options};
 
   cg::forward(worker, x, w, y);

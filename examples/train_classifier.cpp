@@ -168,7 +168,8 @@ int main(int argc, char** argv) try {
   cg::options options;
   options.policy.snapshot = true;  // the parameters are updated in place, so a failed launch must be undone
   options.observer = [](const cg::notice& news) {
-    std::printf("convguard: %s %s\n", news.label.c_str(), news.message.c_str());
+    if (news.kind != cg::notice_kind::plan)
+      std::printf("convguard: %s %s\n", news.label.c_str(), news.message.c_str());
   };
   cg::context gpu(options);
   network net(gpu);

@@ -58,6 +58,9 @@ class context {
   [[nodiscard]] cudnnHandle_t handle() const;
   /// What it has done so far.
   [[nodiscard]] convguard::counters counters() const;
+  /// The sums over this context and its siblings, those that are gone too. Any thread and any callback may
+  /// ask.
+  [[nodiscard]] convguard::counters total_counters() const;
   /// The device memory of this context and its siblings. Any thread and any callback may ask.
   [[nodiscard]] memory_usage memory() const;
 

@@ -58,7 +58,13 @@ class convolution {
   /// The same with the addresses named. Throws what `forward` does.
   void operator()(const buffers& data);
 
-  /// The problem that it was prepared for.
+  /// Prepares the same layer for another batch size or length. `input` is the shape of the layer's input, for
+  /// its gradients too, and the other shapes follow. Tensors that were packed stay so; others can change only
+  /// their batch size. The plans of the last 32 sizes are kept, and captured graphs stay valid. Throws what
+  /// `forward` does, and then keeps its size.
+  void resize(const dims& input);
+
+  /// The problem that it is prepared for.
   [[nodiscard]] const convguard::problem& problem() const;
   /// The plan that ran last, or before the first call the one that was chosen.
   [[nodiscard]] const plan_info& plan() const;

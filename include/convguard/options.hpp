@@ -22,6 +22,10 @@ namespace convguard {
 namespace detail {
 class tuner;
 class choice_store;
+struct tracer {
+  void (*begin)(const char* name) noexcept;
+  void (*end)() noexcept;
+};
 }  // namespace detail
 
 /// What your program lends to one context. Each must be there for as long as the context is called.
@@ -58,10 +62,11 @@ struct options {
   std::shared_ptr<convguard::allocator> allocator;  ///< Without one, a CUDA memory pool of the context's own.
   std::vector<reclaim_hook> reclaim_hooks;          ///< Called in order when the device refuses memory.
   std::function<void(const notice&)>
-      observer;  ///< Hears of warnings and recoveries. What it throws is dropped.
+      observer;  ///< Hears of plans, warnings and recoveries. What it throws is dropped.
   last_resort_function last_resort;
   std::shared_ptr<detail::tuner> tuning;        ///< From `autotune`, in <convguard/autotune.hpp>.
   std::shared_ptr<detail::choice_store> cache;  ///< From `cache_file`, in <convguard/cache_file.hpp>.
+  const detail::tracer* tracer = nullptr;       ///< From `nvtx_ranges`, in <convguard/nvtx.hpp>.
 };
 
 }  // namespace convguard

@@ -85,8 +85,7 @@ int check_results() {
 
 int rank_live() {
   const cg::context unlimited, limited(limited_to(small_limit));
-  return rank_each({unlimited.handle(), cg::detail::compute_capability(unlimited.device())}, unlimited,
-                   limited);
+  return rank_each({unlimited.handle(), cg::detail::figures_of(unlimited.device())}, unlimited, limited);
 }
 
 int rank_described(const std::string& file) {

@@ -15,12 +15,14 @@ int main(int argc, char** argv) try {
   if (verb == "tuned" && argc == 2) return kit::time_tuned();
   if (verb == "limited" && argc == 2) return kit::time_limited();
   if (verb == "kernels" && argc == 2) return kit::time_own_kernels();
+  if (verb == "estimates" && argc == 2) return kit::time_estimates();
   if (verb == "experiment" && argc <= 3)
     return argc == 2 ? kit::list_experiments() : kit::run_experiment(argv[2]);
   if ((verb == "start" || verb == "start-and-fill") && argc == 3)
     return kit::start_once(std::stoull(argv[2]), verb != "start");
   std::cerr << "usage: convguard-kit libraries | describe | check | rank [DESCRIPTION] | tuned | limited |\n"
-               "                     kernels | experiment [NAME] | start BYTES | start-and-fill BYTES\n";
+               "                     kernels | estimates | experiment [NAME] | start BYTES | start-and-fill "
+               "BYTES\n";
   return 2;
 } catch (const std::exception& failure) {
   std::cerr << failure.what() << '\n';

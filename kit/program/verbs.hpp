@@ -25,6 +25,8 @@ int time_tuned();
 int time_limited();
 /// Times its own kernels against a copy and against cuDNN.
 int time_own_kernels();
+/// Times the plans that its estimate chooses between.
+int time_estimates();
 
 /// Prints the name and the question of each experiment.
 int list_experiments();

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import checks
+import estimate
 import problems
 import timings
 from machine import KIT, CannotStart, Machine
@@ -44,7 +45,8 @@ STEPS = (
     Step("Timing under a limit of 8 MiB", 35, timings.time_limited),
     Step("Timing against the best engine", 70, timings.time_tuned),
     Step("Timing our own kernels", 35, timings.time_own_kernels),
-    Step("Timing PyTorch", 40, timings.time_pytorch),
+    Step("Checking the estimate", 35, estimate.check_estimate),
+    Step("Timing PyTorch", 60, timings.time_pytorch),
     Step("Running the library's other tests", 40, checks.run_other_tests, quick=False),
 )
 

@@ -1,4 +1,4 @@
-"""Times PyTorch with cudnn.benchmark. It reads and answers problems as convguard-kit does."""
+"""pytorch.py DEVICE default|benchmark: times PyTorch. It reads and answers problems as convguard-kit does."""
 
 from __future__ import annotations
 
@@ -68,8 +68,8 @@ def median_us(launch: Callable[[], object], device: str) -> float:
     return statistics.median(time_launches(launch, count, device) for _ in range(ROUNDS))
 
 
-def main(device: str) -> int:
-    torch.backends.cudnn.benchmark = True
+def main(device: str, mode: str) -> int:
+    torch.backends.cudnn.benchmark = mode == "benchmark"
     release = f"{torch.__version__} on the CPU"
     if device == "cuda":
         if not torch.cuda.is_available():
@@ -89,4 +89,4 @@ def main(device: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(sys.argv[1], sys.argv[2]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,8 @@ if TYPE_CHECKING:
     from steps import Row
 
 LONG_US = 100  # beyond this, the host's time between launches no longer shows
-REHEARSED_IN_PYTORCH = 12  # problems, since a CPU takes seconds for some
+WORST = 0.8  # the least speed that any one problem may have, against PyTorch or the next engine that fits
+REHEARSED_IN_PYTORCH = 6  # problems, since a CPU takes seconds for some
 
 
 def add_speed(
@@ -26,12 +28,14 @@ def add_speed(
     ratios: list[float],
     least: float = 0,
     remark: str = "",
+    worst: float = 0,
     **more: Any,
 ) -> None:
     mean = statistics.geometric_mean(ratios) if ratios else None
     result = "-" if mean is None else f"{mean:.3f}x, worst {min(ratios):.2f}x{remark}"
-    target = f"at least {least:g}x" if least else ""
-    holds = None if mean is None or not least or visit.machine.rehearsal else mean >= least
+    target = (f"at least {least:g}x" if least else "") + (f", none under {worst:g}x" if worst else "")
+    judged = mean is not None and least and not visit.machine.rehearsal
+    holds = (mean or 0) >= least and min(ratios) >= worst if judged else None
     visit.report.add(measure, covered, result, target, holds, timed=True, speed=mean, **more)
 
 
@@ -61,12 +65,14 @@ def time_limited(visit: Visit) -> None:
             shared = sum(shares_engine(row, kind) for row in affected)
             any_shared = any_shared or shared > 0
             remark = f"; same engine in {shared} of {len(affected)}"
-            add_speed(visit, name, covered, speeds(affected, f"{kind}_us"), 2, remark, same_engine=shared)
+            add_speed(
+                visit, name, covered, speeds(affected, f"{kind}_us"), 2, remark, WORST, same_engine=shared
+            )
     if any_shared:
         visit.report.notes.append(
             "Where both sides pick the same engine at 8 MiB, the speed is about 1x, so a miss of the 2x "
-            "target is expected. convguard gains by splitting a problem to stay on tensor cores. Where the "
-            "next engine that fits is of the same class as cuDNN's first pick, it takes that engine too, "
+            "target is expected. convguard gains by splitting a problem to keep a faster engine. Where its "
+            "estimate says that this does not pay, it takes the next engine that fits too, "
             "unless tuning finds a faster plan. These problems still count in the mean."
         )
 
@@ -91,26 +97,30 @@ def time_own_kernels(visit: Visit) -> None:
 
 
 def time_pytorch(visit: Visit) -> None:
+    """A process for each mode, since PyTorch keeps a plan whichever way it was chosen."""
     ours = {row["problem"]: row for row in visit.report.figures.get("tuned", [])}
     device = "cpu" if visit.machine.rehearsal else "cuda"
-    command = [visit.python, "-B", Path(__file__).with_name("pytorch.py"), device]
     asked = list(ours)[:REHEARSED_IN_PYTORCH] if visit.machine.rehearsal else list(ours)
-    answers = visit.report.figures["pytorch"] = visit.steps.ask("pytorch", command, visit.steps.until, asked)
-    if not answers:
-        visit.report.notes.append("PyTorch was not timed; see pytorch.log.")
-        return
-    visit.report.notes.append(f"PyTorch {answers[0]['release']}.")
-    if visit.machine.rehearsal:  # a CPU against a made-up clock has no ratio
-        return
-    both = [{**ours[row["problem"]], **row} for row in answers]
+    halfway = (time.monotonic() + visit.steps.until) / 2
+    for mode, name, kind, target, until in (
+        ("default", "pytorch_default", "untuned", 0.97, halfway),
+        ("benchmark", "pytorch", "tuned", 1, visit.steps.until),
+    ):
+        command = [visit.python, "-B", Path(__file__).with_name("pytorch.py"), device, mode]
+        answers = visit.report.figures[name] = visit.steps.ask(name, command, until, asked)
+        if not answers:
+            visit.report.notes.append(f"PyTorch was not timed; see {name}.log.")
+            return
+        if mode == "default":
+            visit.report.notes.append(f"PyTorch {answers[0]['release']}.")
+        if not visit.machine.rehearsal:  # a CPU against a made-up clock has no ratio
+            add_pytorch(visit, [{**ours[row["problem"]], **row} for row in answers], kind, mode, target)
+
+
+def add_pytorch(visit: Visit, both: list[Row], kind: str, mode: str, target: float) -> None:
     for suite, covered, rows in by_suite(visit.suites, both, visit.quick):
-        add_speed(
-            visit, f"{suite}: tuned, against PyTorch", covered, speeds(rows, "tuned_us", "pytorch_us"), 1
-        )
-        long = speeds([row for row in rows if row["tuned_us"] >= LONG_US], "tuned_us", "pytorch_us")
-        add_speed(
-            visit,
-            f"{suite}: the same, launches over {LONG_US} us",
-            replace(covered, counted=str(len(long))),
-            long,
-        )
+        name = f"{suite}: {kind}, against PyTorch's {mode}"
+        add_speed(visit, name, covered, speeds(rows, f"{kind}_us", "pytorch_us"), target, worst=WORST)
+        long = speeds([row for row in rows if row[f"{kind}_us"] >= LONG_US], f"{kind}_us", "pytorch_us")
+        counted = replace(covered, counted=str(len(long)))
+        add_speed(visit, f"{suite}: the same, launches over {LONG_US} us", counted, long)

@@ -40,7 +40,9 @@ struct layer {
 cg::options watched() {
   cg::options options;
   options.retry.first_delay = std::chrono::milliseconds(1);
-  options.observer = [](const cg::notice& news) { std::printf("notice: %s\n", news.message.c_str()); };
+  options.observer = [](const cg::notice& news) {
+    if (news.kind != cg::notice_kind::plan) std::printf("notice: %s\n", news.message.c_str());
+  };
   return options;
 }
 
@@ -95,7 +97,7 @@ void convolve_after(const std::function<void()>& trouble, const cg::options& opt
 void convolve_slowly_after(const std::function<void()>& trouble) {
   cg::options options = watched();
   std::optional<cg::report> spared;
-  options.observer = [&spared](const cg::notice& news) { spared = news.report; };
+  options.observer = [&spared](const cg::notice& news) { spared = news.report ? news.report : spared; };
   convolve_after(trouble, options);
   if (spared) throw cg::error(*spared);
 }

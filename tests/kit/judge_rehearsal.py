@@ -39,3 +39,5 @@ for timed in (
     "cudnn_bias_gradient_us",
 ):
     assert any(row.get(timed, 0) > 0 for row in figures["kernels"]), timed
+for group in ("plain", "biased", "misaligned"):
+    assert any(len(row.get(group, [])) > 1 for row in figures["estimates"]), group

@@ -14,6 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 import checks
+import estimate
 import main
 import problems
 import timings
@@ -107,6 +108,30 @@ class RunnerTest(unittest.TestCase):
             visit = self.visit()
             timings.add_speed(visit, "Speed", covered, [1.5], 1)
             self.assertEqual("holds, SMALL SAMPLE" in visit.report.text(), small)
+
+    def test_one_slow_problem_misses_a_target_that_the_mean_meets(self) -> None:
+        visit = self.visit()
+        for ratios in ([9, 0.7], [9, 0.8]):
+            timings.add_speed(visit, "Speed", Coverage(2, 2), ratios, 2, worst=0.8)
+        self.assertEqual([m["holds"] for m in visit.report.measures], [False, True])
+
+    def test_the_estimate_is_judged_on_clear_pairs_and_its_constants_are_recovered(self) -> None:
+        def plan(kind: str, measured: float, estimated: float, arithmetic: float = 0) -> dict[str, object]:
+            terms = {"launches_us": 5, "arithmetic_us": arithmetic, "memory_us": 1}
+            return {
+                "rung": "whole",
+                "class": kind,
+                "measured_us": measured,
+                "estimated_us": estimated,
+                **terms,
+            }
+
+        rivals = [plan("other", 200, 105, 100), plan("tensor-core", 205, 50), plan("generic", 600, 100)]
+        self.assertEqual(estimate.right_picks(rivals), [False, True])
+        assumed = {"launch_us": 5, "share_of_arithmetic": 0.5, "share_of_bandwidth": 0.7}
+        found = estimate.measured_constants([{"assumed": assumed, "plain": rivals}])
+        self.assertEqual((found["share_of_arithmetic"], found["generic_slowdown"]), (0.25, 3))
+        self.assertIsNone(found["share_of_bandwidth"])
 
     def test_problems_on_the_same_engine_are_counted_and_still_miss(self) -> None:
         times = {"affected": True, "peer_engine": 0, "peer_us": 1, "untuned_us": 1, "tuned_us": 1}

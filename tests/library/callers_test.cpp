@@ -33,7 +33,8 @@ TEST_CASE("a callback may destroy what called it") {
     p.reset();
   };
   cg::options o;
-  if (from_observer) o.observer = destroy_all;
+  if (from_observer)
+    o.observer = [&](const cg::notice& n) { n.kind == cg::notice_kind::recovery ? destroy_all(n) : void(); };
   if (!from_observer) o.reclaim_hooks.emplace_back(destroy_all);
   prepared.emplace(gpu.emplace(o), t.p, "a label too long to be kept inside its string");
   machine->fail(execute, no_device_memory, sim::nth(1));

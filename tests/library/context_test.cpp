@@ -104,6 +104,7 @@ TEST_CASE("a lent handle, stream and workspace are used, and left as they were")
   const cg::stream hosts;
   const cg::stream ours;
   REQUIRE(cudnnSetStream(handle.get(), hosts.get()) == CUDNN_STATUS_SUCCESS);
+  leave_only_tensor_cores();
   trial t(small_layer());
   const std::size_t needed = cg::context().largest_workspace(t.p, 1, 8);
   CHECK(machine->calls_to("cudaMallocFromPoolAsync") == 0);

@@ -50,6 +50,7 @@ TEST_CASE("a retry never writes twice") {
     CHECK(t.run(gpu) == no_fault);
   }
   SECTION("so does a refusal after the first slice") {
+    leave_only_tensor_cores();
     o.policy.workspace_limit = cg::context().plan(p).workspace_bytes / 2;
     cg::context gpu(o);
     REQUIRE(gpu.plan(p).slices > 1);

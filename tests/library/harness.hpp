@@ -82,13 +82,16 @@ inline std::ptrdiff_t count_calls(const std::vector<cg::attempt>& attempts, cons
 struct watched_options : cg::options {
   watched_options() {
     retry.first_delay = std::chrono::milliseconds(1);
-    observer = [this](const cg::notice& n) { notices.push_back(n); };
+    observer = [this](const cg::notice& n) {
+      (n.kind == cg::notice_kind::plan ? plans : notices).push_back(n);
+    };
   }
   watched_options(const watched_options&) = delete;
   watched_options& operator=(const watched_options&) = delete;
   ~watched_options() = default;
 
   std::vector<cg::notice> notices;
+  std::vector<cg::notice> plans;  ///< Those that tell of a plan and of nothing else.
 };
 
 class environment_variable {
@@ -160,6 +163,9 @@ class blank_tensors {
 inline cg::problem small_layer(cg::direction way = cg::direction::forward, cg::dtype type = cg::dtype::f16) {
   return layer({8, 16, 8, 8}, {16, 16, 3, 3}, cg::geometry{}.padding(1), type, way);
 }
+
+/// A small problem is then split where its workspace does not fit, since no other engine can take it whole.
+inline void leave_only_tensor_cores() { sim::control().remove_engines(sim::match{}.tensor_core(false)); }
 
 /// A layer of ResNet-50, whose first engine wants about 25 MiB on an H100.
 inline cg::problem resnet_layer(std::int64_t batch = 32) {

@@ -10,7 +10,7 @@ std::size_t free_now() { return cg::detail::query_memory().free; }
 
 /// What a program does without us: the first engine that cuDNN ranks, and cudaMalloc for its workspace.
 cudaError_t allocate_unguarded(cudnnHandle_t handle, const cg::problem& p) {
-  const cg::detail::target device(handle, 75);
+  const cg::detail::target device(handle, {75});
   cg::detail::ranking engines(std::make_shared<cg::detail::graph>(cg::detail::canonical(p), device),
                               CUDNN_HEUR_MODE_A, device);
   void* workspace = nullptr;

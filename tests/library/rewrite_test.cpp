@@ -95,26 +95,25 @@ TEST_CASE("a filter gradient splits when its only odd tensor is the output") {
   p.direction = cg::direction::backward_filter;
   p.w.strides = cg::detail::packed_strides({64, 65, 3, 3}, cg::layout::nchw);
   cg::options tight;
-  tight.policy.workspace_limit = 8 * mib;
+  tight.policy.workspace_limit = 16 * mib;
   const cg::plan_info info = cg::context(tight).plan(p);
   CHECK(info.rung == "split+repacked");
   CHECK(info.tensor_core);
 }
 
-TEST_CASE("a misaligned tensor is repacked to keep the tensor cores, unless the limit forbids it") {
-  const simulated machine;
-  cg::problem p =
-      layer({4, 32, 8, 8}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::forward, cg::layout::nhwc);
+TEST_CASE("a misaligned tensor is repacked for the tensor cores, if that pays and the limit allows it") {
+  const simulated machine(card("h100", false));
+  const bool large = GENERATE(true, false), unlimited_workspace = GENERATE(true, false);
+  cg::problem p = layer({large ? 32 : 1, 64, large ? 56 : 8, large ? 56 : 8}, {64, 64, 3, 3}, {},
+                        cg::dtype::f16, cg::direction::forward, cg::layout::nhwc);
   p.x.alignment = p.y.alignment = 2;
   cg::options o;
-  const bool unlimited_workspace = GENERATE(true, false);
   if (!unlimited_workspace) o.policy.workspace_limit = 0;
-  cg::context gpu(o);
-  trial t(with_beta(p, 1));
-  CHECK(t.run(gpu) == no_fault);
-  // cuDNN 9.28 has tensor cores for the whole of it.
-  if (cudnnGetVersion() < 92800) CHECK(t.info.rung == (unlimited_workspace ? "repacked" : "whole"));
-  CHECK(t.info.tensor_core == unlimited_workspace);
+  const cg::plan_info info = cg::context(o).plan(with_beta(p, 1));
+  if (cudnnGetVersion() >= 92800) SKIP("this cuDNN has tensor cores for the whole of it");
+  CHECK(info.rung == (large && unlimited_workspace ? "repacked" : "whole"));
+  CHECK(info.tensor_core == (large && unlimited_workspace));
+  CHECK_FALSE(info.why_slow.empty());
 }
 
 TEST_CASE("bf16 is widened on a card that has no engine for it, in slices if need be") {

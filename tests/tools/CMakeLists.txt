@@ -3,7 +3,8 @@ convguard_add_test(shapes_test SOURCES shapes_test.cpp LIBRARIES convguard_shape
 # These start the programs themselves, on the simulator where they need a device.
 convguard_add_test(
   cli_test
-  SOURCES cli_test.cpp cli_candidates_test.cpp cli_layers_test.cpp cli_lists_test.cpp examples_test.cpp
+  SOURCES cli_test.cpp cli_candidates_test.cpp cli_layers_test.cpp cli_lists_test.cpp cli_replay_test.cpp
+          examples_test.cpp
   LIBRARIES nlohmann_json::nlohmann_json
   ARGS "[cli]"
   DEPENDS convguard-cli convguard-sim)

@@ -1,6 +1,6 @@
 convguard_add_test(
   tuning_test
-  SOURCES autotune_test.cpp cache_file_test.cpp cache_format_test.cpp cache_log_test.cpp
+  SOURCES autotune_test.cpp nearby_sizes_test.cpp cache_file_test.cpp cache_format_test.cpp cache_log_test.cpp
   LIBRARIES convguard_any_cudnn convguard::sim_control
   DEVICE simulator
   ARGS "~[any-device]"

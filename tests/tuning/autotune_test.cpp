@@ -73,7 +73,9 @@ TEST_CASE_METHOD(simulated, "the tuner undoes a split or a fusion that does not 
   }
 }
 
-TEST_CASE_METHOD(simulated, "the ladder's pick wins a tie, and no more than a tie") {
+TEST_CASE_METHOD(
+    simulated,
+    "of plans that are about as fast, the one with the least workspace wins, and then the ladder's pick") {
   const cg::plan_info usual = prepare(large_layer());
   card.scale_time(sim::match{},
                   100);  // until the time for moving data, which is the same for all, is lost in it
@@ -90,10 +92,20 @@ TEST_CASE_METHOD(simulated, "the ladder's pick wins a tie, and no more than a ti
     return c.engine != usual.engine && c.engine != plain_engine;
   };
   card.scale_time(sim::match{}.when(others), 100);
-  card.scale_time(sim::match{}.engine(plain_engine), 0.999 * time_of(usual.engine) / time_of(plain_engine));
-  CHECK(prepare(large_layer()).engine == usual.engine);
-  card.scale_time(sim::match{}.engine(plain_engine), 0.985);
-  CHECK(prepare(large_layer()).engine == plain_engine);
+  const double as_fast = time_of(usual.engine) / time_of(plain_engine);
+  SECTION("less workspace") {
+    card.scale_time(sim::match{}.engine(plain_engine), 1.01 * as_fast);
+    CHECK(prepare(large_layer()).engine == plain_engine);
+    card.scale_time(sim::match{}.engine(plain_engine), 1.02);
+    CHECK(prepare(large_layer()).engine == usual.engine);
+  }
+  SECTION("the same workspace") {
+    card.inflate_workspace(sim::match{}, 32 * sim::mib);
+    card.scale_time(sim::match{}.engine(plain_engine), 0.999 * as_fast);
+    CHECK(prepare(large_layer()).engine == usual.engine);
+    card.scale_time(sim::match{}.engine(plain_engine), 0.985);
+    CHECK(prepare(large_layer()).engine == plain_engine);
+  }
 }
 
 TEST_CASE_METHOD(simulated, "no candidate breaks the limit, the policy or the errata") {

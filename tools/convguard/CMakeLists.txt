@@ -14,7 +14,7 @@ endforeach()
 file(CONFIGURE OUTPUT generated/built_in_cards.inc CONTENT "@rows@" @ONLY)
 
 # Apart from the rest, because CLI11 and nlohmann/json are slow to optimise and run only once.
-add_library(convguard_arguments OBJECT arguments.cpp cards.cpp)
+add_library(convguard_arguments OBJECT arguments.cpp cards.cpp replay.cpp)
 convguard_program(convguard_arguments UNITY OPTIMIZE 0)
 target_include_directories(convguard_arguments PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
 target_link_libraries(convguard_arguments PRIVATE convguard::headers CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -117,6 +117,8 @@ void add_problem(option_list& add, request& r) {
   add.value("--shapes", "FILE", r.shapes_file, parse_path, "a file's name",
             "A CSV file of shapes, in place of --input and --filter")
       ->excludes(input, filter);
+  add.value("--replay", "FILE", r.replay_file, parse_path, "a file's name",
+            "A log from CONVGUARD_LOG, or an error's JSON, in place of all these");
   add.choice("--direction", r.directions,
              {{"forward", {direction::forward}},
               {"backward-data", {direction::backward_data}},
@@ -144,6 +146,7 @@ void add_policy(option_list& add, request& r) {
             "a size such as 64MiB, or none", "The most memory beside the tensors, such as 64MiB");
   add.flag("--deterministic", r.policy.deterministic, "Only engines that give the same bits on every run");
   add.flag_off("--no-tf32", r.policy.allow_tf32, "Keep f32 off the tensor cores");
+  add.flag("--no-runtime-compiled", r.policy.forbid_runtime_compiled, "No engine that compiles at run time");
 }
 
 void add_commands(CLI::App& app, request& r) {
@@ -202,8 +205,16 @@ std::optional<request> parse_arguments(int argc, const char* const* argv) {
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty()) throw CLI::ValidationError("give a command: plan, run or tune");
-    if (!r.shapes_file && (r.input.empty() || r.filter.empty()))
-      throw CLI::ValidationError("give both --input and --filter, or --shapes");
+    if (!r.is_list() && (r.input.empty() || r.filter.empty()))
+      throw CLI::ValidationError("give both --input and --filter, or --shapes, or --replay");
+    const CLI::App& chosen = *app.get_subcommands()[0];
+    r.limit_is_given = chosen.count("--workspace-limit") > 0;
+    for (const CLI::Option* given : chosen.parse_order()) {
+      const bool describes = given->get_group() == "Problem" || given->get_group() == "Epilogue";
+      if (r.replay_file && describes && given->get_name() != "--replay")
+        throw CLI::ValidationError("--replay gives the whole problem, so it cannot go with " +
+                                   given->get_name());
+    }
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
     return std::nullopt;

@@ -20,8 +20,8 @@ enum class command { plan, run, tune };
 struct request {
   cli::command command = cli::command::plan;
 
-  // Either a file of shapes, or an input and a filter.
-  std::optional<std::string> shapes_file;
+  // A file of shapes, a recording, or an input and a filter.
+  std::optional<std::string> shapes_file, replay_file;
   dims input, filter;
   // What is given here holds for every row of a file.
   std::optional<dims> pad, pad_end, stride, dilation;
@@ -31,6 +31,7 @@ struct request {
   std::vector<layer_value> settings;
 
   convguard::policy policy;
+  bool limit_is_given = false;
   std::vector<std::string> errata_files;
 
   card gpu;
@@ -39,6 +40,8 @@ struct request {
   std::chrono::milliseconds budget{2000};
   bool check = false;
   std::uint64_t seed = 1;
+
+  [[nodiscard]] bool is_list() const { return shapes_file || replay_file; }
 };
 
 // Nothing if it has printed the help or the version. Throws `usage_error`.

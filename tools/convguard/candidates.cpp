@@ -11,11 +11,13 @@ namespace {
 
 // Fills in all that depends on the engine alone.
 candidate examine(const problem& sub_problem, detail::engine_config& engine, const detail::selector& engines,
-                  const detail::target& device, std::size_t room) {
+                  const detail::target& device, std::size_t room, bool may_compile) {
   candidate found;
   found.engine = engine.number();
   found.tensor_core = engine.tensor_core();
-  found.passed_over = engines.objection(sub_problem, {}, engine);
+  detail::engine_filter filter;
+  filter.runtime_compiled = may_compile;
+  found.passed_over = engines.objection(sub_problem, filter, engine);
   try {
     found.knobs = engine.to_choice().knobs;
     std::sort(found.knobs.begin(), found.knobs.end(), [](auto& a, auto& b) { return a.type < b.type; });
@@ -33,8 +35,7 @@ std::string preference_for(const plan_info& plan, const problem& sub_problem) {
   if (plan.slices > 1 && detail::is_oversized(sub_problem))
     return "a tensor spans 2^32 bytes or more, so it is split";
   if (plan.engine < 0) return "the ladder does not come to it";
-  return detail::concat({"the ladder comes first to engine ", plan.engine, " (", plan.rung, "), ",
-                         plan.tensor_core ? "on" : "without", " tensor cores"});
+  return detail::concat({"engine ", plan.engine, " (", plan.rung, ") should be faster"});
 }
 
 }  // namespace
@@ -61,7 +62,10 @@ std::vector<candidate> list_candidates(const problem& valid, const detail::plann
   std::vector<candidate> all;
   bool before_choice = served_by != nullptr;
   while (const auto engine = engines.ranked(sub_problem, CUDNN_HEUR_MODE_A, all.size(), {})) {
-    candidate& next = all.emplace_back(examine(sub_problem, *engine, engines, rules.device, room));
+    const bool was_compiled =
+        before_choice && served_by->runtime_compiled && served_by->engine == engine->number();
+    candidate& next =
+        all.emplace_back(examine(sub_problem, *engine, engines, rules.device, room, was_compiled));
     if (!before_choice || !next.passed_over.empty()) continue;
     next.chosen = served_by->rung == detail::rung_name(whole) && served_by->engine == next.engine &&
                   served_by->tensor_core == next.tensor_core;

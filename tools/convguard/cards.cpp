@@ -49,10 +49,11 @@ card load_card(const std::string& name_or_file) {
   try {
     const auto json = nlohmann::json::parse(description_of(name_or_file));
     // The planner names whatever is missing or of the wrong kind.
-    const auto version = json.find("deviceVer"), name = json.find("deviceName");
+    const auto version = json.find("deviceVer"), name = json.find("deviceName"),
+               memory = json.find("totalGlobalMem");
     return {name != json.end() && name->is_string() ? name->get<std::string>() : name_or_file,
-            version != json.end() && version->is_number_integer() ? version->get<int>() / 10 : 0,
-            json.dump()};
+            version != json.end() && version->is_number_integer() ? version->get<int>() / 10 : 0, json.dump(),
+            memory != json.end() && memory->is_number_unsigned() ? memory->get<std::size_t>() : 0};
   } catch (const nlohmann::json::exception& fault) {
     std::string_view why = fault.what();
     detail::take_until(why, " ");  // the exception's own number

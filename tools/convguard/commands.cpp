@@ -13,6 +13,7 @@
 #include <convguard/detail/cudnn/description.hpp>
 #include <convguard/detail/execution/settings.hpp>
 #include <convguard/detail/planning/choice_sources.hpp>
+#include <convguard/detail/tuning/cache_key.hpp>
 
 #if defined(__linux__)
 #include "deviceless/cublaslt_stand_in.hpp"
@@ -42,6 +43,16 @@ std::vector<finding> doubts_about_plans(const card& gpu) {
   return std::move(found.blocking);
 }
 
+void warn_unless_it_fits(const problem& p, const plan_info& plan, const card& gpu, printer& out) {
+  const std::size_t tensors = bytes_of_tensors(p);
+  if (gpu.memory_bytes == 0 || tensors + plan.workspace_bytes <= gpu.memory_bytes) return;
+  using detail::format_bytes;
+  out.warn_of_job(detail::concat(
+      {"its tensors (", format_bytes(tensors), ") and workspace (", format_bytes(plan.workspace_bytes),
+       ") exceed the ", format_bytes(gpu.memory_bytes), " of the ", gpu.name,
+       "; to fix: ", tensors < gpu.memory_bytes ? "set a workspace limit, or " : "", "use a smaller batch"}));
+}
+
 worker start_planning(const request& asked, printer& out) {
 #if defined(__linux__)
   // With a GPU in the machine too, since that need not be the card that is asked about.
@@ -52,16 +63,21 @@ worker start_planning(const request& asked, printer& out) {
   for (const finding& doubt : doubts_about_plans(asked.gpu)) {
     out.warn(detail::concat({doubt.message, " [", to_string(doubt.cause), "]; to fix: ", doubt.remedy}));
   }
-  if (!asked.candidates) return [plans](const problem& p) { return result{plans->plan(p), std::nullopt}; };
+  const auto plan = [plans, &asked, &out](const problem& p) {
+    result done{plans->plan(p), std::nullopt};
+    warn_unless_it_fits(p, done.plan, asked.gpu, out);
+    return done;
+  };
+  if (!asked.candidates) return plan;
 
   const auto device = std::make_shared<detail::target>(detail::described_target(asked.gpu.description));
-  return [plans, device, &out, settings = detail::effective(wishes)](const problem& p) {
+  return [plan, device, &out, settings = detail::effective(wishes)](const problem& p) {
     const auto list = [&](const plan_info* served_by) {
       const std::size_t limit = std::min(settings.policy.workspace_limit, settings.memory.cap_bytes);
       out.show(list_candidates(p, {*device, settings.policy, settings.errata}, limit, served_by));
     };
     try {
-      result done{plans->plan(p), std::nullopt};
+      result done = plan(p);
       list(&done.plan);
       return done;
     } catch (const error&) {
@@ -109,12 +125,13 @@ class checked_store final : public detail::choice_store {
  public:
   explicit checked_store(const std::string& path) : writer_(cache_file(path)), reader_(cache_file(path)) {}
 
-  std::optional<detail::choice> recall(const detail::plan_request& c, bool tuned_only) override {
+  std::optional<detail::stored_choice> recall(const detail::plan_request& c, bool tuned_only) override {
     return reader_->recall(c, tuned_only);
   }
   void keep(const detail::plan_request& c, const detail::choice& chosen, bool tuned) override {
     writer_->keep(c, chosen, tuned);
-    stored_ = reader_->recall(c, tuned).has_value();
+    const std::optional<detail::stored_choice> read = reader_->recall(c, tuned);
+    stored_ = read && read->same_size;
   }
 
   // Whether a choice has reached the file since the last time of asking.
@@ -196,12 +213,18 @@ report current_failure() {
 }
 
 bool carry_out(const request& asked, printer& out) {
-  const std::vector<job> jobs = jobs_of(asked);
+  std::vector<std::string> warnings;
+  const std::vector<job> jobs = jobs_of(asked, warnings);
   // A mistake in the arguments is named even on a machine where cuDNN cannot start.
-  if (!asked.shapes_file) problem_of(jobs.front(), asked);
+  if (!asked.is_list()) problem_of(jobs.front(), asked);
   const behaviour how = behaviour_of(asked.command);
-  out.expect(jobs.size(), asked.shapes_file.has_value(), how.verb);
-  const worker serve = how.start(asked, out);
+  out.expect(jobs.size(), asked.is_list(), how.verb);
+  for (const std::string& warning : warnings) out.warn(warning);
+  // A worker keeps to one policy, and a recording may have several.
+  request current = asked;
+  current.policy = jobs.front().rules;
+  worker serve = how.start(current, out);
+  const auto key_of = [](const policy& rules) { return detail::policy_key(rules, rules.workspace_limit); };
 
   bool all_done = true;
   for (const job& work : jobs) {
@@ -209,6 +232,11 @@ bool carry_out(const request& asked, printer& out) {
     std::optional<problem> p;
     try {
       p = problem_of(work, asked);
+      if (!serve || key_of(work.rules) != key_of(current.policy)) {
+        serve = nullptr;
+        current.policy = work.rules;
+        serve = how.start(current, out);
+      }
       out.succeed(*p, serve(*p));
     } catch (const std::exception&) {
       report why = current_failure();

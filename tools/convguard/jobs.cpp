@@ -6,6 +6,8 @@
 #include <convguard/core/shape.hpp>
 #include <convguard/detail/util/validate.hpp>
 
+#include "replay.hpp"
+
 namespace convguard::cli {
 namespace {
 
@@ -15,6 +17,32 @@ std::vector<shape_row> rows_of(const request& asked) try {
 } catch (const shapes_error& fault) {
   detail::refuse(cause::invalid_usage, {fault.what()},
                  {"give --shapes a CSV file with columns such as n,c,h,w,k,r,s,pad,stride"});
+}
+
+// What the command line says of the policy overrules what was recorded.
+policy policy_for(const policy& recorded, const request& asked) {
+  policy rules = asked.policy;
+  if (!asked.limit_is_given) rules.workspace_limit = recorded.workspace_limit;
+  for (const detail::policy_flag& flag : detail::policy_flags) {
+    if (rules.*flag.member == policy{}.*flag.member) rules.*flag.member = recorded.*flag.member;
+  }
+  return rules;
+}
+
+std::vector<job> recorded_jobs(const std::string& file, const request& asked,
+                               std::vector<std::string>& warnings) try {
+  const recording found = read_recording(file);
+  warnings = found.warnings;
+  std::vector<job> jobs;
+  for (const recorded_call& call : found.calls) {
+    job& work = jobs.emplace_back(job{{}, call.what.direction, policy_for(call.rules, asked), call.what});
+    work.row.line = call.line;
+    work.row.name = call.label;
+  }
+  return jobs;
+} catch (const shapes_error& fault) {
+  detail::refuse(cause::invalid_usage, {fault.what()},
+                 {"give --replay a file that CONVGUARD_LOG wrote, or the JSON of an error in a convolution"});
 }
 
 // A list describes layers, so its epilogues are those of the forward pass.
@@ -81,15 +109,17 @@ geometry geometry_of(const shape_row& row, const request& asked, const layer& l)
 
 }  // namespace
 
-std::vector<job> jobs_of(const request& asked) {
+std::vector<job> jobs_of(const request& asked, std::vector<std::string>& warnings) {
+  if (asked.replay_file) return recorded_jobs(*asked.replay_file, asked, warnings);
   std::vector<job> jobs;
   for (const shape_row& row : rows_of(asked)) {
-    for (const direction way : asked.directions) jobs.push_back({row, way});
+    for (const direction way : asked.directions) jobs.push_back({row, way, asked.policy, std::nullopt});
   }
   return jobs;
 }
 
 problem problem_of(const job& work, const request& asked) {
+  if (work.recorded) return detail::validate(*work.recorded), *work.recorded;
   const layer l = layer_of(work, asked);
   const geometry g = geometry_of(work.row, asked, l);
   const dims input = asked.shapes_file ? work.row.input : asked.input;

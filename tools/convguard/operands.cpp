@@ -46,10 +46,7 @@ device_buffer allocate(const tensor_desc& t, const problem& p) try {
   return device_buffer(t.span_bytes());
 } catch (const memory_error& failure) {
   report r = failure.report();
-  r.memory.needed_bytes = 0;
-  for (const role each : detail::all_roles) {
-    if (const tensor_desc* other = detail::find_tensor(p, each)) r.memory.needed_bytes += other->span_bytes();
-  }
+  r.memory.needed_bytes = bytes_of_tensors(p);
   const std::string need = "the tensors alone need " + detail::format_bytes(r.memory.needed_bytes);
   if (r.memory.needed_bytes > detail::diagnosed(detail::query_memory).total) {
     static_cast<finding&>(r) = {
@@ -61,6 +58,15 @@ device_buffer allocate(const tensor_desc& t, const problem& p) try {
 }
 
 }  // namespace
+
+std::size_t bytes_of_tensors(const problem& valid) {
+  std::size_t bytes = 0;
+  for (const role r : detail::all_roles) {
+    const tensor_desc* t = detail::find_tensor(valid, r);
+    if (t != nullptr && !(r == role::residual && valid.residual_is_output)) bytes += t->span_bytes();
+  }
+  return bytes;
+}
 
 void require_real_memory() {
   const std::vector<std::uint64_t> sent{0x0123456789abcdef};

@@ -19,6 +19,8 @@ struct comparison {
   double share_of_tolerance = 0;  // of the worst element
 };
 
+std::size_t bytes_of_tensors(const problem& valid);
+
 // Throws unless device memory holds data, which it does not in a dry run on the simulator.
 void require_real_memory();
 

@@ -59,6 +59,7 @@ std::string as_block(const problem& p, const result& done) {
   std::string out = to_string(p);
   append_line(out, "plan", {describe_engine(done.plan)});
   append_line(out, "rung", {describe_rung(done.plan)});
+  if (!done.plan.why_slow.empty()) append_line(out, "slow", {printable(done.plan.why_slow)});
   std::vector<attempt> passed_over;
   std::copy_if(done.plan.attempts.begin(), done.plan.attempts.end(), std::back_inserter(passed_over),
                [](const attempt& a) { return a.call != "time"; });
@@ -77,11 +78,7 @@ std::string as_row(const problem& p, const result& done) {
 std::string as_json(const problem& p, const result& done, const std::vector<attempt>& earlier) {
   const plan_info& plan = done.plan;
   detail::json_writer json;
-  json.begin_object().boolean("ok", true).integer("engine", plan.engine);
-  json.integer("workspace_bytes", plan.workspace_bytes).boolean("tensor_core", plan.tensor_core);
-  json.integer("slices", plan.slices).text("rung", plan.rung).boolean("fused", plan.fused);
-  json.boolean("cached", plan.cached).boolean("tuned", plan.tuned).boolean("uses_host", plan.uses_host);
-  json.boolean("runtime_compiled", plan.runtime_compiled).boolean("generic", plan.generic);
+  detail::write_members(json.begin_object().boolean("ok", true), plan);
   if (done.check) json.integer("checked", done.check->checked).integer("elements", done.check->elements);
   detail::write_json(json, "problem", p);
   std::vector<attempt> attempts = earlier;
@@ -133,6 +130,8 @@ void printer::warn(const std::string& message) {
     remark(lead + printable(detail::take_until(rest, "\n")));
 }
 
+void printer::warn_of_job(const std::string& message) { warn(is_list_ ? row_heading() + message : message); }
+
 void printer::start(const job& work) {
   if (current_) start_attempts_.clear();
   current_ = work;
@@ -153,7 +152,13 @@ void printer::succeed(const problem& p, const result& done) {
   tally_.tensor_core += done.plan.tensor_core ? 1U : 0U;
   tally_.rewritten += done.plan.rung != "whole" ? 1U : 0U;
   tally_.cached += done.plan.cached ? 1U : 0U;
-  tally_.largest_workspace = std::max(tally_.largest_workspace, done.plan.workspace_bytes);
+  const std::string row = is_list_ ? row_heading() + to_string(p) : "";
+  if (done.plan.workspace_bytes > tally_.largest_workspace) {
+    tally_.largest_workspace = done.plan.workspace_bytes;
+    tally_.row_of_largest = row;
+  }
+  if (!done.plan.why_slow.empty())
+    tally_.slow_rows.push_back(concat({row, ": ", printable(done.plan.why_slow)}));
   if (json_) return say(with_job_members(as_json(p, done, start_attempts_)));
   say((is_list_ ? row_heading() + as_row(p, done) : as_block(p, done)) + candidate_table());
 }
@@ -185,6 +190,10 @@ void printer::summarise() {
                  tally_.cached > 0 ? concat({tally_.cached, " cached, "}) : "", "largest workspace ",
                  format_bytes(tally_.largest_workspace)});
   }
+  if (tally_.largest_workspace > 0) append(out, {"\nthe largest workspace is for ", tally_.row_of_largest});
+  if (const std::size_t slow = tally_.slow_rows.size(); slow > 0)
+    append(out, {"\n", slow, slow == 1 ? " is on a slow plan:" : " are on slow plans:"});
+  for (const std::string& row : tally_.slow_rows) append(out, {"\n  ", row});
   if (!json_) return say(out);
   if (on_terminal_) remark(out);
 }

@@ -32,6 +32,8 @@ class printer {
   void expect(std::size_t jobs, bool from_file, const char* verb);
   void hear(const notice& news);
   void warn(const std::string& message);
+  // In a list, it names the row.
+  void warn_of_job(const std::string& message);
 
   void start(const job& work);
   // They are printed with the job's result or failure.
@@ -63,6 +65,8 @@ class printer {
   struct {
     std::size_t expected = 0, started = 0, failed = 0, tensor_core = 0, rewritten = 0, cached = 0;
     std::size_t largest_workspace = 0;
+    std::string row_of_largest;
+    std::vector<std::string> slow_rows;
   } tally_;
 };
 

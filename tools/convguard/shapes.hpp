@@ -31,6 +31,9 @@ class shapes_error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Throws shapes_error.
+std::string read_bytes(const std::filesystem::path& file);
+
 // Both return at least one row, each a valid convolution, or throw shapes_error.
 std::vector<shape_row> read_shapes(const std::filesystem::path& file);
 std::vector<shape_row> parse_shapes(std::string_view bytes, std::string_view file_name);

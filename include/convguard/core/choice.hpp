@@ -25,6 +25,7 @@ struct plan_info {
   std::vector<attempt> attempts;  ///< What was passed over or failed on the way to it.
   bool runtime_compiled = false;  ///< cuDNN compiled the engine at run time.
   bool generic = false;           ///< The engine is cuDNN's slow catch-all.
+  std::string why_slow = {};      ///< Why it is worse than the best plan for its problem; empty if it is not.
 };
 
 }  // namespace convguard

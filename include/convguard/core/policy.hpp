@@ -1,6 +1,7 @@
 // What the caller allows: which engines, and how much memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 
 #include <convguard/core/report.hpp>
@@ -17,8 +18,8 @@ struct policy {
   bool allow_tf32 = true;
   /// f16 and bf16 may run on engines that keep partial sums in 16 bits. Some need no workspace.
   bool allow_reduced_precision_sums = false;
-  /// Let engines that compile at run time, for about half a second each, compete. They are otherwise used
-  /// only when nothing else exists.
+  /// Let engines that compile at run time, for about half a second each, compete with all others. They
+  /// otherwise serve only in place of cuDNN's generic engine, or of none.
   bool allow_runtime_compiled = false;
   /// Copy an output that is also an input before each launch, so that a failed launch can be repeated.
   bool snapshot = false;
@@ -27,7 +28,24 @@ struct policy {
   /// When cuDNN itself is at fault, go on with convguard's own slow convolution and tell the observer, where
   /// a call would otherwise throw.
   bool finish_without_cudnn = false;
+  /// Never use an engine that compiles at run time. This overrules `allow_runtime_compiled`.
+  bool forbid_runtime_compiled = false;
 };
+
+namespace detail {
+
+/// The flags that bear on the choice of a plan, under the names that a log gives them.
+struct policy_flag {
+  const char* name;
+  bool policy::*member;
+};
+inline constexpr std::array policy_flags{
+    policy_flag{"deterministic", &policy::deterministic}, policy_flag{"allow_tf32", &policy::allow_tf32},
+    policy_flag{"allow_reduced_precision_sums", &policy::allow_reduced_precision_sums},
+    policy_flag{"allow_runtime_compiled", &policy::allow_runtime_compiled},
+    policy_flag{"forbid_runtime_compiled", &policy::forbid_runtime_compiled}};
+
+}  // namespace detail
 
 /// When a context takes device memory.
 enum class growth {

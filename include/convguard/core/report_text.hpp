@@ -1,9 +1,10 @@
-// A report for people, which is short, and for programs, which is complete.
+// A report for people, which is short; and reports, notices, plans and counters for programs.
 #pragma once
 
 #include <array>
 #include <string>
 
+#include <convguard/core/notice.hpp>
 #include <convguard/core/problem_text.hpp>
 #include <convguard/core/report.hpp>
 
@@ -22,6 +23,12 @@ std::string to_string(const report& r);
 
 /// The whole report as one line of JSON; docs/errors.md lists the fields.
 std::string to_json(const report& r);
+/// A notice as one line of JSON; docs/logging.md lists the fields.
+std::string to_json(const notice& news);
+/// A plan likewise.
+std::string to_json(const plan_info& plan);
+/// Counters likewise.
+std::string to_json(const counters& counts);
 
 }  // namespace convguard
 

@@ -30,8 +30,10 @@ class timing_tuner final : public tuner {
     for (std::size_t i = old_bans; i < bans.size(); ++i) {
       request.on.shared->learned.update(request.what,
                                         [&](choice_record& known) { known.bans.push_back(bans[i]); });
-      request.call.tell(notice_kind::warning,
-                        {"engine ", bans[i].engine, " failed to launch while tuning, and is banned"});
+      request.call.tell(
+          notice_kind::warning,
+          {"engine ", bans[i].engine, bans[i].wrong_results ? " gave wrong results" : " failed to launch",
+           " while tuning, and is banned"});
     }
     return winner;
   }
@@ -52,6 +54,8 @@ class timing_tuner final : public tuner {
       if (!benchmark.why_not_tuned.empty()) why_not_tuned = benchmark.why_not_tuned;
     } catch (const call_failure& failure) {
       why_not_tuned = concat({failure.what_failed.call, " gave ", failure.what_failed.status_name});
+    } catch (const std::bad_alloc&) {
+      why_not_tuned = "there is too little CPU memory to check the fastest plan's result";
     }
     request.call.require_live_context();
     request.call.has_launched = had_launched;

@@ -24,32 +24,42 @@ class file_store final : public choice_store {
  public:
   explicit file_store(std::string path) : log_(std::move(path)) {}
 
-  CONVGUARD_COLD std::optional<choice> recall(const plan_request& request, bool tuned_only) override {
-    // A file may also hold an entry for these very scales, which only a tuned one overrules.
-    const problem typical = with_typical_scales(canonical(request.what));
-    std::optional<choice> found;
-    bool found_tuned = false;
-    const auto look_up = [&](const std::string& key) {
-      const cache_entry* entry = log_.find(key, tuned_only || found);
+  CONVGUARD_COLD std::optional<stored_choice> recall(const plan_request& request, bool tuned_only) override {
+    const problem exact = canonical(request.what), typical = with_typical_scales(exact);
+    std::optional<stored_choice> found;
+    const auto take = [&](const cache_entry* entry, bool same_size) {
       if (entry == nullptr) return;
       std::optional<choice> read = read_choice(entry->choice);
       if (!read) return log_.complain("one of its choices makes no sense", "is used in part");
-      found = std::move(read);
-      found_tuned = entry->tuned;
+      found = {std::move(*read), entry->tuned, same_size};
     };
-    with_key(request, request.what, look_up);
-    if (!found_tuned && !(typical == canonical(request.what))) with_key(request, typical, look_up);
+    // A file may also hold an entry for these very scales, which only a tuned one overrules.
+    if (!(typical == exact))
+      with_key(request, exact, [&](const std::string& key) { take(log_.find(key, tuned_only), true); });
+    with_key(request, typical, [&](const std::string& key) {
+      if (!found || !found->tuned) take(log_.find(key, tuned_only || found), true);
+      if (!found) take(log_.find_nearby(key), false);
+      if (const cache_entry* wrong =
+              log_.has_wrong_engines() ? log_.find_in_table(wrong_engines_key(key)) : nullptr)
+        read_wrong_engines(wrong->choice, request.search.engines.bans);
+    });
     return found;
   }
 
   CONVGUARD_COLD void keep(const plan_request& request, const choice& chosen, bool tuned) override {
-    if (chosen.engines.empty() || (!tuned && met_a_failure(request.search.engines))) return;
     with_key(request, with_typical_scales(canonical(request.what)), [&](const std::string& key) {
-      log_.add(key, {tuned, write_choice(chosen)});
+      if (std::string wrong = write_wrong_engines(request.search.engines.bans); !wrong.empty())
+        log_.add(wrong_engines_key(key), {false, std::move(wrong)});
+      if (!chosen.engines.empty() && (tuned || !met_a_failure(request.search.engines)))
+        log_.add(key, {tuned, write_choice(chosen)});
     });
   }
 
  private:
+  static std::string wrong_engines_key(const std::string& key) {
+    return concat({size_class_key(key), wrong_engines_mark});
+  }
+
   /// What the ladder fell back on after a failure that may pass must not bind every later process.
   static bool met_a_failure(const selector& search) {
     return search.seen().last_fault || std::any_of(search.bans.begin(), search.bans.end(),

@@ -17,14 +17,14 @@ CONVGUARD_DETAIL_API detail::context_state& detail::state_of(const context& gpu)
 
 CONVGUARD_DETAIL_API std::shared_ptr<detail::context_state> context::open(const options& wishes,
                                                                           detail::null_stream null) {
-  return detail::diagnosed(
-      [&] { return detail::open_context(detail::effective(wishes), wishes.host, null, nullptr); });
+  const detail::effective_options settings = detail::diagnosed([&] { return detail::effective(wishes); });
+  return detail::open_or_explain(settings, wishes.host, null, nullptr);
 }
 
 CONVGUARD_DETAIL_API std::shared_ptr<detail::context_state> context::open_sibling(
     const host_resources& host, detail::null_stream null) const {
   const std::shared_ptr<detail::shared_state> shared = detail::state_of(*this).on->shared;
-  return detail::diagnosed([&] { return detail::open_context(shared->settings, host, null, shared); });
+  return detail::open_or_explain(shared->settings, host, null, shared);
 }
 
 CONVGUARD_DETAIL_API int context::device() const { return detail::state_of(*this).on->shared->device; }
@@ -32,7 +32,14 @@ CONVGUARD_DETAIL_API cudaStream_t context::stream() const { return detail::state
 CONVGUARD_DETAIL_API cudnnHandle_t context::handle() const {
   return detail::state_of(*this).on->handle.get();
 }
-CONVGUARD_DETAIL_API counters context::counters() const { return detail::state_of(*this).on->counts; }
+CONVGUARD_DETAIL_API counters context::counters() const {
+  convguard::counters own;
+  detail::state_of(*this).on->counts.add_to(own);
+  return own;
+}
+CONVGUARD_DETAIL_API counters context::total_counters() const {
+  return detail::state_of(*this).on->shared->counts.sum();
+}
 CONVGUARD_DETAIL_API memory_usage context::memory() const {
   return detail::state_of(*this).on->shared->budget.usage();
 }

@@ -6,6 +6,7 @@
 
 #include <convguard/convolution.hpp>
 #include <convguard/detail/execution/launch.hpp>
+#include <convguard/detail/util/resized.hpp>
 
 namespace convguard {
 namespace detail {
@@ -30,9 +31,28 @@ struct prepared_state : call_owner {
     return others.emplace_back(variant{actual, plan_entry(actual)});
   }
 
+  /// Inside `enter`.
+  CONVGUARD_COLD void resize(const problem& valid) {
+    constexpr std::size_t most_sizes = 32;
+    if (valid == main.what) return;
+    auto known = earlier.begin();
+    while (known != earlier.end() && !(known->what == valid)) ++known;
+    std::list<variant> made;
+    if (known == earlier.end()) known = made.insert(made.end(), variant{valid, plan_entry(valid)});
+    if (!made.empty() || !known->entry.plan() || !on->has_memory_for(*known->entry.plan()))
+      recovery(*on, known->entry, valid, nullptr, label).run(false, nullptr);
+    std::swap(main, *known);
+    earlier.splice(earlier.begin(), made.empty() ? earlier : made, known);
+    ran_last = &main;
+    if (on->can_capture() && is_capturing(on->stream)) return;  // destroying a plan is not allowed then
+    others.clear();
+    if (earlier.size() >= most_sizes) earlier.pop_back();
+  }
+
   std::string label;
   variant main;
   std::list<variant> others;
+  std::list<variant> earlier;  ///< Of other sizes, the latest first.
   const variant* ran_last = &main;
 };
 
@@ -55,6 +75,13 @@ CONVGUARD_DETAIL_API void convolution::operator()(const buffers& data) {
         detail::suits(state.main.what, at) ? state.main : state.variant_for(at);
     detail::launch(on, v.entry, v.what, at, state.label);
     state.ran_last = &v;
+  });
+}
+
+CONVGUARD_DETAIL_API void convolution::resize(const dims& input) {
+  detail::prepared_state& state = detail::require_state(state_);
+  detail::enter(state, &state.main.what, state.label, [&](detail::stream_state& /*unused*/) {
+    state.resize(detail::resized(state.main.what, input));
   });
 }
 

@@ -21,7 +21,7 @@ struct planner_state {
   CONVGUARD_COLD planner_state(std::string_view description, const options& wishes)
       : settings(effective(wishes)), device(described_target(description)) {}
 
-  options settings;
+  effective_options settings;
   target device;
   bool lacks_engines = cublaslt_engines_are_missing();
 };
@@ -45,7 +45,7 @@ CONVGUARD_DETAIL_API plan_info planner::plan(const problem& p) const try {
   detail::symptom s;
   s.planning_only = true;
   detail::ladder search(p, {state.device, state.settings.policy, state.settings.errata}, r.attempts);
-  return detail::dry_run(search, nullptr, std::min(r.memory.workspace_limit, r.memory.cap_bytes),
+  return detail::dry_run(search, p, {}, std::min(r.memory.workspace_limit, r.memory.cap_bytes),
                          state.settings.policy, r, s);
 } catch (const invalid_problem& refusal) {
   detail::raise_in_context(refusal, &p, {});

@@ -58,4 +58,33 @@ CONVGUARD_DETAIL_API std::string to_json(const report& r) {
   return json.end_object().str();
 }
 
+CONVGUARD_DETAIL_API std::string to_json(const notice& news) {
+  detail::json_writer json;
+  json.begin_object()
+      .text("kind", to_string(news.kind))
+      .text("message", news.message)
+      .text("label", news.label);
+  news.problem ? detail::write_json(json, "problem", *news.problem) : void(json.null("problem"));
+  if (news.plan) detail::write_members(json.begin_object("plan"), *news.plan);
+  news.plan ? json.end_object() : json.null("plan");
+  detail::write_json(json, news.attempts);
+  news.report ? json.object("report", to_json(*news.report)) : json.null("report");
+  return json.end_object().str();
+}
+
+CONVGUARD_DETAIL_API std::string to_json(const plan_info& plan) {
+  detail::json_writer json;
+  detail::write_members(json.begin_object(), plan);
+  detail::write_json(json, plan.attempts);
+  return json.end_object().str();
+}
+
+CONVGUARD_DETAIL_API std::string to_json(const counters& counts) {
+  detail::json_writer json;
+  json.begin_object().integer("convolutions", counts.convolutions).integer("plans_built", counts.plans_built);
+  json.integer("slow_plans", counts.slow_plans).integer("handle_retries", counts.handle_retries);
+  json.integer("recoveries", counts.recoveries).integer("restorations", counts.restorations);
+  return json.integer("last_resorts", counts.last_resorts).end_object().str();
+}
+
 }  // namespace convguard

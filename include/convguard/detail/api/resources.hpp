@@ -3,14 +3,17 @@
 
 #include <utility>
 
+#include <convguard/detail/execution/settings.hpp>
 #include <convguard/detail/execution/start.hpp>
 #include <convguard/resources.hpp>
 
 namespace convguard {
 
 CONVGUARD_DETAIL_API handle::handle(const options& wishes)
-    : owner_(
-          detail::diagnosed([&] { return detail::start(wishes, wishes.device, nullptr, nullptr).handle; })) {}
+    : owner_(detail::diagnosed([&] {
+        return detail::start({wishes, detail::log_from_environment()}, wishes.device, nullptr, nullptr)
+            .handle;
+      })) {}
 
 CONVGUARD_DETAIL_API stream::stream(unsigned flags) {
   cudaStream_t raw = nullptr;

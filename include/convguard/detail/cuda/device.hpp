@@ -5,6 +5,7 @@
 
 #include <convguard/detail/cuda/null_stream.hpp>
 #include <convguard/detail/cuda/status.hpp>
+#include <convguard/detail/util/card_figures.hpp>
 
 namespace convguard::detail {
 
@@ -24,6 +25,18 @@ inline int device_attribute(int device, cudaDeviceAttr attribute) {
 inline int compute_capability(int device) {
   return 10 * device_attribute(device, cudaDevAttrComputeCapabilityMajor) +
          device_attribute(device, cudaDevAttrComputeCapabilityMinor);
+}
+
+/// The two clocks can take a millisecond to read.
+CONVGUARD_COLD inline card_figures figures_of(int device) {
+  const auto told = [device](cudaDeviceAttr attribute) {
+    int value = 0;
+    return CONVGUARD_DETAIL_CUDA(cudaDeviceGetAttribute(&value, attribute, device)).ok() ? value : 0;
+  };
+  card_figures gpu{compute_capability(device)};
+  gpu.take(told(cudaDevAttrMultiProcessorCount), told(cudaDevAttrClockRate), told(cudaDevAttrMemoryClockRate),
+           told(cudaDevAttrGlobalMemoryBusWidth));
+  return gpu;
 }
 
 struct device_memory {

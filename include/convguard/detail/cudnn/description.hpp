@@ -49,7 +49,7 @@ CONVGUARD_COLD inline bool reads_when_completed(std::string_view json, std::stri
   }
   take_until(json, "{");
   append(completed, {starts_with(trimmed(json), "}") ? "" : ",", json});
-  const target accepted(completed, 0);
+  const target accepted(completed, {});
   return true;
 } catch (const call_failure&) {
   return false;
@@ -95,7 +95,11 @@ CONVGUARD_COLD inline target described_target(std::string_view json) {
     why = "its \"multiProcessorCount\" is below 1";
   } else if (!version || (*version >= lowest_version && *version <= highest_version)) {
     try {
-      target device(json, static_cast<int>(version.value_or(0)) / 10);
+      const auto told = [json](std::string_view name) { return described_number(json, name).value_or(0); };
+      card_figures gpu{static_cast<int>(version.value_or(0)) / 10};
+      gpu.take(told("\"multiProcessorCount\""), told("\"smClockRateKHz\""), told("\"memClockRateKHz\""),
+               told("\"memoryBusWidth\""));
+      target device(json, gpu);
       if (version) return device;
     } catch (const call_failure& failure) {
       why = faulty_fields(json);

@@ -40,6 +40,7 @@ class engine_config {
     number_ = engine.read<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
     numerical_ = read_notes(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
     behaviour_ = read_notes(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
+    if (compiles()) keep_nvrtc_loaded();
   }
 
   CONVGUARD_COLD static engine_config rebuild(std::shared_ptr<const graph> operations,
@@ -72,10 +73,11 @@ class engine_config {
   [[nodiscard]] bool has(cudnnBackendNumericalNote_t note) const { return (numerical_ >> note & 1U) != 0; }
   [[nodiscard]] bool has(cudnnBackendBehaviorNote_t note) const { return (behaviour_ >> note & 1U) != 0; }
   [[nodiscard]] bool tensor_core() const { return has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE); }
+  [[nodiscard]] bool compiles() const { return has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION); }
 
   [[nodiscard]] CONVGUARD_COLD engine_choice to_choice() const {
     constexpr std::size_t most_knobs = 24;  // no engine has half as many
-    engine_choice result{number_, {}};
+    engine_choice result{number_, {}, graph_->has_dynamic_shapes()};
     for (const descriptor& d : read_descriptors(config_, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
                                                 CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most_knobs)) {
       knob& k = result.knobs.emplace_back();
@@ -99,8 +101,14 @@ class engine_config {
   /// Builds the plan, once. Its figure for the workspace then replaces the configuration's.
   CONVGUARD_COLD void build(const target& device) {
     if (plan_.get() != nullptr) return;
+    if (compiles() && !graph_->has_dynamic_shapes()) try_dynamic_shapes(device);
     descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-    device.attach(plan, target::stage::plan).set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config_).finalize();
+    device.attach(plan, target::stage::plan).set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config_);
+    if (graph_->has_dynamic_shapes()) {
+      device.kernels().finalize(plan, graph_->what(), {graph_, &graph_->get()}, kernel_cache_);
+    } else {
+      plan.finalize();
+    }
     [[maybe_unused]] static const int watching =
         os::watch_for_exit();  // by now cuDNN has loaded its engine libraries
     workspace_ = static_cast<std::size_t>(plan.read<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
@@ -110,6 +118,16 @@ class engine_config {
   [[nodiscard]] cudnnBackendDescriptor_t plan() const { return plan_.get(); }
 
  private:
+  /// Becomes the same engine on a graph with dynamic shapes, if cuDNN takes that.
+  CONVGUARD_COLD void try_dynamic_shapes(const target& device) try {
+    if (!kernel_cache_is_sound(graph_->what(), device.cudnn_version())) return;
+    engine_config dynamic =
+        rebuild(std::make_shared<graph>(graph_->what(), device, true), to_choice(), device);
+    if (dynamic.numerical_ == numerical_ && dynamic.behaviour_ == behaviour_) std::swap(*this, dynamic);
+  } catch (const call_failure& failure) {
+    if (!is_refusal(failure.cudnn_status())) throw;
+  }
+
   /// As a set of bits. A newer library may know more notes than our header does.
   CONVGUARD_COLD static std::uint64_t read_notes(const descriptor& engine, descriptor::attribute name,
                                                  cudnnBackendAttributeType_t type) {
@@ -121,6 +139,7 @@ class engine_config {
   }
 
   std::shared_ptr<const graph> graph_;  // cuDNN does not promise to copy what a descriptor refers to
+  std::shared_ptr<const void> kernel_cache_;
   std::vector<descriptor> parts_;
   descriptor config_;
   descriptor plan_;
@@ -144,7 +163,7 @@ inline bool is_winograd_or_fft(const engine_config& engine, direction way) {
 
 /// cuDNN's catch-all, which takes nearly any problem and is slow at all.
 inline bool is_generic(const engine_config& engine, direction way) {
-  return !engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) &&
+  return !engine.compiles() &&
          (engine.number() == 0 || (way == direction::backward_filter && engine.number() == 1));
 }
 

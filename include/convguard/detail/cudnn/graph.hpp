@@ -33,8 +33,9 @@ inline std::optional<cudnnPointwiseMode_t> pointwise_mode(activation function) {
 /// engines: convolution, optional residual, bias, optional activation.
 class graph {
  public:
-  CONVGUARD_COLD graph(const problem& p, const target& device)
-      : compute_type_(row_of(input_type(p)).compute) {
+  CONVGUARD_COLD graph(const problem& p, const target& device, bool dynamic_shapes = false)
+      : what_(p), dynamic_shapes_(dynamic_shapes), compute_type_(row_of(input_type(p)).compute) {
+    if (p.geometry.group_count > 1 || dynamic_shapes) keep_nvrtc_loaded();
     parts_.reserve(most_parts);  // the parts refer to each other by address
     const role written = output_role(p.direction);
     const auto activate = pointwise_mode(p.activation);
@@ -62,10 +63,16 @@ class graph {
 
     graph_.set_raw(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, operations_.size(),
                    operations_.data());
+#if CUDNN_VERSION >= 90800
+    if (dynamic_shapes) graph_.set(CUDNN_ATTR_OPERATIONGRAPH_IS_DYNAMIC_SHAPE_ENABLED, true);
+#endif
     device.attach(graph_, target::stage::graph).finalize();
   }
 
   [[nodiscard]] const descriptor& get() const { return graph_; }
+  [[nodiscard]] const problem& what() const { return what_; }
+  /// Such a graph has no precompiled engines, and its compiled kernels serve other sizes too.
+  [[nodiscard]] bool has_dynamic_shapes() const { return dynamic_shapes_; }
 
  private:
   static constexpr std::size_t most_parts = 16;
@@ -171,6 +178,8 @@ class graph {
     operations_.push_back(operation.get());
   }
 
+  problem what_;
+  bool dynamic_shapes_;
   dtype compute_type_;
   std::vector<descriptor> parts_;
   std::vector<cudnnBackendDescriptor_t> operations_;

@@ -5,7 +5,8 @@
 #include <memory>
 #include <string_view>
 
-#include <convguard/detail/cudnn/descriptor.hpp>
+#include <convguard/detail/cudnn/compiled_kernels.hpp>
+#include <convguard/detail/util/card_figures.hpp>
 
 namespace convguard::detail {
 
@@ -14,12 +15,15 @@ inline constexpr std::size_t first_version_with_descriptions = 90800;
 class target {
  public:
   target() = default;
-  target(cudnnHandle_t live, int capability)
-      : handle_(live), capability_(capability), version_(cudnnGetVersion()) {}
+  CONVGUARD_COLD target(cudnnHandle_t live, const card_figures& gpu)
+      : handle_(live),
+        card_(gpu),
+        version_(cudnnGetVersion()),
+        kernels_(std::make_unique<compiled_kernels>()) {}
 
   /// Needs `first_version_with_descriptions`, in the header and in the library.
-  CONVGUARD_COLD target([[maybe_unused]] std::string_view json, int capability)
-      : target(nullptr, capability) {
+  CONVGUARD_COLD target([[maybe_unused]] std::string_view json, const card_figures& gpu)
+      : target(nullptr, gpu) {
 #if CUDNN_VERSION >= 90800
     const std::string text(json);
     description_ = descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
@@ -27,7 +31,9 @@ class target {
 #endif
   }
 
-  [[nodiscard]] int capability() const { return capability_; }
+  [[nodiscard]] const card_figures& card() const { return card_; }
+  [[nodiscard]] int capability() const { return card_.capability; }
+  [[nodiscard]] compiled_kernels& kernels() const { return *kernels_; }
   [[nodiscard]] std::size_t cudnn_version() const { return version_; }
 
   enum class stage { graph, heuristics, engine, plan };
@@ -50,8 +56,9 @@ class target {
  private:
   cudnnHandle_t handle_ = nullptr;
   descriptor description_;
-  int capability_ = 0;
+  card_figures card_;
   std::size_t version_ = 0;
+  std::unique_ptr<compiled_kernels> kernels_;
 };
 
 }  // namespace convguard::detail

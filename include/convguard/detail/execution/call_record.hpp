@@ -72,10 +72,13 @@ class call_record {
     reclaim(0);
   }
 
-  CONVGUARD_COLD void tell(notice_kind kind, pieces message, std::optional<report> spared = {}) const {
-    if (on_.settings().observer)
-      notify(on_.settings(),
-             {kind, concat(message), details.label, details.problem, details.attempts, std::move(spared)});
+  CONVGUARD_COLD void tell(notice_kind kind, pieces message, const report* spared = nullptr,
+                           const plan_info* chosen = nullptr) const {
+    if (!on_.settings().has_listener()) return;
+    notice news{kind, concat(message), details.label, details.problem, details.attempts};
+    if (spared != nullptr) news.report = *spared;
+    if (chosen != nullptr) news.plan = *chosen;
+    notify(on_.settings(), news, on_.limit());
   }
 
   /// The report as it stands.

@@ -22,7 +22,7 @@ struct context_state : call_owner {
 };
 
 /// A sibling if `shared` is given. The handle is made before any memory is taken. Throws `call_failure` too.
-CONVGUARD_COLD inline std::shared_ptr<context_state> open_context(const options& o,
+CONVGUARD_COLD inline std::shared_ptr<context_state> open_context(const effective_options& o,
                                                                   const host_resources& host,
                                                                   null_stream null,
                                                                   std::shared_ptr<shared_state> shared) {
@@ -39,6 +39,16 @@ CONVGUARD_COLD inline std::shared_ptr<context_state> open_context(const options&
   for (const finding& f : preflight_warnings())
     warn(o, concat({f.message, " [", to_string(f.cause), "]; to fix: ", f.remedy}));
   return made;
+}
+
+/// The same, with every failure as an `error`.
+CONVGUARD_COLD inline std::shared_ptr<context_state> open_or_explain(
+    const effective_options& o, const host_resources& host, null_stream null,
+    const std::shared_ptr<shared_state>& shared) try {
+  return diagnosed([&] { return open_context(o, host, null, shared); });
+} catch (const error& failure) {
+  log_error(o, failure.report(), o.policy.workspace_limit);
+  throw;
 }
 
 }  // namespace convguard::detail

@@ -1,6 +1,7 @@
 // What every call on a context does first and last.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <new>
@@ -46,6 +47,34 @@ class call_lock {
   stream_state& on_;
 };
 
+/// Marks a call for a profiler, if the options ask for that.
+class traced_range {
+ public:
+  traced_range(const tracer* ranges, const problem* p, std::string_view label) {
+    if (ranges != nullptr && (p != nullptr || !label.empty())) begin(*ranges, p, label);
+  }
+  traced_range(const traced_range&) = delete;
+  traced_range& operator=(const traced_range&) = delete;
+  ~traced_range() {
+    if (begun_ != nullptr) begun_->end();
+  }
+
+ private:
+  CONVGUARD_DETAIL_OPAQUE void begin(const tracer& ranges, const problem* p,
+                                     std::string_view label) noexcept {
+    if (label.empty())
+      label = p->is_transposed                            ? "transposed"
+              : p->direction > direction::backward_filter ? "invalid"
+                                                          : to_string(p->direction);
+    std::array<char, 256> name{};
+    label.copy(name.data(), name.size() - 1);
+    ranges.begin(name.data());
+    begun_ = &ranges;
+  }
+
+  const tracer* begun_ = nullptr;
+};
+
 /// Adds to a refusal what its thrower could not know.
 [[noreturn]] CONVGUARD_COLD inline void raise_in_context(const error& refusal, const problem* p,
                                                          std::string_view label) {
@@ -63,18 +92,12 @@ CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
              "first one; make a sibling for the new stream"});
 }
 
-/// Runs `work` with the stream's state locked, its device current and its handle on its stream, and puts all
-/// that back. Every failure leaves it as an `error`.
-template <class Work>
-auto enter(call_owner& caller, const problem* p, std::string_view label, Work work) {
-  stream_state& on = *caller.on;
-  const call_lock lock(caller);
+/// For the exception that is being handled.
+[[noreturn]] CONVGUARD_COLD inline void raise_as_error(stream_state& on, const problem* p,
+                                                       std::string_view label) try {
   try {
     try {
-      const device_scope on_device(on.device_to_select);
-      const stream_scope on_stream(on.lent_handle(), on.stream);
-      if (on_stream.has_moved() && on.follows_handle) warn_of_moved_handle(on);
-      return work(on);
+      throw;
     } catch (const call_failure& failure) {
       call_record(on, p, label).give_up(failure);
     } catch (const invalid_problem& refusal) {
@@ -82,6 +105,26 @@ auto enter(call_owner& caller, const problem* p, std::string_view label, Work wo
     }
   } catch (const std::bad_alloc&) {
     raise_out_of_cpu_memory(p, label, on.output_touched);
+  }
+} catch (const error& failure) {
+  log_error(on.settings(), failure.report(), on.limit());
+  throw;
+}
+
+/// Runs `work` with the stream's state locked, its device current and its handle on its stream, and puts all
+/// that back. Every failure leaves it as an `error`.
+template <class Work>
+auto enter(call_owner& caller, const problem* p, std::string_view label, Work work) {
+  stream_state& on = *caller.on;
+  const call_lock lock(caller);
+  const traced_range range(on.tracer, p, label);
+  try {
+    const device_scope on_device(on.device_to_select);
+    const stream_scope on_stream(on.lent_handle(), on.stream);
+    if (on_stream.has_moved() && on.follows_handle) warn_of_moved_handle(on);
+    return work(on);
+  } catch (const std::exception&) {
+    raise_as_error(on, p, label);
   }
 }
 

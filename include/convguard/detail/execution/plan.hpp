@@ -12,7 +12,7 @@
 #include <convguard/detail/cudnn/engine.hpp>
 #include <convguard/detail/kernels/step.hpp>
 #include <convguard/detail/planning/choice.hpp>
-#include <convguard/detail/planning/schedule.hpp>
+#include <convguard/detail/planning/estimate.hpp>
 
 namespace convguard::detail {
 
@@ -24,6 +24,11 @@ struct bound_launch {
   std::size_t memory_bytes = 0;
 };
 
+inline engine_class class_of(const engine_config& engine, direction way) {
+  if (is_generic(engine, way)) return engine_class::generic;
+  return engine.tensor_core() ? engine_class::tensor_core : engine_class::other;
+}
+
 /// For one thread at a time.
 class plan {
  public:
@@ -31,17 +36,21 @@ class plan {
 
   /// `chosen` holds a built engine for each sub-problem. Scratch comes first in memory, the engines'
   /// workspace after it.
-  CONVGUARD_COLD plan(const recipe& how, schedule steps, engines chosen, const target& device,
+  CONVGUARD_COLD plan(const recipe& how, const schedule& steps, engines chosen, const target& device,
                       bool steps_on_cpu)
       : recipe_(how),
-        sub_problems_(std::move(steps.sub_problems)),
+        sub_problems_(steps.sub_problems),
         engines_(std::move(chosen)),
         scratch_bytes_(steps.scratch_bytes),
         slices_(steps.slices),
         steps_on_cpu_(steps_on_cpu),
         loaded_(steps_on_cpu) {
-    for (const auto& engine : engines_)
-      engine_bytes_ = std::max(engine_bytes_, engine->workspace_bytes(device));
+    std::vector<engine_traits> traits;
+    for (const auto& engine : engines_) {
+      traits.push_back({class_of(*engine, sub_problems_[0].direction), engine->workspace_bytes(device)});
+      engine_bytes_ = std::max(engine_bytes_, traits.back().workspace_bytes);
+    }
+    estimated_seconds_ = estimate_seconds(steps, traits, device.card());
     steps_.reserve(steps.steps.size());
     for (const auto& planned : steps.steps) {
       step& s = steps_.emplace_back();
@@ -62,6 +71,7 @@ class plan {
   }
 
   [[nodiscard]] std::size_t workspace_bytes() const { return scratch_bytes_ + engine_bytes_; }
+  [[nodiscard]] double estimated_seconds() const { return estimated_seconds_; }
   /// A failure of `load_kernels` can make this true.
   [[nodiscard]] CONVGUARD_COLD bool uses_host() const {
     return loaded_ && std::any_of(steps_.begin(), steps_.end(),
@@ -156,8 +166,7 @@ class plan {
     result.tensor_core = true;
     for (const auto& engine : engines_) {
       result.tensor_core = result.tensor_core && engine->tensor_core();
-      result.runtime_compiled =
-          result.runtime_compiled || engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+      result.runtime_compiled = result.runtime_compiled || engine->compiles();
       result.generic = result.generic || is_generic(*engine, sub_problems_[0].direction);
       result.winograd_or_fft =
           result.winograd_or_fft || is_winograd_or_fft(*engine, sub_problems_[0].direction);
@@ -218,6 +227,7 @@ class plan {
   engines engines_;
   std::size_t scratch_bytes_;
   std::int64_t slices_;
+  double estimated_seconds_ = 0;
   bool steps_on_cpu_;
   bool loaded_;
 };

@@ -8,27 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/execution/call_record.hpp>
 #include <convguard/detail/execution/decision.hpp>
-#include <convguard/detail/execution/plan_entry.hpp>
-#include <convguard/detail/planning/choice_sources.hpp>
-#include <convguard/detail/planning/ladder.hpp>
+#include <convguard/detail/execution/recall.hpp>
 
 namespace convguard::detail {
-
-/// Timings differ from run to run, and so would the engine, and with it the bits.
-inline bool tunes(const options& o) { return o.tuning && !o.policy.deterministic; }
-
-/// The plan for what a sibling chose, or else for what the cache file holds.
-CONVGUARD_COLD inline selection recall(const plan_request& request, const choice_record& known) {
-  if (known.best && known.limit == request.limit) {
-    if (auto rebuilt = request.search.rebuild(*known.best, request.limit))
-      return {std::move(rebuilt), known.verified, true};
-  }
-  const options& o = request.on.settings();
-  const std::optional<choice> stored = o.cache ? o.cache->recall(request, tunes(o)) : std::nullopt;
-  return {stored ? request.search.rebuild(*stored, request.limit) : nullptr, false, true};
-}
 
 /// Lives for one call.
 class plan_acquirer {
@@ -39,6 +22,7 @@ class plan_acquirer {
 
   /// Whether an allocation, a plan or a launch has failed in this call.
   [[nodiscard]] bool met_failure() const { return met_failure_; }
+  [[nodiscard]] bool has_new_plan() const { return has_new_plan_; }
 
   /// Made on first use, since most calls that come here need no search.
   CONVGUARD_COLD ladder& search() {
@@ -50,13 +34,19 @@ class plan_acquirer {
       std::vector<engine_ban>& bans = ladder_->engines.bans = known_.bans;
       bans.insert(bans.end(), more.begin(), more.end());
       has_older_bans_ = !bans.empty();
+      ladder_->engines.puts_off_compiling =
+          !compiles_now_ && puts_off_compiling(known_, on_.settings().policy);
       if (!more.empty()) wanted_bytes_ = wanted_bytes_.value_or(0);
     }
     return *ladder_;
   }
 
   /// The last rung. If memory is all that keeps an engine from serving, the entry looks again now and then.
-  CONVGUARD_COLD void adopt_builtin() { adopt({search().builtin()}); }
+  CONVGUARD_COLD void adopt_builtin() {
+    selection own{search().builtin()};
+    own.why_slow = evident_slowness(*own.plan, p_);
+    adopt(std::move(own));
+  }
 
   CONVGUARD_COLD void rebuild_inherited() {
     selection same = std::exchange(entry_.inherited, {});
@@ -67,8 +57,7 @@ class plan_acquirer {
       return;  // a search will find one
     }
     if (!same.plan) return;
-    entry_.adopt(std::move(same));
-    ++on_.counts.plans_built;
+    install(std::move(same));
   }
 
   /// False when no rung with an engine is left. Once cuDNN is at fault, only the present plan counts.
@@ -125,10 +114,12 @@ class plan_acquirer {
     return true;
   }
 
-  /// Replaces a degraded plan if the best one fits again, or if there is twice the room. It only takes memory
-  /// that is free already: no trimming, and no hooks.
+  /// Replaces a degraded plan if the best one fits again, has become worth compiling, or has twice the room.
+  /// It only takes memory that is free already: no trimming, and no hooks. True if the reason is that memory
+  /// came back.
   CONVGUARD_COLD bool improve() {
     upgrade_backoff& upgrade = entry_.upgrade;
+    compiles_now_ = std::exchange(upgrade.awaits_compiling, false);
     upgrade.wait();
     if (!entry_.bans_until_memory_returns.empty() && check_device().memory_is_tight) return false;
     if (on_.memory.grow(upgrade.wanted_bytes, headroom::keep)) {
@@ -148,7 +139,7 @@ class plan_acquirer {
       return false;
     }
     adopt(std::move(better));
-    return true;
+    return !compiles_now_;
   }
 
   /// Shares the choice of a plan that this call made or verified. A degraded plan waits for its upgrade
@@ -161,20 +152,29 @@ class plan_acquirer {
     }
     if (chose_) entry_.upgrade = {};
     if (entry_.plan()->recipe().builtin) return;
-    if (!chose_ && !(verified_now && !entry_.upgrade.pending())) return;
-    std::optional<choice> chosen;
+    if (!chose_ && !verified_now) return;
+    known_choice made{{}, on_.limit(), entry_.verified(), entry_.was_tuned(), entry_.info().why_slow};
     try {
-      chosen = entry_.plan()->to_choice();
+      made.how = entry_.plan()->to_choice();
     } catch (const call_failure&) {
       return;  // a sibling will search for itself
     }
+    if (chose_ && !entry_.info().cached && search().engines.puts_off_compiling) {
+      // By then the slower engine has lost about as much time as compiling takes.
+      constexpr double fewest = 16, most = 100'000;
+      const double calls =
+          std::clamp(cost::compile_seconds / entry_.plan()->estimated_seconds(), fewest, most);
+      entry_.upgrade.put_off_compiling(static_cast<std::uint32_t>(calls));
+    }
+    const bool is_final = !entry_.upgrade.pending();
     const auto& store = on_.settings().cache;
-    if (store && chose_ && !entry_.info().cached)
-      store->keep(request(on_.limit()), *chosen, entry_.info().tuned);
+    if (store && chose_ && is_final && !entry_.info().cached)
+      store->keep(request(on_.limit()), made.how, made.tuned);
+    const bool compiled = entry_.info().runtime_compiled;
     on_.shared->learned.update(p_, [&](choice_record& known) {
-      known.best = std::move(chosen);
-      known.limit = on_.limit();
-      known.verified = entry_.verified();
+      known.compiles_each_size = known.compiles_each_size || (compiled && !has_cached_kernel(made.how));
+      if (made.tuned || made.verified || compiled) known.share(made);
+      if (is_final) known.best = std::move(made);
     });
   }
 
@@ -184,11 +184,13 @@ class plan_acquirer {
   CONVGUARD_COLD selection select() {
     const plan_request asked = request(std::min(on_.limit(), ceiling_));
     if (selection known = met_failure_ ? selection{} : recall(asked, known_); known.plan) return known;
-    if (tunes(on_.settings()) && !wanted_bytes_) {
-      if (auto fastest = on_.settings().tuning->fastest(asked))
-        return {std::move(fastest), false, false, true};
-    }
-    selection found{search().best(asked.limit)};
+    selection found;
+    if (tunes(on_.settings()) && !wanted_bytes_ && !search().engines.puts_off_compiling)
+      found.plan = on_.settings().tuning->fastest(asked);
+    found.tuned = found.was_tuned = found.plan != nullptr;
+    if (!found.tuned) found.plan = search().best(asked.limit);
+    if (found.plan) found.why_slow = why_slow(search(), *found.plan, p_, asked.limit, found.tuned);
+    if (found.tuned) return found;
     met_failure_ = met_failure_ || search().engines.seen().last_fault;
     if (planning_lacked_memory()) wanted_bytes_ = wanted_bytes_.value_or(0);
     return found;
@@ -221,8 +223,18 @@ class plan_acquirer {
   }
 
   CONVGUARD_COLD void adopt(selection found) {
-    entry_.adopt(std::move(found));
+    try {
+      if (on_.settings().policy.verify && !found.verified && !known_.nearby.empty())
+        found.verified = known_.has_verified(found.plan->to_choice());
+    } catch (const call_failure&) {  // NOLINT(bugprone-empty-catch): it is then verified again
+    }
+    install(std::move(found));
     chose_ = true;
+  }
+
+  CONVGUARD_COLD void install(selection found) {
+    entry_.adopt(std::move(found));
+    has_new_plan_ = true;
     ++on_.counts.plans_built;
   }
 
@@ -265,6 +277,8 @@ class plan_acquirer {
   choice_record known_;
   bool met_failure_ = false;
   bool chose_ = false;
+  bool has_new_plan_ = false;
+  bool compiles_now_ = false;
   bool has_older_bans_ = false;
   std::optional<std::size_t>
       wanted_bytes_;  // of the best plan, if the entry's is degraded for lack of memory

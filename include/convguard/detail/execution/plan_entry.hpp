@@ -23,6 +23,11 @@ class upgrade_backoff {
     calls_left_ = interval_;
     interval_ = std::min(2 * interval_, longest);
   }
+  /// For a plan that stands in for one that would have to be compiled.
+  void put_off_compiling(std::uint32_t calls) {
+    calls_left_ = calls;
+    awaits_compiling = true;
+  }
   [[nodiscard]] bool pending() const { return calls_left_ != 0; }
   /// Counts one call.
   bool due() {
@@ -32,6 +37,7 @@ class upgrade_backoff {
 
   std::size_t wanted_bytes = 0;  ///< What the best plan needs.
   std::size_t room_bytes = 0;    ///< What the present one was chosen to fit.
+  bool awaits_compiling = false;
 
  private:
   std::uint32_t calls_left_ = 0;
@@ -43,7 +49,9 @@ struct selection {
   std::shared_ptr<detail::plan> plan;
   bool verified = false;
   bool cached = false;
-  bool tuned = false;
+  bool tuned = false;      ///< In this call.
+  bool was_tuned = false;  ///< At any time.
+  std::string why_slow = {};
 };
 
 enum class plan_state {
@@ -68,6 +76,7 @@ class plan_entry {
   [[nodiscard]] const std::shared_ptr<detail::plan>& plan() const { return plan_; }
   [[nodiscard]] const plan_info& info() const { return info_; }
   [[nodiscard]] bool verified() const { return verified_; }
+  [[nodiscard]] bool was_tuned() const { return was_tuned_; }
 
   /// Whether it runs on a plan that siblings are not told of: a degraded one, ours, or the caller's.
   [[nodiscard]] bool is_fallback() const {
@@ -79,7 +88,7 @@ class plan_entry {
     if (other.state_ == plan_state::delegated) delegate();
     upgrade = other.upgrade;
     bans_until_memory_returns = other.bans_until_memory_returns;
-    inherited = {other.plan_, other.verified_, true};
+    inherited = {other.plan_, other.verified_, true, false, other.was_tuned_, other.info_.why_slow};
   }
 
   /// To planned.
@@ -87,7 +96,9 @@ class plan_entry {
     plan_info described = found.plan->info();
     described.cached = found.cached;
     described.tuned = found.tuned;
+    described.why_slow = std::move(found.why_slow);
     info_ = std::move(described);
+    was_tuned_ = found.was_tuned;
     plan_ = std::move(found.plan);
     verified_ = found.verified;
     state_ = plan_state::planned;
@@ -95,7 +106,9 @@ class plan_entry {
 
   /// To supervised or steady, after a launch that succeeded.
   CONVGUARD_COLD void has_run(bool needs_supervision) {
-    info_.uses_host = plan_->uses_host();
+    const bool used_cpu = std::exchange(info_.uses_host, plan_->uses_host());
+    if (info_.uses_host && !used_cpu)
+      append(info_.why_slow, {info_.why_slow.empty() ? "" : "; ", "some steps run on the CPU"});
     state_ = needs_supervision || info_.uses_host ? plan_state::supervised : plan_state::steady;
   }
 
@@ -109,6 +122,7 @@ class plan_entry {
   CONVGUARD_COLD void delegate() {
     info_ = {};
     info_.rung = "last-resort";
+    info_.why_slow = "options.last_resort serves, in place of cuDNN";
     upgrade.wait();
     state_ = plan_state::delegated;
   }
@@ -130,6 +144,7 @@ class plan_entry {
  private:
   plan_state state_ = plan_state::unplanned;
   bool verified_ = false;
+  bool was_tuned_ = false;
   std::shared_ptr<detail::plan> plan_;
   plan_info info_;
 };

@@ -176,25 +176,36 @@ class recovery {
       call_.tell(notice_kind::warning, {"this convolution", runs_on_cpu});
     if (before != plan_state::steady && !call_.log().empty()) entry_.note_attempts(call_.log());
     acquirer_.remember(outcome == result::done_and_verified);
+    announce(upgraded);
+  }
+
+  CONVGUARD_COLD void announce(bool upgraded) {
+    const plan_info& now = entry_.info();
+    const plan_info* const chosen = acquirer_.has_new_plan() ? &now : nullptr;
+    const bool recovered = acquirer_.met_failure();
+    if (recovered) ++on_.counts.recoveries;
+    if (upgraded && !recovered) ++on_.counts.restorations;
+    if (chosen != nullptr && !now.why_slow.empty()) ++on_.counts.slow_plans;
+    if (!on_.settings().has_listener() || (!recovered && chosen == nullptr)) return;
     if (why_builtin_) {
-      if (acquirer_.met_failure()) ++on_.counts.recoveries;
       return call_.tell(notice_kind::warning,
                         {"convguard's own convolution serves, which is slow: ", why_builtin_->message, " [",
                          to_string(why_builtin_->cause), "]; to make it fast: ", why_builtin_->remedy},
-                        why_builtin_);
+                        &*why_builtin_, chosen);
     }
-    if (!acquirer_.met_failure() && !upgraded) return;
     const std::string engine =
-        now.rung == "builtin"
-            ? "convguard's own convolution"
+        now.engine < 0
+            ? "convguard's own kernels"
             : concat({"engine ", now.engine, " (", now.rung, ", ", format_bytes(now.workspace_bytes), ")"});
-    if (acquirer_.met_failure()) {
-      ++on_.counts.recoveries;
-      call_.tell(notice_kind::recovery, {"went ahead with ", engine});
-    } else {
-      ++on_.counts.restorations;
-      call_.tell(notice_kind::restoration, {"more memory is free, so it now runs on ", engine});
-    }
+    call_.tell(recovered  ? notice_kind::recovery
+               : upgraded ? notice_kind::restoration
+                          : notice_kind::plan,
+               {recovered  ? "went ahead with "
+                : upgraded ? "more memory is free, so it now runs on "
+                           : "runs on ",
+                now.rung == "builtin" ? "convguard's own convolution" : engine,
+                now.why_slow.empty() ? "" : ", which is not the fastest: ", now.why_slow},
+               nullptr, chosen);
   }
 
   /// Asks the caller's last resort, once in a call. True if that did the convolution.
@@ -227,13 +238,17 @@ class recovery {
     entry_.drop();
     if (!std::exchange(left_engines_, true)) {
       // When everything has failed the engines are hardly to blame, so the next search starts afresh.
-      on_.shared->learned.update(p_, [](choice_record& known) { known = {}; });
+      on_.shared->learned.update(p_, [](choice_record& known) {
+        known.best.reset();
+        known.bans.clear();
+      });
       entry_.bans_until_memory_returns.clear();
     }
     if (delegate()) {
       entry_.delegate();
       entry_.note_attempts(call_.log());
-      call_.tell(notice_kind::last_resort, {"no plan serves this convolution, so options.last_resort does"});
+      call_.tell(notice_kind::last_resort, {"no plan serves this convolution, so options.last_resort does"},
+                 nullptr, &entry_.info());
       return false;
     }
     if (own_steps_fail) {
@@ -261,7 +276,7 @@ class recovery {
     }
     report spared = why;
     // Only a look at the machine tells who holds the memory.
-    if (!cudnn_at_fault && call_.signs.allocation_failed && on_.settings().observer)
+    if (!cudnn_at_fault && call_.signs.allocation_failed && on_.settings().has_listener())
       complete_diagnosis(spared, call_.signs);
     const bool launches_fail = why.kind == error_kind::execution && why.cause != cause::wrong_results;
     require_builtin_allowed(cudnn_at_fault, rules(), spared, call_.signs);

@@ -7,8 +7,7 @@
 
 #include <convguard/detail/os/process.hpp>
 #include <convguard/detail/planning/frontend_errata.hpp>
-#include <convguard/detail/util/callback.hpp>
-#include <convguard/options.hpp>
+#include <convguard/detail/util/notify.hpp>
 
 namespace convguard::detail {
 
@@ -27,7 +26,7 @@ class variable {
   [[nodiscard]] std::optional<std::size_t> bytes() const { return parse_limit(value_); }
 
   /// Whoever writes 50 hardly means bytes.
-  CONVGUARD_COLD void warn_if_unit_is_missing(const options& o) const {
+  CONVGUARD_COLD void warn_if_unit_is_missing(const effective_options& o) const {
     constexpr std::size_t least_likely = 65536;
     const std::size_t number = parse_number<std::size_t>(value_).value_or(0);
     if (number > 0 && number < least_likely)
@@ -35,10 +34,15 @@ class variable {
                       number, "MiB"}));
   }
 
-  [[nodiscard]] CONVGUARD_COLD bool yes_or_no() const {
-    const bool yes = value_ == "1" || value_ == "true" || value_ == "yes" || value_ == "on";
-    if (!yes && value_ != "0" && value_ != "false" && value_ != "no" && value_ != "off") reject("1 or 0");
-    return yes;
+  [[nodiscard]] CONVGUARD_COLD bool is_yes() const {
+    return value_ == "1" || value_ == "true" || value_ == "yes" || value_ == "on";
+  }
+  [[nodiscard]] CONVGUARD_COLD bool is_no() const {
+    return value_ == "0" || value_ == "false" || value_ == "no" || value_ == "off";
+  }
+  [[nodiscard]] bool yes_or_no() const {
+    if (!is_yes() && !is_no()) reject("1 or 0");
+    return is_yes();
   }
 
   /// Such as "0.5" or "50%".
@@ -61,7 +65,7 @@ class variable {
 };
 
 /// The variable is cudnn-frontend's, and may be set for another program. So no fault of its file stops ours.
-CONVGUARD_COLD inline void apply_frontend_errata(options& o) {
+CONVGUARD_COLD inline void apply_frontend_errata(effective_options& o) {
   constexpr const char* name = "CUDNN_ERRATA_JSON_FILE";
   if (!variable(name)) return;
   const std::string path = os::environment(name);
@@ -73,7 +77,18 @@ CONVGUARD_COLD inline void apply_frontend_errata(options& o) {
   }
 }
 
-CONVGUARD_COLD inline void apply_environment(options& o) {
+/// Null if there is to be none.
+CONVGUARD_COLD inline std::shared_ptr<event_log> log_from_environment() {
+  constexpr const char* name = "CONVGUARD_LOG";
+  const variable v(name);
+  if (!v || v.is_no() || v.text() == "none" || v.text() == "/dev/null") return nullptr;
+  if (v.text() == "stdout") v.reject("stderr or the name of a file");
+  const bool to_stderr = v.is_yes() || v.text() == "stderr" || v.text() == "/dev/stderr";
+  return std::make_shared<event_log>(
+      to_stderr ? "" : os::file_calls::absolute(std::string(trimmed(os::environment(name)))));
+}
+
+CONVGUARD_COLD inline void apply_environment(effective_options& o) {
   if (const variable v("CONVGUARD_GROWTH"); v) {
     if (v.text() != "on-demand" && v.text() != "on_demand" && v.text() != "reserve")
       v.reject("on-demand or reserve");
@@ -94,6 +109,8 @@ CONVGUARD_COLD inline void apply_environment(options& o) {
   }
   if (const variable v("CONVGUARD_VERIFY"); v) o.policy.verify = v.yes_or_no();
   if (const variable v("CONVGUARD_FINISH_WITHOUT_CUDNN"); v) o.policy.finish_without_cudnn = v.yes_or_no();
+  if (const variable v("CONVGUARD_FORBID_RUNTIME_COMPILED"); v)
+    o.policy.forbid_runtime_compiled = v.yes_or_no();
   if (variable("CONVGUARD_ERRATA")) {
     try {
       o.errata.add_file(os::environment("CONVGUARD_ERRATA"));
@@ -108,7 +125,8 @@ CONVGUARD_COLD inline void check_option(bool holds, const char* name, const piec
   if (!holds) refuse(cause::invalid_usage, {"options.", name, " is ", value}, {"make it ", expected});
 }
 
-CONVGUARD_COLD inline options effective(options o) {
+CONVGUARD_COLD inline effective_options effective(const options& wishes) {
+  effective_options o{wishes, log_from_environment()};
   const double share = o.memory.cap_fraction;
   check_option(is_share(share), "memory.cap_fraction", share, "between 0 and 1");
   check_option(o.device.value_or(0) >= 0, "device", o.device.value_or(0), "0 or more, or leave it unset");

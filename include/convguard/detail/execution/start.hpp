@@ -14,7 +14,7 @@
 #include <convguard/detail/cudnn/handle.hpp>
 #include <convguard/detail/cudnn/preflight.hpp>
 #include <convguard/detail/memory/reclaim.hpp>
-#include <convguard/options.hpp>
+#include <convguard/detail/util/notify.hpp>
 
 namespace convguard::detail {
 
@@ -63,8 +63,9 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
 }
 
 /// `pool` is that of the context's siblings, if it has any.
-CONVGUARD_COLD inline void start_with_retries(const options& o, std::optional<int> device, cudnnHandle_t lent,
-                                              const memory_budget* pool, started& result) {
+CONVGUARD_COLD inline void start_with_retries(const effective_options& o, std::optional<int> device,
+                                              cudnnHandle_t lent, const memory_budget* pool,
+                                              started& result) {
   constexpr std::chrono::milliseconds longest_delay{2000};
   static const process_origin first_start;
   symptom s;
@@ -110,7 +111,7 @@ CONVGUARD_COLD inline void start_with_retries(const options& o, std::optional<in
 
 /// Makes a handle, or takes the lent one. If cuDNN is at fault and the policy allows it, or a sibling has
 /// already found `cudnn_fault`, it starts CUDA alone.
-CONVGUARD_COLD inline started start(const options& o, std::optional<int> device, cudnnHandle_t lent,
+CONVGUARD_COLD inline started start(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,
                                     const memory_budget* pool,
                                     std::shared_ptr<const report> cudnn_fault = nullptr) {
   prepare_for_no_cpu_memory();

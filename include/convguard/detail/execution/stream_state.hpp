@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <convguard/detail/cuda/pointer_check.hpp>
+#include <convguard/detail/execution/counts.hpp>
 #include <convguard/detail/execution/plan.hpp>
 #include <convguard/detail/execution/start.hpp>
 #include <convguard/detail/memory/workspace.hpp>
@@ -17,19 +18,34 @@
 namespace convguard::detail {
 
 struct shared_state {
-  CONVGUARD_COLD shared_state(options effective_options, const started& first)
-      : settings(std::move(effective_options)),
+  CONVGUARD_COLD shared_state(effective_options chosen, const started& first)
+      : settings(std::move(chosen)),
         device(first.device),
+        gpu(figures_of(device)),
         cudnn_fault(first.cudnn_fault),
         budget(device, settings.memory, settings.allocator),
         learned(settings.cache_capacity * 4) {}
+  shared_state(const shared_state&) = delete;
+  shared_state& operator=(const shared_state&) = delete;
 
-  const options settings;
+  CONVGUARD_COLD ~shared_state() {
+    if (!settings.log || origin.forked()) return;
+    exception_from([this] {
+      json_writer event;
+      event.begin_object().text("kind", "counters").object("counters", to_json(counts.sum()));
+      settings.log->write(event.end_object().str());
+    });
+  }
+
+  const effective_options settings;
   const int device;
+  const card_figures gpu;
   const std::shared_ptr<const report>
       cudnn_fault;  ///< Of the first context, which spares its siblings the retries.
   memory_budget budget;
   choice_cache learned;
+  total_counts counts;
+  const process_origin origin;
 };
 
 struct call_owner;
@@ -43,21 +59,29 @@ struct stream_state {
         cudnn_fault(std::move(begun.cudnn_fault)),
         stream(choose_stream(host, null)),
         device_to_select(begun.device_count > 1 ? shared->device : -1),
-        device(cudnn_fault ? target() : target(handle.get(), compute_capability(shared->device))),
+        device(cudnn_fault ? target() : target(handle.get(), shared->gpu)),
         memory(shared->budget, stream, host.workspace),
         snapshots(shared->budget, stream, std::nullopt),
         follows_handle(lent_handle() != nullptr && !cudnn_fault &&
                        explicit_stream(stream_of(handle.get())) == explicit_stream(stream)) {
-    counts.handle_retries = static_cast<std::uint64_t>(begun.retries);
+    for (int i = 0; i < begun.retries; ++i) ++counts.handle_retries;
     if (cudnn_fault) handle = {};  // a lent one has told its stream, and is of no further use
     if (handle.owns()) set_stream(handle.get(), stream);
     if (host.workspace && host.workspace->bytes > 0 && !pointers.reachable(host.workspace->data)) {
       refuse(cause::invalid_usage, {"the lent workspace is not device memory"},
              {"allocate it with cudaMalloc"});
     }
+    shared->counts.join(counts);
+  }
+  stream_state(const stream_state&) = delete;
+  stream_state& operator=(const stream_state&) = delete;
+
+  /// In a forked child, another thread may have held the lock.
+  ~stream_state() {
+    if (!origin.process().forked()) shared->counts.leave(counts);
   }
 
-  [[nodiscard]] const options& settings() const { return shared->settings; }
+  [[nodiscard]] const effective_options& settings() const { return shared->settings; }
   [[nodiscard]] cudnnHandle_t lent_handle() const { return handle.owns() ? nullptr : handle.get(); }
   [[nodiscard]] planning_rules rules() const { return {device, settings().policy, settings().errata}; }
   [[nodiscard]] std::size_t limit() const {
@@ -109,7 +133,8 @@ struct stream_state {
   cudaStream_t stream;
   int device_to_select;  ///< -1 when it is the only one.
   device_origin origin = device_origin::here();
-  counters counts;
+  const detail::tracer* const tracer = shared->settings.tracer;
+  stream_counts counts;
   target device;
   workspace memory;
   workspace snapshots;

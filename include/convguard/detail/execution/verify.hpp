@@ -15,6 +15,18 @@
 
 namespace convguard::detail {
 
+CONVGUARD_COLD inline arithmetic arithmetic_of(const plan& chosen) {
+  arithmetic how;
+  for (std::size_t i = 0; i < chosen.sub_problems().size(); ++i) {
+    const engine_config& engine = chosen.engine(i);
+    how.tf32 = how.tf32 || engine.tensor_core();
+    how.transforms = how.transforms || is_winograd_or_fft(engine, chosen.sub_problems()[i].direction);
+    how.narrow_sums = how.narrow_sums || engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+    how.winograd = how.winograd || is_winograd(engine, chosen.sub_problems()[i].direction);
+  }
+  return how;
+}
+
 class verification {
  public:
   static constexpr std::size_t guard_bytes = 4096;
@@ -28,7 +40,8 @@ class verification {
         result_(valid.output()),
         output_(at[index(output_role(valid.direction))]),
         stream_(stream),
-        workspace_(static_cast<char*>(memory.data)) {
+        workspace_(static_cast<char*>(memory.data)),
+        how_(arithmetic_of(chosen)) {
     for (const role r : all_roles) {
       tensor_desc* t = find_tensor(on_cpu_, r);
       if (t == nullptr) continue;
@@ -38,13 +51,6 @@ class verification {
       }
       *t = compacted(*t);
     }
-    for (std::size_t sub_problem = 0; sub_problem < chosen.sub_problems().size(); ++sub_problem) {
-      how_.tf32 = how_.tf32 || chosen.engine(sub_problem).tensor_core();
-      how_.winograd = how_.winograd || is_winograd(chosen.engine(sub_problem), valid.direction);
-      how_.narrow_sums = how_.narrow_sums ||
-                         chosen.engine(sub_problem).has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
-    }
-    how_.transforms = chosen.info().winograd_or_fft;
     const std::size_t bytes = chosen.workspace_bytes();
     if (bytes == 0 || memory.bytes < bytes + 2 * guard_bytes) return;
     guards_ = {workspace_, workspace_ + guard_bytes + bytes};

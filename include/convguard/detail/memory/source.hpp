@@ -11,6 +11,7 @@
 
 #include <convguard/detail/cuda/owner.hpp>
 #include <convguard/detail/util/callback.hpp>
+#include <convguard/options.hpp>
 
 namespace convguard::detail {
 

@@ -180,14 +180,16 @@ class shared_file {
     check(file_calls::truncate(file_, at + text.size()));
   }
 
-  /// The last change to make. Under the lock, one that fails leaves the file as it was.
-  CONVGUARD_COLD void append(std::string_view text) {
+  /// The last change to make. Under the lock, one that fails leaves the file as it was, unless some of the
+  /// writers are `unlocked`.
+  CONVGUARD_COLD void append(std::string_view text, bool unlocked = false) {
     const std::size_t end = size();
-    if (!locked_) check(file_calls::write_at_end(file_));
+    const bool is_alone = locked_ && !unlocked;
+    if (!is_alone) check(file_calls::write_at_end(file_));
     try {
       write(end, text);
     } catch (const file_failure&) {
-      if (locked_) file_calls::truncate(file_, end);
+      if (is_alone) file_calls::truncate(file_, end);
       throw;
     }
   }

@@ -35,11 +35,14 @@ inline constexpr std::array all_cuts{&recipe::batch_slices, &recipe::spatial_sli
 struct knob {
   int type = 0;
   std::int64_t value = 0;
+
+  friend bool operator==(const knob& a, const knob& b) { return a.type == b.type && a.value == b.value; }
 };
 
 struct engine_choice {
   std::int64_t engine = -1;
   std::vector<knob> knobs;
+  bool has_cached_kernel = false;  ///< It was compiled at run time, for dynamic shapes. No file holds this.
 };
 
 struct choice {
@@ -56,6 +59,20 @@ CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
               r.channel_slices > 1 ? "+channel-split" : "", r.repacked ? "+repacked" : "",
               r.padded ? "+padded" : "", r.unfused ? "+unfused" : "", r.widened ? "+widened" : ""});
   return names.empty() ? "whole" : names.substr(1);
+}
+
+/// Whether two choices differ at most in how many slices they make.
+CONVGUARD_COLD inline bool same_kernels(const choice& a, const choice& b) {
+  const auto covers = [](const choice& some, const choice& others) {
+    for (const engine_choice& wanted : others.engines) {
+      bool found = false;
+      for (const engine_choice& e : some.engines)
+        found = found || (e.engine == wanted.engine && e.knobs == wanted.knobs);
+      if (!found) return false;
+    }
+    return true;
+  };
+  return rung_name(a.recipe) == rung_name(b.recipe) && covers(a, b) && covers(b, a);
 }
 
 }  // namespace convguard::detail

@@ -5,19 +5,49 @@
 #include <cstddef>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <utility>
 #include <vector>
 
 #include <convguard/detail/planning/selector.hpp>
+#include <convguard/detail/planning/size_class.hpp>
 #include <convguard/detail/util/lru.hpp>
 
 namespace convguard::detail {
 
-struct choice_record {
-  std::optional<choice> best;
-  std::size_t limit = unlimited;  ///< Under which `best` was chosen.
+struct known_choice {
+  choice how;
+  std::size_t limit = unlimited;  ///< Under which it was chosen.
   bool verified = false;
+  bool tuned = false;
+  std::string why_slow;
+};
+
+/// `best` is of one problem, and the rest of its whole size class.
+struct choice_record {
+  std::optional<known_choice> best;
+  std::vector<known_choice> nearby;  ///< Those that were tuned, compiled or verified, oldest first.
   std::vector<engine_ban> bans;
+  bool compiles_each_size = false;  ///< An engine was compiled that cuDNN's kernel cache cannot keep.
+
+  CONVGUARD_COLD void share(known_choice made) {
+    constexpr std::size_t most = 8;
+    for (known_choice& known : nearby) {
+      if (known.limit != made.limit || !same_kernels(known.how, made.how)) continue;
+      known.verified = known.verified || made.verified;
+      known.tuned = known.tuned || made.tuned;
+      return;
+    }
+    if (nearby.size() == most) nearby.erase(nearby.begin() + (nearby[0].tuned ? 1 : 0));
+    nearby.push_back(std::move(made));
+  }
+
+  [[nodiscard]] CONVGUARD_COLD bool has_verified(const choice& how) const {
+    for (const known_choice& known : nearby) {
+      if (known.verified && same_kernels(known.how, how)) return true;
+    }
+    return false;
+  }
 };
 
 /// Thread-safe. A record serves a problem with any scales.
@@ -27,17 +57,32 @@ class choice_cache {
 
   CONVGUARD_COLD choice_record recall(const problem& p) {
     const std::lock_guard lock(mutex_);
-    const choice_record* known = records_.find(with_typical_scales(p));
-    return known != nullptr ? *known : choice_record{};
+    return load(p);
   }
 
   template <class Change>
   void update(const problem& p, Change change) {
     const std::lock_guard lock(mutex_);
-    change(records_[with_typical_scales(p)]);
+    choice_record record = load(p);
+    change(record);
+    store(p, std::move(record));
   }
 
  private:
+  CONVGUARD_COLD choice_record load(const problem& p) {
+    choice_record record;
+    if (const choice_record* of_class = records_.find(size_class(p))) record = *of_class;
+    if (const choice_record* own = records_.find(with_typical_scales(p))) record.best = own->best;
+    return record;
+  }
+
+  CONVGUARD_COLD void store(const problem& p, choice_record&& record) {
+    records_[with_typical_scales(p)].best = std::exchange(record.best, std::nullopt);
+    const problem key = size_class(p);
+    if (!record.nearby.empty() || !record.bans.empty() || records_.find(key) != nullptr)
+      records_[key] = std::move(record);
+  }
+
   std::mutex mutex_;
   lru<choice_record> records_;
 };

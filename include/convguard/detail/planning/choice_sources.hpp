@@ -26,6 +26,12 @@ struct plan_request {
   call_record& call;
 };
 
+struct stored_choice {
+  choice how;
+  bool tuned = false;
+  bool same_size = true;  ///< If not, it was tuned for a nearby one.
+};
+
 /// Siblings share one, so it must be thread-safe. Trouble goes to the observer, and never stops a
 /// convolution.
 class choice_store {
@@ -35,8 +41,9 @@ class choice_store {
   choice_store& operator=(const choice_store&) = delete;
   virtual ~choice_store() = default;
 
-  /// Whoever asks checks the answer against policy, errata and limit.
-  virtual std::optional<choice> recall(const plan_request& request, bool tuned_only) = 0;
+  /// Whoever asks checks the answer against policy, errata and limit. Engines that are known to give wrong
+  /// results are added to the search's bans.
+  virtual std::optional<stored_choice> recall(const plan_request& request, bool tuned_only) = 0;
   virtual void keep(const plan_request& request, const choice& chosen, bool tuned) = 0;
 };
 

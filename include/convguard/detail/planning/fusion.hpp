@@ -30,9 +30,13 @@ inline fusion fusion_of(const problem& p) {
                                                                              : fusion::none;
 }
 
+inline bool compiles_freely(const policy& rules) {
+  return rules.allow_runtime_compiled && !rules.forbid_runtime_compiled;
+}
+
 inline bool may_fuse(const problem& p, const policy& rules) {
   return fusion_of(p) == fusion::precompiled ||
-         (fusion_of(p) == fusion::runtime_compiled && rules.allow_runtime_compiled);
+         (fusion_of(p) == fusion::runtime_compiled && compiles_freely(rules));
 }
 
 }  // namespace convguard::detail

@@ -1,4 +1,5 @@
-// The search for a plan: goes down the list of rungs, and takes the first that serves.
+// The search for a plan: goes down the list of rungs, and of the plans that compete takes the one that should
+// be fastest.
 #pragma once
 
 #include <algorithm>
@@ -28,15 +29,57 @@ class ladder {
   /// For when a kernel of ours keeps failing to launch.
   void keep_steps_on_cpu() { steps_on_cpu_ = true; }
 
-  /// The plan of the highest rung with an engine that needs at most `limit`, or null.
+  /// The best plan with an engine that needs at most `limit`, or null.
   CONVGUARD_COLD std::unique_ptr<plan> best(std::size_t limit) {
-    why_not unpacked = why_not::no_engine;
-    for (const rung& r : rungs_for(p_, policy_)) {
-      found tried = r.cuts == cuts::for_speed ? fewest_slices(r, limit, unpacked) : any_slices(r, limit);
-      if (tried.plan) return std::move(tried.plan);
-      unpacked = r.form.repacked ? why_not::no_engine : tried.reason;
+    std::unique_ptr<plan> leader;
+    // For the unfused rungs and for the fused ones.
+    struct {
+      bool has_plan = false, is_settled = false;
+      why_not unpacked = why_not::no_engine;
+    } states[2];
+    for (const rung& r : rung_list::of(p_, policy_)) {
+      auto& state = states[is_fused(r.form) ? 1 : 0];
+      if (leader && r.if_found == if_found::stop) break;
+      if (state.is_settled || (leader && r.if_found == if_found::skip)) continue;
+      if (r.cuts == cuts::for_speed && r.filter.runtime_compiled && (state.has_plan || !may_compile()))
+        continue;
+      if (leader && !state.has_plan && !might_beat(r, *leader)) continue;
+
+      const bool is_last_resort = r.cuts == cuts::any || r.cuts == cuts::single_samples;
+      found tried = is_last_resort ? any_slices(r, limit) : fewest_slices(r, limit, state.unpacked);
+      state.unpacked = r.form.repacked ? why_not::no_engine : tried.reason;
+      if (!tried.plan) continue;
+      state.has_plan = true;
+      // Among engines for the problem as it stands, cuDNN's ranking decides.
+      state.is_settled = tried.plan->recipe().slices() == 1 && !r.form.repacked;
+      if (!leader || tried.plan->estimated_seconds() < leader->estimated_seconds())
+        leader = std::move(tried.plan);
     }
-    return nullptr;
+    return leader;
+  }
+
+  /// What keeps the engine that cuDNN ranks first from running the whole problem, if `chosen` does otherwise.
+  CONVGUARD_COLD std::string obstacle_to_first_choice(const plan& chosen, std::size_t limit) try {
+    if (chosen.sub_problems().empty() || is_large(p_)) return {};
+    const std::optional<problem>& ideal = ideal_form(chosen.recipe());
+    const plan_info info = chosen.info();
+    const auto first = ideal ? engines.first_allowed(*ideal, info.generic, true, {"whole", true}) : nullptr;
+    if (!first || first.get() == &chosen.engine(0)) return {};
+    const std::string name = concat({"cuDNN's first choice, engine ", first->number()});
+    engine_filter filter;
+    filter.runtime_compiled = true;
+    if (const std::string reason = engines.objection(*ideal, filter, *first); !reason.empty())
+      return concat({name, ", is passed over: ", reason});
+    if (first->compiles() && engines.puts_off_compiling)
+      return concat(
+          {name, ", is compiled only once this size recurs often, as this cuDNN compiles each size anew"});
+    if (const std::size_t bytes = first->workspace_bytes(device_); bytes > limit)
+      return concat({name, ", needs ", format_bytes(bytes), ", but there is room for ", format_bytes(limit)});
+    if (first->tensor_core() && !info.tensor_core)
+      return concat({name, ", does not take these strides or this alignment, or does not build"});
+    return {};
+  } catch (const call_failure&) {
+    return {};
   }
 
   /// The last rung, which serves every problem and calls no cuDNN.
@@ -50,11 +93,13 @@ class ladder {
   /// The plan for one recipe, or null if it does not serve within `limit`.
   CONVGUARD_COLD std::unique_ptr<plan> plan_for(const recipe& how, const engine_filter& filter,
                                                 std::size_t limit) {
-    return try_recipe(how, filter, limit, false).plan;
+    return try_recipe(how, filter, limit, cuts::small_slices).plan;
   }
 
-  /// The plan for a stored choice, or null if that no longer applies, is allowed, fits or builds.
-  CONVGUARD_COLD std::unique_ptr<plan> rebuild(const choice& stored, std::size_t limit) {
+  /// The plan for a stored choice, or null if that no longer applies, is allowed, fits or builds. At another
+  /// size the slices may be of more or fewer kinds, and the last engine serves those that have none.
+  CONVGUARD_COLD std::unique_ptr<plan> rebuild(const choice& stored, std::size_t limit,
+                                               bool same_size = true) {
     const recipe& how = stored.recipe;
     std::int64_t slices = 1;
     for (const auto cut : all_cuts) {
@@ -63,15 +108,17 @@ class ladder {
     }
     if (how.widened && !is_half(input_type(p_))) return nullptr;
     std::optional<schedule> steps = rewriter::apply(p_, how);
-    if (!steps || steps->scratch_bytes > limit || steps->sub_problems.size() != stored.engines.size())
+    if (!steps || steps->scratch_bytes > limit) return nullptr;
+    if (same_size ? steps->sub_problems.size() != stored.engines.size() : stored.engines.empty())
       return nullptr;
     if (has_oversized(*steps) && can_avoid_oversize()) return nullptr;
     plan::engines chosen;
     for (const problem& part : steps->sub_problems) {
-      chosen.push_back(engines.recall(part, stored.engines[chosen.size()], limit - steps->scratch_bytes));
+      const engine_choice& engine = stored.engines[std::min(chosen.size(), stored.engines.size() - 1)];
+      chosen.push_back(engines.recall(part, engine, limit - steps->scratch_bytes, same_size));
       if (!chosen.back()) return nullptr;
     }
-    return std::make_unique<plan>(how, std::move(*steps), std::move(chosen), device_, steps_on_cpu_);
+    return std::make_unique<plan>(how, *steps, std::move(chosen), device_, steps_on_cpu_);
   }
 
   /// The least that any plan needs, within a factor of two, and what the best one needs. Both are `unlimited`
@@ -93,20 +140,46 @@ class ladder {
     why_not reason = why_not::no_engine;
   };
 
+  [[nodiscard]] bool is_fused(const recipe& form) const { return has_epilogue(p_) && !form.unfused; }
+
+  /// An engine that compiles at run time costs half a second: too much to try them all where others keep
+  /// failing.
+  [[nodiscard]] bool may_compile() const {
+    return !engines.puts_off_compiling && !policy_.forbid_runtime_compiled && engines.bans.size() < 2;
+  }
+
+  /// Whether the rung could at best be faster than a plan that is fused the other way. The generic engine
+  /// never displaces a fused one.
+  CONVGUARD_COLD bool might_beat(const rung& r, const plan& leader) {
+    if (is_fused(leader.recipe()) == is_fused(r.form)) return true;
+    if (r.filter.generic == generic_engine::taken) return false;
+    if (!least_unfused_seconds_) {
+      recipe form;
+      form.unfused = true;
+      const schedule steps = rewriter::apply(p_, form).value();
+      const auto seconds = [&](engine_class kind) {
+        return estimate_seconds(steps, std::vector(steps.sub_problems.size(), engine_traits{kind}),
+                                device_.card());
+      };
+      least_unfused_seconds_ = std::min(seconds(engine_class::tensor_core), seconds(engine_class::other));
+    }
+    return *least_unfused_seconds_ < leader.estimated_seconds();
+  }
+
   /// Splits only where size is the obstacle. Repacking may change nothing in the whole and yet help its
   /// slices, so `unpacked` tells how the whole fared without it.
   CONVGUARD_COLD found fewest_slices(rung r, std::size_t limit, why_not unpacked) {
-    if (r.engines != preference::any) {
-      const bool tensor_core =
-          first_choice_has_tensor_cores(r.form) == (r.engines == preference::like_first_choice);
-      r.filter.kind = tensor_core ? engine_class::tensor_core : engine_class::other;
-    }
-    found whole = try_recipe(r.form, r.filter, limit, false);
+    const engine_class first = class_of_first_choice(r.form);
+    if (first == engine_class::generic) r.filter.generic = generic_engine::taken;
+    if (r.engines != preference::any)
+      r.filter.tensor_core =
+          (first == engine_class::tensor_core) == (r.engines == preference::like_first_choice);
+    found whole = try_recipe(r.form, r.filter, limit, r.cuts);
     if (whole.reason == why_not::changes_nothing) whole.reason = unpacked;
     if (whole.plan || (whole.reason == why_not::no_engine && !is_large(p_))) return whole;
     const std::vector<recipe> splits = splits_for_speed(p_, r.form);
     for (const recipe& how : splits) {
-      if (found split = try_recipe(how, r.filter, limit, false); split.plan) return split;
+      if (found split = try_recipe(how, r.filter, limit, r.cuts); split.plan) return split;
     }
     if (!splits.empty())
       engines.note({rung_name(r.form)}, "no split that is worth making fits this class of engine");
@@ -114,8 +187,6 @@ class ladder {
   }
 
   CONVGUARD_COLD found any_slices(rung r, std::size_t limit) {
-    // An engine that compiles at run time costs half a second: too much to try them all where others exist
-    // and fail.
     const bool others_failed = !engines.bans.empty() && engines.seen().precompiled;
     if (r.filter.forgiving ? engines.bans.empty() : r.filter.runtime_compiled && others_failed) return {};
     r.filter.runtime_compiled = r.filter.runtime_compiled && !others_failed;
@@ -127,7 +198,7 @@ class ladder {
       if ((how.cross_slices > 1 || how.phases > 1) && !too_large) break;
       for (const cudnnBackendHeurMode_t ranking : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
         r.filter.ranking = ranking;
-        found split = try_recipe(how, r.filter, limit, true);
+        found split = try_recipe(how, r.filter, limit, r.cuts);
         if (split.plan) return split;
         too_large = too_large || split.reason == why_not::too_large;
       }
@@ -135,15 +206,36 @@ class ladder {
     return {};
   }
 
-  /// Of what cuDNN would pick if neither strides, alignment nor size stood in its way.
-  CONVGUARD_COLD bool first_choice_has_tensor_cores(recipe form) {
+  /// What an engine would see if neither strides, alignment nor size stood in its way.
+  CONVGUARD_COLD const std::optional<problem>& ideal_form(recipe form) {
+    for (const auto cut : all_cuts) form.*cut = 1;
     form.repacked = true;
+    if (rung_name(form) == ideal_name_) return ideal_;
+    ideal_name_ = rung_name(form);
+    ideal_.reset();
     for (const recipe& how : splits_of(p_, form, 1)) {
       const std::optional<schedule> steps = rewriter::apply(p_, how);
-      if (steps && !steps->sub_problems.empty() && !is_large(steps->sub_problems[0]))
-        return engines.first_allowed_has_tensor_cores(steps->sub_problems[0], {rung_name(form), true});
+      if (!steps || steps->sub_problems.empty() || is_large(steps->sub_problems[0])) continue;
+      ideal_ = steps->sub_problems[0];
+      break;
     }
-    return true;
+    return ideal_;
+  }
+
+  /// The generic engine counts as the first choice only if no compiled one is to take its place. For 16 bits
+  /// with channels last, cuDNN ranks it at the very top only where it cannot list those, for lack of a
+  /// driver.
+  CONVGUARD_COLD engine_class class_of_first_choice(const recipe& form) {
+    const std::optional<problem>& ideal = ideal_form(form);
+    const log_context where{ideal_name_, true};
+    const auto first = ideal ? engines.first_allowed(*ideal, false, false, where) : nullptr;
+    const engine_class kind = first ? class_of(*first, p_.direction) : engine_class::tensor_core;
+    if (kind != engine_class::generic) return kind;
+    const bool lacks_driver = is_half(input_type(*ideal)) && common_layout(*ideal) == layout::nhwc &&
+                              engines.ranked(*ideal, CUDNN_HEUR_MODE_A, 0, where) == first;
+    return lacks_driver || engines.first_allowed(*ideal, may_compile(), false, where) != first
+               ? engine_class::other
+               : engine_class::generic;
   }
 
   /// Whether some cut leaves no tensor oversized. If so, no oversized one is ever launched.
@@ -161,9 +253,11 @@ class ladder {
   }
 
   CONVGUARD_COLD found try_recipe(const recipe& how, const engine_filter& filter, std::size_t limit,
-                                  bool as_last_resort) {
+                                  cuts allowed) {
     std::optional<schedule> steps = rewriter::apply(p_, how);
     if (!steps || (how.repacked && !steps->copies)) return {nullptr, why_not::changes_nothing};
+    if (allowed == cuts::for_speed && how.slices() > 1 && !slices_pay(*steps)) return {};
+    const bool as_last_resort = allowed == cuts::any || allowed == cuts::single_samples;
     const log_context where{rung_name(how), how.slices() > 1};
     const bool oversized = has_oversized(*steps) && (!as_last_resort || can_avoid_oversize());
     if (oversized || steps->scratch_bytes > limit) {
@@ -177,7 +271,7 @@ class ladder {
       if (!picked.engine) return {nullptr, picked.reason};
       chosen.push_back(std::move(picked.engine));
     }
-    return {std::make_unique<plan>(how, std::move(*steps), std::move(chosen), device_, steps_on_cpu_)};
+    return {std::make_unique<plan>(how, *steps, std::move(chosen), device_, steps_on_cpu_)};
   }
 
   problem p_;
@@ -185,6 +279,9 @@ class ladder {
   const policy& policy_;
   bool steps_on_cpu_ = false;
   std::optional<bool> can_avoid_oversize_;
+  std::optional<double> least_unfused_seconds_;
+  std::string ideal_name_;  // of the form that was last asked for
+  std::optional<problem> ideal_;
 };
 
 }  // namespace convguard::detail

@@ -1,5 +1,5 @@
-// The ladder as a list: the ways to run a problem, from the fastest to the last resort. docs/ladder.md walks
-// through it.
+// The ladder as a list: the ways to run a problem, from the most promising to the last resort. docs/ladder.md
+// walks through it.
 #pragma once
 
 #include <algorithm>
@@ -12,61 +12,121 @@ namespace convguard::detail {
 
 /// How a rung may cut the problem.
 enum class cuts {
-  for_speed,       ///< Not at all, or into few slices where size is the obstacle.
-  any,             ///< Into as many slices as it takes.
+  for_speed,     ///< Not at all, or where size is the obstacle into few slices, which pay for their launches.
+  small_slices,  ///< The same, however little work a slice has.
+  any,           ///< Into as many slices as it takes.
   single_samples,  ///< An engine that failed on the whole problem may yet run its smallest part.
 };
 
 /// Which engines a rung takes, by whether they use tensor cores as cuDNN's own first choice does.
 enum class preference { like_first_choice, unlike_first_choice, any };
 
+/// What a rung does once one above it has a plan.
+enum class if_found {
+  compete,  ///< The plan with the lower estimate stands.
+  skip,
+  stop,  ///< The search ends here.
+};
+
 struct rung {
   recipe form;
   engine_filter filter;
   detail::cuts cuts = cuts::for_speed;
   preference engines = preference::any;
+  detail::if_found if_found = if_found::compete;
 };
 
-/// For a canonical problem. It calls neither CUDA nor cuDNN.
-CONVGUARD_COLD inline std::vector<rung> rungs_for(const problem& p, const policy& rules) {
-  const auto any = [](const dims& pads) { return *std::max_element(pads.begin(), pads.end()) > 0; };
-  const bool has_padding = any(p.geometry.pad_begin) || any(p.geometry.pad_end);
-  const auto with = [](recipe r, bool recipe::*rewrite) {
+/// Makes the list for a canonical problem. It calls neither CUDA nor cuDNN.
+class rung_list {
+ public:
+  CONVGUARD_COLD static std::vector<rung> of(const problem& p, const policy& rules) {
+    const auto any = [](const dims& pads) { return *std::max_element(pads.begin(), pads.end()) > 0; };
+    const bool has_padding = any(p.geometry.pad_begin) || any(p.geometry.pad_end);
+    recipe plain;
+    plain.unfused = has_epilogue(p);
+    const recipe repacked = with(plain, &recipe::repacked);
+    const recipe widened = with(repacked, &recipe::widened);
+    // Only engines that compile at run time write f32 from 16 bits.
+    const bool must_widen = is_half(input_type(p)) && !is_half(p.output().type) && !compiles_freely(rules);
+
+    rung_list list(has_padding);
+    if (!must_widen) list.add_fast({plain, repacked}, may_fuse(p, rules));
+    if (is_half(input_type(p))) list.add_fast({widened}, false);
+
+    // From here on speed no longer counts.
+    engine_filter filter;
+    list.add_last_resorts(filter, cuts::any);
+    filter.runtime_compiled = true;
+    list.add_last_resorts(filter, cuts::any);
+    filter.forgiving = true;
+    list.add_last_resorts(filter, cuts::single_samples);
+    return std::move(list.rungs_);
+  }
+
+ private:
+  using forms = std::initializer_list<recipe>;
+
+  explicit rung_list(bool has_padding) : has_padding_(has_padding) { rungs_.reserve(64); }
+
+  static recipe with(recipe r, bool recipe::*rewrite) {
     r.*rewrite = true;
     return r;
-  };
-  recipe plain;
-  plain.unfused = has_epilogue(p);
-  const recipe repacked = with(plain, &recipe::repacked);
-  std::vector<recipe> forms{plain, repacked};
-  if (has_padding) forms.push_back(with(repacked, &recipe::padded));
-  if (is_half(input_type(p))) forms.push_back(with(repacked, &recipe::widened));
-  if (is_half(input_type(p)) && has_padding) forms.push_back(with(forms.back(), &recipe::padded));
+  }
 
-  std::vector<rung> list;
-  const auto add_fast = [&list](std::initializer_list<recipe> alike) {
-    for (const preference engines :
-         {preference::like_first_choice, preference::unlike_first_choice, preference::any}) {
-      const engine_filter filter{engines == preference::any ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_A};
-      for (const recipe& form : alike) list.push_back({form, filter, cuts::for_speed, engines});
+  /// The rungs of one type of engine, which compete with each other.
+  CONVGUARD_COLD void add_fast(forms unfused, bool can_fuse) {
+    const std::size_t first = rungs_.size();
+    const forms fused{recipe{}, with({}, &recipe::repacked)};
+    const forms none{};
+    const forms only_padded{with(*(unfused.end() - 1), &recipe::padded)};
+    const forms padded = has_padding_ ? only_padded : none;
+    for (const forms some : {unfused, padded}) forms_.insert(forms_.end(), some);
+
+    add_good_engines(can_fuse ? fused : none, if_found::compete);
+    add_good_engines(unfused, if_found::compete);
+    engine_filter compiled{CUDNN_HEUR_MODE_A, generic_engine::ends_list};
+    compiled.runtime_compiled = true;
+    add(unfused, {{}, compiled});
+    add_both_rankings(unfused, generic_engine::left_out, cuts::for_speed, if_found::compete);
+
+    // What follows is better than the generic engine at best.
+    add_good_engines(padded, if_found::skip);
+    add_both_rankings(can_fuse ? fused : none, generic_engine::left_out, cuts::for_speed, if_found::skip);
+    add(unfused, {{},
+                  {CUDNN_HEUR_MODE_A, generic_engine::ends_list},
+                  cuts::small_slices,
+                  preference::like_first_choice,
+                  if_found::skip});
+    add_both_rankings(unfused, generic_engine::taken, cuts::small_slices, if_found::compete);
+    add_both_rankings(padded, generic_engine::taken, cuts::small_slices, if_found::skip);
+    rungs_[first].if_found = if_found::stop;
+  }
+
+  /// Those that cuDNN ranks above its generic engine.
+  CONVGUARD_COLD void add_good_engines(forms alike, if_found then) {
+    for (const preference engines : {preference::like_first_choice, preference::unlike_first_choice})
+      add(alike, {{}, {CUDNN_HEUR_MODE_A, generic_engine::ends_list}, cuts::for_speed, engines, then});
+  }
+
+  CONVGUARD_COLD void add_both_rankings(forms alike, generic_engine generic, cuts how, if_found then) {
+    for (const cudnnBackendHeurMode_t ranking : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK})
+      add(alike, {{}, {ranking, generic}, how, preference::any, then});
+  }
+
+  CONVGUARD_COLD void add_last_resorts(const engine_filter& filter, cuts how) {
+    for (const recipe& form : forms_) add({form}, {{}, filter, how, preference::any, if_found::stop});
+  }
+
+  CONVGUARD_COLD void add(forms alike, rung r) {
+    for (const recipe& form : alike) {
+      r.form = form;
+      rungs_.push_back(r);
     }
-  };
-  if (may_fuse(p, rules)) add_fast({recipe{}, with({}, &recipe::repacked)});
-  // Only engines that compile at run time write f32 from 16 bits.
-  const bool must_widen =
-      is_half(input_type(p)) && !is_half(p.output().type) && !rules.allow_runtime_compiled;
-  if (must_widen) forms.erase(forms.begin(), forms.end() - (has_padding ? 2 : 1));
-  if (!must_widen) add_fast({plain, repacked});
-  for (std::size_t i = must_widen ? 0 : 2; i < forms.size(); ++i) add_fast({forms[i]});
+  }
 
-  // From here on speed no longer counts.
-  engine_filter filter;
-  for (const recipe& form : forms) list.push_back({form, filter, cuts::any});
-  filter.runtime_compiled = true;
-  for (const recipe& form : forms) list.push_back({form, filter, cuts::any});
-  filter.forgiving = true;
-  for (const recipe& form : forms) list.push_back({form, filter, cuts::single_samples});
-  return list;
-}
+  bool has_padding_;
+  std::vector<recipe> forms_;  // the unfused ones so far
+  std::vector<rung> rungs_;
+};
 
 }  // namespace convguard::detail

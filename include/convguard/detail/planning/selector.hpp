@@ -14,6 +14,7 @@
 #include <convguard/detail/cudnn/cublaslt.hpp>
 #include <convguard/detail/cudnn/engine.hpp>
 #include <convguard/detail/planning/erratum.hpp>
+#include <convguard/detail/planning/fusion.hpp>
 #include <convguard/detail/util/canonical.hpp>
 #include <convguard/errata.hpp>
 
@@ -26,20 +27,29 @@ struct planning_rules {
   const convguard::errata& errata;
 };
 
-/// An engine that failed for a problem. It is banned from every rewrite of that problem in the same type.
+/// An engine that failed for a problem. It is banned from every rewrite in the same type, at nearby sizes
+/// too.
 struct engine_ban {
   std::int64_t engine = -1;
   problem sub_problem;
   bool wrong_results = false;  ///< As opposed to a failed launch.
+
+  /// Whether an engine's number means the same kernel for `other`.
+  [[nodiscard]] bool covers(const problem& other) const {
+    return input_type(sub_problem) == input_type(other) &&
+           sub_problem.bias.has_value() == other.bias.has_value();
+  }
 };
 
-enum class engine_class { tensor_core, other, any };
+/// What cuDNN's generic engine means to a walk down a ranking.
+enum class generic_engine { taken, left_out, ends_list };
 
 /// Which engines a rung considers.
 struct engine_filter {
   cudnnBackendHeurMode_t ranking = CUDNN_HEUR_MODE_A;
-  engine_class kind = engine_class::any;
-  bool runtime_compiled = false;  ///< Even if the policy does not ask for them.
+  generic_engine generic = generic_engine::taken;
+  std::optional<bool> tensor_core = std::nullopt;  ///< Without a value, both kinds.
+  bool runtime_compiled = false;  ///< Even if the policy does not ask for them, unless it forbids them.
   bool forgiving = false;   ///< A failed launch bans an engine only from the very problem that it failed on.
   std::size_t skipped = 0;  ///< How many engines that would serve to pass over.
   bool generic_fused = false;  ///< A good plain engine and a pass of ours beat it.
@@ -96,6 +106,8 @@ class selector {
   std::vector<engine_ban> bans;
   /// For an f32 result of 16-bit inputs. TF32 holds those inputs exactly, but not their transforms.
   bool keeps_f32_accuracy = false;
+  /// An engine is then compiled only if it was chosen for this very size, or as a last resort.
+  bool puts_off_compiling = false;
 
   [[nodiscard]] const search_evidence& seen() const { return seen_; }
 
@@ -105,9 +117,11 @@ class selector {
     why_not reason = why_not::no_engine;
     for (std::size_t rank = 0, served = 0; auto engine = ranked(sub_problem, filter.ranking, rank, where);
          ++rank) {
-      if (filter.kind != engine_class::any &&
-          engine->tensor_core() != (filter.kind == engine_class::tensor_core))
+      if (filter.generic != generic_engine::taken && is_generic(*engine, sub_problem.direction)) {
+        if (filter.generic == generic_engine::ends_list) break;
         continue;
+      }
+      if (engine->tensor_core() != filter.tensor_core.value_or(engine->tensor_core())) continue;
       picked_engine admitted = admit(sub_problem, filter, std::move(engine), room, where);
       if (admitted.engine && served++ == filter.skipped) return admitted;
       if (admitted.reason == why_not::too_large) reason = why_not::too_large;
@@ -115,27 +129,38 @@ class selector {
     return {nullptr, reason};
   }
 
-  /// The same checks for a stored choice.
+  /// The same checks for a stored choice. One that was made for this very size has outlived the failed
+  /// launches at other sizes.
   CONVGUARD_COLD std::shared_ptr<engine_config> recall(const problem& sub_problem,
-                                                       const engine_choice& stored, std::size_t room) {
+                                                       const engine_choice& stored, std::size_t room,
+                                                       bool same_size) {
     const log_context where{"cached"};
     std::shared_ptr<engine_config> engine;
     engine_filter filter;
-    filter.runtime_compiled = filter.forgiving = filter.generic_fused = true;
+    filter.generic_fused = true;
+    filter.runtime_compiled = same_size || !puts_off_compiling;
+    filter.forgiving = same_size;
     const bool rebuilt = guarded(where, stored.engine, [&] {
-      engine = std::make_shared<engine_config>(
-          engine_config::rebuild(std::make_shared<graph>(sub_problem, rules_.device), stored, rules_.device));
+      engine = std::make_shared<engine_config>(engine_config::rebuild(
+          std::make_shared<graph>(sub_problem, rules_.device, stored.has_cached_kernel), stored,
+          rules_.device));
     });
     return rebuilt ? admit(sub_problem, filter, std::move(engine), room, where).engine : nullptr;
   }
 
-  /// Whatever memory it needs.
-  CONVGUARD_COLD bool first_allowed_has_tensor_cores(const problem& sub_problem, const log_context& where) {
-    for (std::size_t rank = 0; const auto engine = ranked(sub_problem, CUDNN_HEUR_MODE_A, rank, where);
-         ++rank) {
-      if (objection(sub_problem, {}, *engine).empty()) return engine->tensor_core();
+  /// Whatever memory it needs. With `barred_too`, only the numerical policy counts, and neither errata nor
+  /// bans.
+  CONVGUARD_COLD std::shared_ptr<engine_config> first_allowed(const problem& sub_problem, bool compiled_too,
+                                                              bool barred_too, const log_context& where) {
+    engine_filter filter;
+    filter.runtime_compiled = compiled_too;
+    for (std::size_t rank = 0; auto engine = ranked(sub_problem, CUDNN_HEUR_MODE_A, rank, where); ++rank) {
+      if (barred_too ? numerical_objection(sub_problem, *engine) == nullptr &&
+                           (compiled_too || compiles_freely(rules_.policy) || !engine->compiles())
+                     : objection(sub_problem, filter, *engine).empty())
+        return engine;
     }
-    return true;
+    return nullptr;
   }
 
   /// Whether cuDNN builds a precompiled engine for a small f32 convolution, as a sound one does on every card
@@ -145,8 +170,7 @@ class selector {
     const problem simplest = canonical(problem::forward(image, {dtype::f32, {8, 8, 1, 1}}, image));
     const log_context where{"probe", true};
     for (std::size_t rank = 0; const auto engine = ranked(simplest, CUDNN_HEUR_MODE_A, rank, where); ++rank) {
-      if (!engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) &&
-          guarded(where, engine->number(), [&] { engine->build(rules_.device); }))
+      if (!engine->compiles() && guarded(where, engine->number(), [&] { engine->build(rules_.device); }))
         return true;
     }
     return false;
@@ -186,7 +210,7 @@ class selector {
       engine = known.list->at(rank);
     };
     known.refused = known.refused || !guarded(where, -1, ask);
-    if (engine && !engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) seen_.precompiled = true;
+    if (engine && !engine->compiles()) seen_.precompiled = true;
     if (!engine && rank == 0 && !known.refused) note(where, "cuDNN lists no engine");
     return engine;
   }
@@ -194,32 +218,19 @@ class selector {
   /// Why this engine may not serve; empty if it may.
   [[nodiscard]] CONVGUARD_COLD std::string objection(const problem& sub_problem, const engine_filter& filter,
                                                      const engine_config& engine) const {
-    const convguard::policy& allowed = rules_.policy;
-    if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "it would lower the inputs' precision";
-    if (!allowed.allow_reduced_precision_sums && is_half(input_type(sub_problem)) &&
-        engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
-      return "it sums in 16 bits, which the policy forbids";
-    }
-    if (keeps_f32_accuracy && (engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
-                               (engine.tensor_core() && is_winograd_or_fft(engine, sub_problem.direction))))
-      return "it would round an f32 result to 16 bits on the way";
+    if (const char* const reason = numerical_objection(sub_problem, engine)) return reason;
     if (!filter.generic_fused && sub_problem.bias && is_generic(engine, sub_problem.direction))
       return "it is cuDNN's generic engine, which is not worth fusing for";
-    if (allowed.deterministic && engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
-      return "the policy is deterministic, and it is not";
-    if (!allowed.allow_tf32 && input_type(sub_problem) == dtype::f32 && engine.tensor_core())
-      return "it uses TF32, which the policy forbids";
-    if (engine.has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) {
+    if (engine.compiles()) {
       constexpr int patience = 3;  // when compiling is broken, each try still takes its time
-      if (!allowed.allow_runtime_compiled && !filter.runtime_compiled) return "it compiles at run time";
+      if (rules_.policy.forbid_runtime_compiled) return "it compiles at run time, which the policy forbids";
+      if (!rules_.policy.allow_runtime_compiled && !filter.runtime_compiled) return "it compiles at run time";
       if (failed_compilations_ >= patience) return "it compiles at run time, and that keeps failing";
     }
     if (const std::string* rule = rules_.errata.find(use_of(sub_problem, engine, rules_.device)))
       return concat({"errata: ", *rule});
     for (const engine_ban& b : bans) {
-      const bool same_kernel = b.engine == engine.number() &&
-                               input_type(b.sub_problem) == input_type(sub_problem) &&
-                               b.sub_problem.bias.has_value() == sub_problem.bias.has_value();
+      const bool same_kernel = b.engine == engine.number() && b.covers(sub_problem);
       if (!same_kernel || (filter.forgiving && !b.wrong_results &&
                            !(with_typical_scales(b.sub_problem) == with_typical_scales(sub_problem))))
         continue;
@@ -236,6 +247,24 @@ class selector {
     std::unique_ptr<ranking> list;
     bool refused = false;
   };
+
+  [[nodiscard]] CONVGUARD_COLD const char* numerical_objection(const problem& sub_problem,
+                                                               const engine_config& engine) const {
+    const convguard::policy& allowed = rules_.policy;
+    if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "it would lower the inputs' precision";
+    if (!allowed.allow_reduced_precision_sums && is_half(input_type(sub_problem)) &&
+        engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
+      return "it sums in 16 bits, which the policy forbids";
+    }
+    if (keeps_f32_accuracy && (engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
+                               (engine.tensor_core() && is_winograd_or_fft(engine, sub_problem.direction))))
+      return "it would round an f32 result to 16 bits on the way";
+    if (allowed.deterministic && engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC))
+      return "the policy is deterministic, and it is not";
+    if (!allowed.allow_tf32 && input_type(sub_problem) == dtype::f32 && engine.tensor_core())
+      return "it uses TF32, which the policy forbids";
+    return nullptr;
+  }
 
   /// Logs a failure of `work`. One that is no refusal gets a second try, so that a passing fault does not
   /// cost the fast engine for good.
@@ -266,7 +295,7 @@ class selector {
                                      std::shared_ptr<engine_config> engine, std::size_t room,
                                      const log_context& where) {
     if (std::find(broken_.begin(), broken_.end(), engine) != broken_.end()) return {};
-    const bool compiles = engine->has(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
+    const bool compiles = engine->compiles();
     if (std::string reason = objection(sub_problem, filter, *engine); !reason.empty()) {
       if (seen_.last_objection.empty() || !compiles) seen_.last_objection = reason;
       note(where, std::move(reason), engine->number());

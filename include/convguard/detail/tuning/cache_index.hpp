@@ -10,12 +10,15 @@
 #include <utility>
 #include <vector>
 
+#include <convguard/detail/tuning/cache_key.hpp>
 #include <convguard/detail/util/lines.hpp>
 
 namespace convguard::detail {
 
 inline constexpr std::string_view cache_heading = "convguard cache 1";
 inline constexpr std::string_view cache_separator = " | ";
+/// Ends the key of an entry that lists the engines which gave wrong results in a size class.
+inline constexpr std::string_view wrong_engines_mark = " wrong-engines";
 
 enum class cache_author { empty, ours, newer, foreign };
 
@@ -64,10 +67,17 @@ class cache_index {
 
   [[nodiscard]] std::size_t size() const { return rows_.size(); }
   [[nodiscard]] std::size_t damaged_lines() const { return damaged_; }
+  [[nodiscard]] bool has_wrong_engines() const { return has_wrong_engines_; }
 
   [[nodiscard]] const cache_entry* find(const std::string& key) const {
     const auto found = rows_.find(key);
     return found == rows_.end() ? nullptr : &found->second;
+  }
+
+  /// The latest tuned entry in the size class of `key`.
+  [[nodiscard]] CONVGUARD_COLD const cache_entry* find_nearby(const std::string& key) const {
+    const auto found = tuned_keys_.empty() ? tuned_keys_.end() : tuned_keys_.find(size_class_key(key));
+    return found == tuned_keys_.end() ? nullptr : find(found->second);
   }
 
   /// Whether `add` would change an answer.
@@ -78,6 +88,8 @@ class cache_index {
 
   /// The later entry stands, unless only the earlier one is tuned.
   CONVGUARD_COLD void add(std::string key, cache_entry entry) {
+    has_wrong_engines_ = has_wrong_engines_ || contains(key, wrong_engines_mark);
+    if (entry.tuned) tuned_keys_[size_class_key(key)] = key;
     row& known = rows_[std::move(key)];
     if (entry.tuned || !known.tuned) known = {std::move(entry), ++added_};
   }
@@ -144,8 +156,10 @@ class cache_index {
   }
 
   table rows_;
+  std::unordered_map<std::string, std::string> tuned_keys_;  // by size class
   std::size_t added_ = 0;
   std::size_t damaged_ = 0;
+  bool has_wrong_engines_ = false;
 };
 
 }  // namespace convguard::detail

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include <convguard/core/policy.hpp>
-#include <convguard/detail/util/canonical.hpp>
+#include <convguard/detail/planning/size_class.hpp>
 #include <convguard/detail/util/text.hpp>
 
 namespace convguard::detail {
@@ -27,19 +27,25 @@ CONVGUARD_COLD inline std::string policy_key(const policy& rules, std::size_t li
   return concat({"limit=", limit == unlimited ? piece("none") : piece(limit),
                  rules.deterministic ? " deterministic" : "", rules.allow_tf32 ? " tf32" : "",
                  rules.allow_reduced_precision_sums ? " reduced-precision-sums" : "",
-                 rules.allow_runtime_compiled ? " runtime-compiled" : ""});
+                 rules.allow_runtime_compiled ? " runtime-compiled" : "",
+                 rules.forbid_runtime_compiled ? " never-compiled" : ""});
+}
+
+inline constexpr std::array<std::string_view, all_roles.size()> key_names{"x",    "w",        "y",
+                                                                          "bias", "residual", "scale"};
+
+CONVGUARD_COLD inline std::string tensor_key(role r, std::string_view type, const tensor_desc& t) {
+  return concat(
+      {key_names[index(r)], "=", type, ":", to_string(t.shape), "/", to_string(t.strides), "@", t.alignment});
 }
 
 /// The same for every spelling of a valid problem.
 CONVGUARD_COLD inline std::string problem_key(const problem& valid) {
-  static constexpr std::array names{" x=", " w=", " y=", " bias=", " residual=", " scale="};
   const problem p = canonical(valid);
   std::string key = to_string(p.direction);
   for (const role r : all_roles) {
     const tensor_desc* t = find_tensor(p, r);
-    if (t == nullptr) continue;
-    append(key, {names[index(r)], to_string(t->type), ":", to_string(t->shape), "/", to_string(t->strides),
-                 "@", t->alignment});
+    if (t != nullptr) append(key, {" ", tensor_key(r, to_string(t->type), *t)});
   }
   const geometry& g = p.geometry;
   append(key, {" pad=", to_string(g.pad_begin), "/", to_string(g.pad_end), " stride=", to_string(g.strides),
@@ -51,6 +57,35 @@ CONVGUARD_COLD inline std::string problem_key(const problem& valid) {
   if (takes_parameter(p.activation)) append(key, {"=", p.activation_parameter});
   if (p.residual_after) key += p.residual_is_output ? " residual-after-in-place" : " residual-after";
   return key;
+}
+
+/// What the keys of one size class have in common. It works on the text, so that it covers the entries of any
+/// release.
+CONVGUARD_COLD inline std::string size_class_key(std::string_view key) {
+  const auto read_dims = [](std::string_view text) {
+    constexpr std::uint64_t largest = std::uint64_t{1} << 61;
+    dims values;
+    while (!text.empty())
+      values.push_back(static_cast<std::int64_t>(
+          std::min(parse_number<std::uint64_t>(take_until(text, "x")).value_or(0), largest)));
+    return values;
+  };
+  std::string shared;
+  while (!key.empty()) {
+    const std::string_view word = take_until(key, " ");
+    std::string_view rest = word;
+    const auto r = static_cast<role>(std::find(key_names.begin(), key_names.end(), take_until(rest, "=")) -
+                                     key_names.begin());
+    const std::string_view type = take_until(rest, ":");
+    tensor_desc t;
+    t.shape = read_dims(take_until(rest, "/"));
+    t.strides = read_dims(take_until(rest, "@"));
+    t.alignment = parse_number<std::uint32_t>(rest).value_or(0);
+    const bool is_tensor = r != role::scratch && t.shape.size() <= dims::capacity;
+    if (is_tensor) erase_sizes(t, r);
+    append(shared, {shared.empty() ? "" : " ", is_tensor ? tensor_key(r, type, t) : word});
+  }
+  return shared;
 }
 
 }  // namespace convguard::detail

@@ -34,8 +34,7 @@ class cache_log {
   /// Goes to the file only if the table has no answer. The entry stands until the next call.
   CONVGUARD_COLD const cache_entry* find(const std::string& key, bool tuned_only) {
     const auto look_up = [&]() -> const cache_entry* {
-      const cache_entry* ours = unsaved_.find(key);
-      const cache_entry* entry = ours != nullptr && saved_.lacks(key, *ours) ? ours : saved_.find(key);
+      const cache_entry* entry = find_in_table(key);
       return entry != nullptr && (entry->tuned || !tuned_only) ? entry : nullptr;
     };
     if (const cache_entry* known = look_up()) return known;
@@ -45,6 +44,18 @@ class cache_log {
       complain(failure.reason, "is not used");
     }
     return look_up();
+  }
+
+  /// These never go to the file.
+  [[nodiscard]] CONVGUARD_COLD const cache_entry* find_in_table(const std::string& key) const {
+    const cache_entry* ours = unsaved_.find(key);
+    return ours != nullptr && saved_.lacks(key, *ours) ? ours : saved_.find(key);
+  }
+  [[nodiscard]] bool has_wrong_engines() const {
+    return saved_.has_wrong_engines() || unsaved_.has_wrong_engines();
+  }
+  [[nodiscard]] const cache_entry* find_nearby(const std::string& key) const {
+    return saved_.find_nearby(key);
   }
 
   /// What cannot be written now is kept, and goes out with the next entry.

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -41,13 +42,19 @@ class plan_benchmark {
       constexpr int most_picks = 8;
       const std::size_t banned = bans_.size();
       screen(std::move(ladders_pick));
-      ladders_pick =
-          bans_.size() > banned && tries < most_picks ? request_.search.best(request_.limit) : nullptr;
+      if (!candidates_.empty()) {
+        candidates_[0].is_ladders_pick = true;
+        screen_all(candidates_[0].plan->recipe());
+        final_rounds();
+        while (std::unique_ptr<plan> winner = take_winner()) {
+          if (is_right(*winner)) return winner;
+        }
+        candidates_.clear();
+        entered_.clear();
+      }
+      if (bans_.size() > banned && tries < most_picks) ladders_pick = request_.search.best(request_.limit);
     }
-    if (candidates_.empty()) return nullptr;
-    candidates_[0].is_ladders_pick = true;
-    screen_all(candidates_[0].plan->recipe());
-    return final_rounds();
+    return nullptr;
   }
 
   std::string why_not_tuned;
@@ -65,8 +72,10 @@ class plan_benchmark {
   static constexpr double never = 1e30;
   static constexpr std::size_t finalists = 5;
   static constexpr double clearly_slower = 1.5;
-  static constexpr double tie = 1.005;
-  static constexpr double share_of_screening = 0.8;  // of the budget
+  static constexpr double about_equal = 1.02;
+  static constexpr double tie = 1.005;                   // what a candidate must gain on the ladder's pick
+  static constexpr std::size_t workspace_grain = 65536;  // less than this is not worth any time
+  static constexpr double share_of_screening = 0.8;      // of the budget
 
   /// In the order of promise, so that a short budget loses the least.
   CONVGUARD_COLD void screen_all(const recipe first) {
@@ -154,7 +163,8 @@ class plan_benchmark {
     constexpr double longest_load = 250;
     const double to_beat = candidates_.empty() ? never : clearly_slower * fastest().time;
     std::optional<double> time = measure(*next, 1);
-    if (entered_.size() == 1) start_ = clock::now();  // loading cuDNN's libraries is not the tuner's time
+    if (!std::exchange(has_begun_, true))
+      start_ = clock::now();  // loading cuDNN's libraries is not the tuner's time
     if (time && *time < 2 * to_beat + longest_load) time = measure(*next, 1);
     if (time && *time < to_beat && launches_for(*time) > 1) time = measure(*next, launches_for(*time));
     if (!time) return;
@@ -171,7 +181,7 @@ class plan_benchmark {
 
   /// The best few take turns, so that a clock that ramps up or a busy neighbour affects all alike. The
   /// ladder's pick ran first, on a card that may have been idle, so it always takes part.
-  CONVGUARD_COLD std::unique_ptr<plan> final_rounds() {
+  CONVGUARD_COLD void final_rounds() {
     constexpr int rounds = 5;
     std::stable_sort(candidates_.begin(), candidates_.end(), [](const candidate& a, const candidate& b) {
       return a.is_ladders_pick != b.is_ladders_pick ? a.is_ladders_pick : a.time < b.time;
@@ -184,28 +194,63 @@ class plan_benchmark {
         if (!is_banned(*r.plan)) r.times.push_back(measure(*r.plan, launches_for(r.time)).value_or(never));
       }
     }
-    candidate* winner = nullptr;
     for (candidate& r : candidates_) {
       std::sort(r.times.begin(), r.times.end());
       if (!r.times.empty()) r.time = r.times[r.times.size() / 2];
-      if (is_banned(*r.plan) || r.time >= never) continue;
-      if (winner == nullptr || r.time * (winner->is_ladders_pick ? tie : 1) < winner->time) winner = &r;
     }
-    return winner != nullptr ? std::move(winner->plan) : nullptr;
+  }
+
+  /// Of the finalists that are about as fast as the fastest, the one with the least workspace. Null if none
+  /// is left.
+  CONVGUARD_COLD std::unique_ptr<plan> take_winner() {
+    const auto is_out = [this](const candidate& r) {
+      return !r.plan || is_banned(*r.plan) || r.time >= never;
+    };
+    candidates_.erase(std::remove_if(candidates_.begin(), candidates_.end(), is_out), candidates_.end());
+    if (candidates_.empty()) return nullptr;
+    const auto rank = [longest = about_equal * fastest().time](const candidate& r) {
+      return std::tuple(r.time > longest, r.plan->workspace_bytes() / workspace_grain,
+                        r.time / (r.is_ladders_pick ? tie : 1));
+    };
+    const auto is_better = [&](const candidate& a, const candidate& b) { return rank(a) < rank(b); };
+    return std::move(std::min_element(candidates_.begin(), candidates_.end(), is_better)->plan);
+  }
+
+  /// An engine that skips part of its work is fast, so a winner is the likeliest to be wrong.
+  CONVGUARD_COLD bool is_right(plan& winner) {
+    std::optional<std::string> fault;
+    if (!try_to_run(winner, [&] { fault = buffers_.find_fault(winner, p_); })) return false;
+    if (!fault) return true;
+    why_not_tuned = "the engines that were timed gave wrong results";
+    for (std::size_t i = 0; i < winner.sub_problems().size(); ++i) {
+      const engine_use use = use_of(winner.sub_problems()[i], winner.engine(i), request_.on.device);
+      log(winner, own_step("check", {*fault, "; errata rule: ", erratum::describing(use)}));
+      bans_.push_back({use.engine, winner.sub_problems()[i], true});
+    }
+    return false;
   }
 
   /// Nothing if the plan has no room or fails.
-  CONVGUARD_COLD std::optional<double> measure(plan& p, int launches) {
+  std::optional<double> measure(plan& p, int launches) {
+    std::optional<double> time;
+    try_to_run(p, [&] { time = buffers_.time(p, launches); });
+    return time;
+  }
+
+  /// False if the plan has no room or fails in `work`.
+  template <class Work>
+  bool try_to_run(plan& p, Work work) {
     if (const std::optional<shortage> refused = buffers_.make_room_for(p)) {
       lack(*refused, "a workspace beside its scratch tensors");
-      return std::nullopt;
+      return false;
     }
     if (const std::optional<call_failure> failure = p.load_kernels(true)) {
       why_not_tuned = concat({failure->what_failed.call, " gave ", failure->what_failed.status_name});
-      return std::nullopt;
+      return false;
     }
     try {
-      return buffers_.time(p, launches);
+      work();
+      return true;
     } catch (const call_failure& failure) {
       log(p, failure.what_failed);
       const bool lacked_memory = request_.call.require_live_context().explains(failure);
@@ -214,7 +259,7 @@ class plan_benchmark {
       if (const std::optional<std::size_t> sub_problem = p.failed_sub_problem();
           sub_problem && !lacked_memory)
         bans_.push_back({p.engine(*sub_problem).number(), p.sub_problems()[*sub_problem], false});
-      return std::nullopt;
+      return false;
     }
   }
 
@@ -222,7 +267,9 @@ class plan_benchmark {
   [[nodiscard]] CONVGUARD_COLD bool is_banned(const plan& p) const {
     for (std::size_t sub_problem = 0; sub_problem < p.sub_problems().size(); ++sub_problem) {
       for (const engine_ban& b : bans_) {
-        if (b.engine == p.engine(sub_problem).number() && b.sub_problem == p.sub_problems()[sub_problem])
+        const problem& part = p.sub_problems()[sub_problem];
+        if (b.engine == p.engine(sub_problem).number() &&
+            (b.wrong_results ? b.covers(part) : b.sub_problem == part))
           return true;
       }
     }
@@ -248,6 +295,7 @@ class plan_benchmark {
   std::vector<engine_ban>& bans_;
   double budget_;
   clock::time_point start_ = clock::now();
+  bool has_begun_ = false;
   std::vector<std::string> entered_;
   std::vector<candidate> candidates_;
   timing_buffers buffers_;  // last, so that it waits for the stream before any plan goes

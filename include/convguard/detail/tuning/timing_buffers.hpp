@@ -6,10 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include <convguard/detail/cuda/resources.hpp>
 #include <convguard/detail/execution/stream_state.hpp>
+#include <convguard/detail/execution/verify.hpp>
 
 namespace convguard::detail {
 
@@ -45,7 +47,10 @@ class timing_buffers {
     for (const role r : all_roles) {
       if (find_tensor(canonical_problem, r) != nullptr) at_[index(r)] = base + offsets[index(r)];
     }
-    fill(base, bytes);
+    if (canonical_problem.residual_is_output)
+      at_[index(role::residual)] = at_[index(output_role(canonical_problem.direction))];
+    bytes_ = bytes;
+    fill();
     for (event_owner& event : events_) event = make_event();
     return std::nullopt;
   }
@@ -72,15 +77,50 @@ class timing_buffers {
     return static_cast<double>(milliseconds) / launches;
   }
 
+  /// Runs `p` on fresh noise, after `make_room_for`, and describes an element of its output that is wrong.
+  /// Throws `call_failure`.
+  CONVGUARD_COLD std::optional<std::string> find_fault(plan& p, const problem& canonical_problem) {
+    in_launch_ = false;
+    fill();
+    // All tensors hold one repeating pattern, so a single stretch of it on the CPU stands for them all.
+    std::size_t longest = 0;
+    for (const role r : all_roles) {
+      if (const tensor_desc* t = find_tensor(canonical_problem, r))
+        longest = std::max(longest, t->span_bytes());
+    }
+    std::vector<char> pattern(seed_bytes + longest), result(canonical_problem.output().span_bytes());
+    download(pattern.data(), tensors_.data(), std::min(bytes_, seed_bytes));
+    for (std::size_t done = seed_bytes; done < pattern.size(); done *= 2)
+      std::copy_n(pattern.data(), std::min(done, pattern.size() - done), pattern.data() + done);
+    addresses before{};
+    for (const role r : all_roles) {
+      if (at_[index(r)] != nullptr)
+        before[index(r)] =
+            pattern.data() + (address_of(at_[index(r)]) - address_of(tensors_.data())) % seed_bytes;
+    }
+    time(p, 1);
+    download(result.data(), at_[index(output_role(canonical_problem.direction))], result.size());
+    return find_mismatch(canonical_problem, before, result.data(), arithmetic_of(p));
+  }
+
   /// Whether it was the plan that made `time` throw, as opposed to the clock.
   [[nodiscard]] bool plan_failed() const { return in_launch_; }
 
  private:
+  static constexpr std::size_t seed_bytes = std::size_t{1} << 16;
+
+  void download(void* to, const void* from, std::size_t bytes) const {
+    cudaStream_t stream = explicit_stream(on_.stream);
+    CONVGUARD_DETAIL_CUDA(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream)).check();
+    CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(stream)).check();
+  }
+
   /// With noise, since a card that multiplies zeros draws less power and clocks higher than it will in use.
   /// Every 16 bits begin with a sign and 01110, which makes small, normal numbers in every floating-point
   /// type.
-  CONVGUARD_COLD void fill(char* base, std::size_t bytes) {
-    constexpr std::size_t seed_bytes = std::size_t{1} << 16;
+  CONVGUARD_COLD void fill() {
+    char* const base = static_cast<char*>(tensors_.data());
+    const std::size_t bytes = bytes_;
     const std::size_t first = std::min(bytes, seed_bytes);
     noise_.resize((first + 1) / 2);
     std::uint32_t state = 1;
@@ -102,6 +142,7 @@ class timing_buffers {
   workspace tensors_;
   workspace extra_;
   std::vector<std::uint16_t> noise_;
+  std::size_t bytes_ = 0;
   addresses at_{};
   std::array<event_owner, 2> events_;
   bool in_launch_ = false;

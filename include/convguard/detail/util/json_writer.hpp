@@ -34,6 +34,9 @@ class json_writer {
     return close('"');
   }
 
+  /// Adds an object that another writer wrote.
+  json_writer& object(std::string_view name, std::string_view written) { return raw(name, written); }
+
   /// Adds what another writer wrote, outside any object.
   json_writer& members(std::string_view written) { return written.empty() ? *this : raw({}, written); }
 

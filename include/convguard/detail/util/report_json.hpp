@@ -1,10 +1,11 @@
-// The parts of a report in JSON.
+// The parts of reports and notices in JSON.
 #pragma once
 
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include <convguard/core/choice.hpp>
 #include <convguard/core/report.hpp>
 #include <convguard/detail/util/json_writer.hpp>
 
@@ -49,6 +50,16 @@ CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<attem
     json.text("status_name", a.status_name).text("reason", a.reason).end_object();
   }
   json.end_array();
+}
+
+/// Writes a plan's members, all but its attempts, into the object that is open.
+CONVGUARD_COLD inline void write_members(json_writer& json, const plan_info& plan) {
+  json.integer("engine", plan.engine).integer("workspace_bytes", plan.workspace_bytes);
+  json.boolean("tensor_core", plan.tensor_core).integer("slices", plan.slices).text("rung", plan.rung);
+  json.boolean("fused", plan.fused).boolean("cached", plan.cached).boolean("tuned", plan.tuned);
+  json.boolean("uses_host", plan.uses_host).boolean("runtime_compiled", plan.runtime_compiled);
+  json.boolean("generic", plan.generic).boolean("winograd_or_fft", plan.winograd_or_fft);
+  plan.why_slow.empty() ? json.null("why_slow") : json.text("why_slow", plan.why_slow);
 }
 
 /// Writes a finding's members into the object that is open.

@@ -30,7 +30,10 @@ void* simulated_function(const char* name) {
 void* replace_symbol(void* library, const char* name, const void* caller) {
   // Whoever opens a module looks into it before using it, as Python does with an extension.
   redirect_static_runtimes();
-  if (!starts_with(name, "cu") && !is_runtime_function(name)) return nullptr;
+  // cuDNN looks up the driver's functions for each plan that it compiles, and finding the caller is slow.
+  const bool may_be_ours =
+      starts_with(name, "cudnn") || starts_with(name, "cublas") || starts_with(name, "cupti");
+  if (!may_be_ours && !is_runtime_function(name)) return nullptr;
   // cuDNN finds its own parts in this way, and must get the real ones. A machine without a working GPU is
   // left as it is, so cuBLASLt does not start there.
   if (is_nvidia_library(path_at(caller)))

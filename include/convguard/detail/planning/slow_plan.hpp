@@ -1,0 +1,34 @@
+// Why a plan is slower than the best that its problem could have, in words.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include <convguard/detail/planning/ladder.hpp>
+
+namespace convguard::detail {
+
+/// What the plan itself tells, with no question to cuDNN. Empty if that is nothing bad.
+CONVGUARD_COLD inline std::string evident_slowness(const plan& chosen, const problem& valid) {
+  const recipe& how = chosen.recipe();
+  if (chosen.sub_problems().empty())
+    return how.builtin && valid.x.shape[0] > 0 ? "convguard's own convolution serves, in place of cuDNN's"
+                                               : "";
+  if (how.widened) return "it runs in f32 on copies of its tensors, for lack of an engine for its types";
+  if (how.padded) return "its padding is written out in a copy, for lack of a good engine that takes it";
+  if (how.repacked) return "its tensors are copied, since no good engine takes their strides or alignment";
+  if (chosen.info().generic) return "it runs on cuDNN's generic engine";
+  if (how.slices() > 1 && !is_large(valid))
+    return concat({"it is cut into ", chosen.info().slices, " slices, since no good engine fits it whole"});
+  return {};
+}
+
+/// For a plan that `search` has just found within `limit`. One that was timed is the best of those that fit.
+CONVGUARD_COLD inline std::string why_slow(ladder& search, const plan& chosen, const problem& valid,
+                                           std::size_t limit, bool tuned) {
+  const std::string evident = tuned ? "" : evident_slowness(chosen, valid);
+  const std::string obstacle = search.obstacle_to_first_choice(chosen, limit);
+  return concat({evident, evident.empty() || obstacle.empty() ? "" : "; ", obstacle});
+}
+
+}  // namespace convguard::detail

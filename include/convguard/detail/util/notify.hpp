@@ -1,0 +1,56 @@
+// Telling the observer and the log.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include <convguard/core/report_text.hpp>
+#include <convguard/detail/util/callback.hpp>
+#include <convguard/detail/util/event_log.hpp>
+#include <convguard/options.hpp>
+
+namespace convguard::detail {
+
+/// The options as they hold, with what only the environment can set.
+struct effective_options : options {
+  std::shared_ptr<event_log> log = nullptr;
+
+  [[nodiscard]] bool has_listener() const { return observer || log; }
+};
+
+/// With all that a replay needs to make the same choice. `limit` stands for the policy's own, which a cap or
+/// a loan may undercut.
+CONVGUARD_COLD inline void log_event(const effective_options& o, const std::string& object, const char* kind,
+                                     std::size_t limit) {
+  const policy& rules = o.policy;
+  json_writer more;
+  if (kind != nullptr) more.text("kind", kind);
+  more.begin_object("policy");
+  limit == unlimited ? more.null("workspace_limit") : more.integer("workspace_limit", limit);
+  for (const policy_flag& flag : policy_flags) more.boolean(flag.name, rules.*flag.member);
+  o.log->write(object, more.end_object().str());
+}
+
+CONVGUARD_COLD inline void log_error(const effective_options& o, const report& r, std::size_t limit) try {
+  if (o.log) log_event(o, to_json(r), "error", limit);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the error itself matters more
+}
+
+/// The observer only watches: nothing that it throws may stop the work.
+CONVGUARD_COLD inline void notify(const effective_options& o, const notice& news, std::size_t limit) {
+  if (o.log) log_event(o, to_json(news), nullptr, limit);
+  if (o.observer) exception_from([&] { o.observer(news); });
+}
+
+inline void notify(const effective_options& o, const notice& news) {
+  notify(o, news, o.policy.workspace_limit);
+}
+
+/// A warning that concerns no one convolution.
+CONVGUARD_COLD inline void warn(const effective_options& o, std::string message) {
+  notify(o, {notice_kind::warning, std::move(message), {}, {}, {}});
+}
+
+}  // namespace convguard::detail
