@@ -147,6 +147,7 @@ void show_refusal(cg::context& gpu, const pass& first) {
 }
 
 void tell(const cg::notice& news) {
+  if (news.kind == cg::notice_kind::plan) return;  // the table shows those
   for (const cg::attempt& step : news.attempts)
     std::printf("    %s: %s %s\n", step.call.c_str(), step.reason.c_str(), step.status_name.c_str());
   std::printf("  convguard: %s\n", news.message.c_str());

@@ -116,10 +116,10 @@ fetch_nvidia() {
   packages=("nvidia-cudnn-cu$major==$cudnn.*")
   if ((major == 12)); then
     packages+=(nvidia-cuda-nvrtc-cu12)
-    [[ -n $cuda_major ]] || packages+=(nvidia-cuda-{runtime,nvcc,cccl}-cu12)
+    [[ -n $cuda_major ]] || packages+=(nvidia-cuda-{runtime,nvcc,cccl}-cu12 nvidia-nvtx-cu12)
   else
     packages+=("nvidia-cublas>=$major,<$major.2" "nvidia-cuda-nvrtc==$major.0.*") # these suit the oldest driver
-    [[ -n $cuda_major ]] || packages+=(nvidia-cuda-{runtime,crt,cccl}"==$major.0.*")
+    [[ -n $cuda_major ]] || packages+=(nvidia-{cuda-{runtime,crt,cccl},nvtx}"==$major.0.*")
   fi
 
   folder=$deps/cuda$major-cudnn$cudnn

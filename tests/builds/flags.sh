@@ -18,7 +18,7 @@ check_compiler() {
   local compiler=$1 flags errors
   for flags in -std=c++14 '-std=c++17 -fno-exceptions'; do
     # shellcheck disable=SC2086 # the flags are words
-    errors=$(printf '#include <convguard/%s.hpp>\n' convguard compat autotune cache_file dlpack compat/implementation |
+    errors=$(printf '#include <convguard/%s.hpp>\n' convguard compat autotune cache_file dlpack nvtx compat/implementation |
       "$compiler" $flags "${includes[@]}" -fsyntax-only -x c++ - 2>&1 | grep 'error:' || true)
     [[ $errors == *compat.h* && $errors != *$'\n'* ]] || fail "$compiler $flags should give one error, but gives: $errors"
   done

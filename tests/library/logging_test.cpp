@@ -8,6 +8,9 @@
 #include <nlohmann/json.hpp>
 
 #include <convguard/core/report_text.hpp>
+#if __has_include(<nvtx3/nvToolsExt.h>)
+#include <convguard/nvtx.hpp>
+#endif
 
 #include "library/harness.hpp"
 
@@ -122,14 +125,17 @@ TEST_CASE("a failure to start is logged, after a line that a killed writer left 
   CHECK(log.events()[1]["kind"] == "error");
 }
 
-TEST_CASE("each convolution is one range for a profiler, one that throws too") {
+#if __has_include(<nvtx3/nvToolsExt.h>)
+TEST_CASE("each convolution is one NVTX range, one that throws too") {
   const any_gpu machine;
   static std::string marks;
-  marks.clear();
-  const cg::detail::tracer recorder{[](const char* name) noexcept { (marks += '<') += name; },
-                                    []() noexcept { marks += '>'; }};
+  // As a profiler does when it attaches.
+  NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxRangePushA_impl_fnptr = [](const char* name) {
+    return (marks += '<') += name, 0;
+  };
+  NVTX_VERSIONED_IDENTIFIER(nvtxGlobals).nvtxRangePop_impl_fnptr = [] { return marks += '>', 0; };
   cg::options o;
-  o.tracer = &recorder;
+  o.tracer = cg::nvtx_ranges();
   cg::context gpu(o);
   const trial t(small_layer());
   cg::run(gpu, t.p, t.buffers(), std::string_view("stem and more", 4));
@@ -138,3 +144,4 @@ TEST_CASE("each convolution is one range for a profiler, one that throws too") {
   failure_of<cg::invalid_problem>([&] { cg::run(gpu, t.p, {}, "head"); });
   CHECK(marks == "<stem><forward><head>");
 }
+#endif

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <sstream>
 #include <stdexcept>
@@ -29,6 +30,11 @@ const auto& row_for(const Table& table, const json& object, const char* field) {
 std::int64_t whole_number(const json& value) {
   if (!value.is_number_integer()) throw std::invalid_argument(value.dump() + " is no whole number");
   return value.get<std::int64_t>();
+}
+
+// JSON has null for NaN and infinity.
+double number_in(const json& object, const char* field, double usual) {
+  return object.value(field, json(usual)).is_null() ? std::nan("") : object.value(field, usual);
 }
 
 dims dims_in(const json& object, const char* field) {
@@ -72,15 +78,15 @@ problem problem_in(const json& object) {
       dims_in(object, "dilation"),
       whole_number(object.at("groups")),
       object.value("flip_filter", false) ? filter_mode::convolution : filter_mode::cross_correlation};
-  p.alpha = object.at("alpha");
-  p.beta = object.at("beta");
-  p.residual_scale = object.value("residual_scale", 1.0);
+  p.alpha = number_in(object, "alpha", 1);
+  p.beta = number_in(object, "beta", 0);
+  p.residual_scale = number_in(object, "residual_scale", 1);
   p.residual_is_output = object.value("residual_is_output", false);
   p.residual_after = object.value("residual_after", false);
   p.relu = object.value("relu", false);
   if (!p.relu && object.contains("activation"))
     p.activation = row_for(detail::activation_table, object, "activation").function;
-  p.activation_parameter = object.value("activation_parameter", 0.0);
+  p.activation_parameter = number_in(object, "activation_parameter", 0);
   return p;
 }
 

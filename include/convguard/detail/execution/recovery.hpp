@@ -204,7 +204,7 @@ class recovery {
                 : upgraded ? "more memory is free, so it now runs on "
                            : "runs on ",
                 now.rung == "builtin" ? "convguard's own convolution" : engine,
-                now.why_slow.empty() ? "" : ", which is not the fastest: ", now.why_slow},
+                now.why_slow.empty() ? "" : ", a slow plan: ", now.why_slow},
                nullptr, chosen);
   }
 
