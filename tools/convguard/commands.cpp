@@ -63,7 +63,7 @@ worker start_planning(const request& asked, printer& out) {
   for (const finding& doubt : doubts_about_plans(asked.gpu)) {
     out.warn(detail::concat({doubt.message, " [", to_string(doubt.cause), "]; to fix: ", doubt.remedy}));
   }
-  const auto plan = [plans, &asked, &out](const problem& p) {
+  auto plan = [plans, &asked, &out](const problem& p) {
     result done{plans->plan(p), std::nullopt};
     warn_unless_it_fits(p, done.plan, asked.gpu, out);
     return done;

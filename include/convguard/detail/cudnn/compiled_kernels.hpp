@@ -37,7 +37,7 @@ class compiled_kernels {
  public:
   /// Finalizes `plan`, whose graph `operations` is `p` with dynamic shapes. Throws `call_failure`.
   CONVGUARD_COLD void finalize(descriptor& plan, [[maybe_unused]] const problem& p,
-                               [[maybe_unused]] std::shared_ptr<const descriptor> operations,
+                               [[maybe_unused]] const std::shared_ptr<const descriptor>& operations,
                                [[maybe_unused]] std::shared_ptr<const void>& keepalive) {
     const std::lock_guard lock(mutex_);  // a planner may serve several threads
 #if CUDNN_VERSION >= 90800
@@ -48,7 +48,7 @@ class compiled_kernels {
       descriptor kernels(CUDNN_BACKEND_KERNEL_CACHE_DESCRIPTOR);
       kernels.set(CUDNN_ATTR_KERNEL_CACHE_OPERATION_GRAPH, *operations).finalize();
       if (i == most_layers) caches_.erase(caches_.begin());
-      caches_.push_back(std::make_shared<cache>(cache{layer, std::move(operations), std::move(kernels)}));
+      caches_.push_back(std::make_shared<cache>(cache{layer, operations, std::move(kernels)}));
       i = caches_.size() - 1;
     }
     keepalive = caches_[i];
