@@ -42,6 +42,11 @@ void backward_bias(context& gpu, const tensor& dy, const tensor& db, const epilo
 /// `forward` does.
 plan_info run(context& gpu, const problem& p, const buffers& data, std::string_view label = {});
 
+/// The same with a stream, a workspace or a numerical policy of its own. All such calls share the context's
+/// plans. Throws what `forward` does.
+void run_with(context& gpu, const call_options& how, const problem& p, const buffers& data,
+              std::string_view label = {});
+
 }  // namespace convguard
 
 #if CONVGUARD_DETAIL_DEFINITIONS

@@ -68,8 +68,11 @@ class context {
   /// Throws `invalid_problem`, or `selection_error` or `environment_error` if cuDNN is at fault.
   [[nodiscard]] plan_info plan(const problem& p) const;
 
-  /// The workspace that serves all of `problems` at full speed, without allocating it. Throws what `plan`
-  /// does.
+  /// The workspace that serves all of `problems` at full speed, with their own beta and with 0 and 1, without
+  /// allocating it. Of `how`, the numerical policy counts. Throws what `plan` does.
+  [[nodiscard]] std::size_t largest_workspace(const std::vector<problem>& problems,
+                                              const call_options& how) const;
+  /// The same under the context's own policy. Throws the same.
   [[nodiscard]] std::size_t largest_workspace(const std::vector<problem>& problems) const;
 
   /// The same for every batch size from `first` to `last`: a larger batch does not always need more. Throws

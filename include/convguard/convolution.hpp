@@ -22,6 +22,9 @@ class convolution {
  public:
   /// Chooses the plan and obtains its workspace. Throws what `forward` does.
   convolution(context& gpu, const convguard::problem& p, std::string label = {});
+  /// Chooses the plan for calls that bring `how`. If that has a workspace it allocates none, and a resize
+  /// leaves the planning to the next call. Throws the same.
+  convolution(context& gpu, const call_options& how, const convguard::problem& p, std::string label = {});
 
   convolution(convolution&&) noexcept = default;
   convolution& operator=(convolution&&) noexcept = default;
@@ -57,6 +60,8 @@ class convolution {
 
   /// The same with the addresses named. Throws what `forward` does.
   void operator()(const buffers& data);
+  /// The same with a stream, a workspace or a numerical policy of its own. Throws what `forward` does.
+  void operator()(const call_options& how, const buffers& data);
 
   /// Prepares the same layer for another batch size or length. `input` is the shape of the layer's input, for
   /// its gradients too, and the other shapes follow. Tensors that were packed stay so; others can change only

@@ -38,6 +38,17 @@ struct host_resources {
   std::optional<memory_span> workspace;
 };
 
+/// What one call brings along, in place of its context's. Whatever is left unset stays the context's.
+struct call_options {
+  /// A stream other than the context's needs a `workspace` too. Ordering it with other streams is up to you.
+  std::optional<cudaStream_t> stream = std::nullopt;
+  /// The plan is chosen to fit it, and nothing is allocated. It is in use until the call's work is done.
+  std::optional<memory_span> workspace = std::nullopt;
+  std::optional<bool> deterministic = std::nullopt;                 ///< As in `policy`.
+  std::optional<bool> allow_tf32 = std::nullopt;                    ///< As in `policy`.
+  std::optional<bool> allow_reduced_precision_sums = std::nullopt;  ///< As in `policy`.
+};
+
 /// How long to keep trying to start cuDNN. The first retry is at once; then the delay doubles each time.
 struct retry_policy {
   int retries = 4;

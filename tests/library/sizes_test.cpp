@@ -88,6 +88,29 @@ TEST_CASE("a resized convolution is the one that would have been prepared") {
   CHECK(gpu.counters().plans_built == 3);
 }
 
+TEST_CASE(
+    "a resize through a batch of one keeps gaps, a bias for each sample, and the plans for calls in place") {
+  const any_gpu machine;
+  cg::problem p = audio(20, 4);
+  p.x.strides[0] *= 2;
+  p.bias = cg::tensor(p.x.type, {4, 8, 1}).desc();
+  p.residual = p.y;
+  cg::context gpu;
+  cg::convolution conv(gpu, p);
+  trial t(p);
+  cg::buffers in_place = t.buffers();
+  in_place.residual = in_place.y;
+  for (const std::int64_t batch : {1, 4, 1, 4, 1, 4}) {
+    conv.resize({batch, 8, 20});
+    conv(in_place);
+  }
+  CHECK(conv.problem() == p);
+  CHECK(gpu.counters().plans_built == 4);
+  cg::convolution single(gpu, cg::with_batch(p, 1));
+  single.resize({4, 8, 20});
+  CHECK(single.problem().x == p.x);
+}
+
 TEST_CASE("a resize that is refused leaves the convolution as it was") {
   const any_gpu machine;
   cg::problem p = audio(20, 2);

@@ -60,6 +60,18 @@ TEST_CASE_METHOD(simulated,
   CHECK(timed == 2);
 }
 
+TEST_CASE_METHOD(simulated, "a split that no longer fits is tuned once more, and not at each length") {
+  card.remove_engines(sim::match{}.tensor_core(false));
+  const auto sized = [](std::int64_t length) { return layer(12, 64, length); };
+  options.policy.workspace_limit = prepare(sized(49)).workspace_bytes * 11 / 20;
+  options.tuning = cg::autotune(std::chrono::milliseconds(1));
+  cg::context gpu(options);
+  int timed = 0;
+  for (std::int64_t length = 49; length < 60; ++length)
+    timed += cg::convolution(gpu, sized(length)).plan().tuned ? 1 : 0;
+  CHECK(timed == 2);
+}
+
 TEST_CASE("the keys of a file fall into the same size classes as their problems") {
   const auto key = [](const cg::problem& p) {
     return cg::detail::size_class_key(cg::detail::problem_key(p));

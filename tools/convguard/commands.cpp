@@ -165,9 +165,10 @@ worker start_tuning(const request& asked, printer& out) {
   if (asked.policy.deterministic)
     out.warn("nothing is timed with --deterministic; the file gets the choices that cuDNN ranks first");
   const auto gpu = std::make_shared<context>(wishes);
-  return [gpu, store, path, &asked](const problem& p) {
+  return [gpu, wishes, store, path, &asked](const problem& p) {
     gpu->trim();
     const plan_info plan = convolution(*gpu, p).plan();
+    if (plan.runtime_compiled) *gpu = context(wishes);  // this one might put off compiling the next size
     const bool stored = store->take_stored();
     if (plan.cached || plan.engine < 0) return result{plan, std::nullopt};
     if (!plan.tuned && !asked.policy.deterministic) report_untimed(plan.attempts);

@@ -7,8 +7,12 @@ namespace convguard::deviceless {
 /// address in the code that asked.
 using symbol_replacer = void* (*)(void* library, const char* name, const void* caller);
 
-/// From now on `replacer` sees each lookup in a library's own handle, but none in RTLD_DEFAULT or RTLD_NEXT.
-void hook_dlsym(symbol_replacer replacer);
+/// What a replacer returns to have the lookup find nothing.
+inline void* const no_symbol = const_cast<char*>("");
+
+/// From now on `replacer` sees each lookup in a library's own handle, and if asked those in RTLD_DEFAULT, but
+/// none in RTLD_NEXT.
+void hook_dlsym(symbol_replacer replacer, bool default_scope_too = false);
 
 /// What dlsym finds in a library's own handle when the replacer is not asked.
 void* unreplaced_symbol(void* library, const char* name);

@@ -1,17 +1,31 @@
+# The preload and its launcher. They need nothing of NVIDIA's to build: abi/ stands in for the headers.
 if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   return()
 endif()
 
-add_library(convguard_preload SHARED preload.cpp report_sink.cpp)
-convguard_program(convguard_preload UNITY OPTIMIZE 2 NO_SANITIZE INSTALL)
-
-# It brings a CUDA runtime, since most programs link theirs statically, but no cuDNN: that could displace the
-# program's own. Its calls into cuDNN are bound at first use, so it also loads into programs that have none.
-target_link_libraries(convguard_preload PRIVATE convguard::headers CUDARuntime::cudart)
-# What the library uses of later releases than 9.0 depends on the version that is loaded.
-target_compile_definitions(convguard_preload PRIVATE CONVGUARD_DETAIL_ANY_CUDNN_MINOR)
-target_compile_options(convguard_preload PRIVATE -fplt -fno-semantic-interposition)
-target_link_options(convguard_preload PRIVATE LINKER:-z,lazy
+add_library(
+  convguard_preload SHARED
+  explain.cpp graph_api.cpp hooks.cpp libraries.cpp outcome.cpp parts.cpp plan_reader.cpp report_sink.cpp reserve.cpp
+  runtime_on_driver.cpp ../deviceless/dlsym_hook.cpp)
+convguard_program(convguard_preload UNITY NO_SANITIZE INSTALL)
+target_include_directories(convguard_preload PRIVATE abi .. "${PROJECT_SOURCE_DIR}/include")
+target_compile_definitions(convguard_preload PRIVATE CONVGUARD_DETAIL_PRELOAD)
+target_link_libraries(convguard_preload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# In any build type, since the hooks for dlopen and dlsym depend on tail calls.
+target_compile_options(convguard_preload PRIVATE -O2 -fvisibility=hidden -fno-semantic-interposition)
+target_link_options(convguard_preload PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections
                     "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-# Otherwise CMake pads the run path with an empty entry, which stands for the program's working folder.
-set_target_properties(convguard_preload PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+
+add_executable(convguard-exec exec.cpp)
+convguard_program(convguard-exec NO_SANITIZE INSTALL)
+target_include_directories(convguard-exec PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_compile_definitions(convguard-exec PRIVATE "LIBRARY_FOLDER=\"${CMAKE_INSTALL_LIBDIR}\"")
+add_dependencies(convguard-exec convguard_preload)
+
+# A preloaded libstdc++ would displace the program's own, which may be newer.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" convguard_has_static_runtime)
+if(convguard_has_static_runtime)
+  target_link_options(convguard_preload PRIVATE -static-libstdc++ -static-libgcc)
+  target_link_options(convguard-exec PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+endif()

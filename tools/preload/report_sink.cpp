@@ -18,12 +18,20 @@
 namespace convguard::preload {
 namespace {
 
-/// Remembers a bounded number of failures, without a lock that a forked child could find taken.
-bool is_repeat(const report& r) {
+std::atomic<bool> any_published{false};
+
+/// Remembers a bounded number of topics, without a lock that a forked child could find taken.
+bool is_repeat(std::string_view topic) {
   static std::array<std::atomic<std::size_t>, 256> seen{};
-  const std::size_t key = std::hash<std::string>{}(detail::concat(
-      {r.label, to_string(r.cause), r.problem ? to_string(*r.problem) : r.message, r.output_touched}));
+  const std::size_t key = std::hash<std::string_view>{}(topic);
   return seen[key % seen.size()].exchange(key) == key;
+}
+
+/// A fault of the machine is one fault, whichever calls meet it.
+std::string topic_of(const report& r) {
+  if (r.kind == error_kind::environment || r.kind == error_kind::handle) return to_string(r.cause);
+  return detail::concat(
+      {r.label, to_string(r.cause), r.problem ? to_string(*r.problem) : r.message, r.output_touched});
 }
 
 /// In one piece where the system allows, so that the reports of many processes do not mix.
@@ -50,7 +58,8 @@ bool append_to(const char* path, const report& r) {
 
 void publish(const report& r) noexcept try {
   const detail::os::no_cancellation_scope whole_writes;
-  if (is_repeat(r)) return;
+  any_published = true;
+  if (is_repeat(topic_of(r))) return;
   std::string text = to_string(r) + "\n";
   const char* path = detail::os::environment("CONVGUARD_REPORT_FILE");
   if (path != nullptr && *path != '\0') {
@@ -59,6 +68,15 @@ void publish(const report& r) noexcept try {
   }
   write_all(STDERR_FILENO, text);
 } catch (...) {  // out of host memory: the program still gets its status
+}
+
+bool has_published() noexcept { return any_published; }
+
+void say_once(std::string_view topic, std::string_view line) noexcept try {
+  const detail::os::no_cancellation_scope whole_writes;
+  if (!is_repeat(topic))
+    write_all(STDERR_FILENO, detail::concat({"convguard: ", detail::printable(line), "\n"}));
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the line is lost
 }
 
 }  // namespace convguard::preload

@@ -5,6 +5,8 @@
 #if CONVGUARD_DETAIL_LANGUAGE_OK
 
 #include <convguard/compat.h>
+#include <convguard/compat/options.hpp>
+#include <convguard/compat/queries.hpp>
 #include <convguard/detail/compat/handles.hpp>
 #include <convguard/detail/compat/select_algorithm.hpp>
 
@@ -31,6 +33,7 @@ inline cudnnStatus_t convguardConvolutionForward(cudnnHandle_t handle, const voi
                                                  cudnnConvolutionFwdAlgo_t algo, void* workSpace,
                                                  size_t workSpaceSizeInBytes, const void* beta,
                                                  cudnnTensorDescriptor_t yDesc, void* y) {
+  convguard::detail::align_workspace(workSpace, workSpaceSizeInBytes);
   return convguard::detail::guarded(cudnnConvolutionForward, handle, alpha, xDesc, x, wDesc, w, convDesc,
                                     algo, workSpace, workSpaceSizeInBytes, beta, yDesc, y);
 }
@@ -42,6 +45,7 @@ inline cudnnStatus_t convguardConvolutionBackwardData(cudnnHandle_t handle, cons
                                                       cudnnConvolutionBwdDataAlgo_t algo, void* workSpace,
                                                       size_t workSpaceSizeInBytes, const void* beta,
                                                       cudnnTensorDescriptor_t dxDesc, void* dx) {
+  convguard::detail::align_workspace(workSpace, workSpaceSizeInBytes);
   return convguard::detail::guarded(cudnnConvolutionBackwardData, handle, alpha, wDesc, w, dyDesc, dy,
                                     convDesc, algo, workSpace, workSpaceSizeInBytes, beta, dxDesc, dx);
 }
@@ -53,6 +57,7 @@ inline cudnnStatus_t convguardConvolutionBackwardFilter(cudnnHandle_t handle, co
                                                         cudnnConvolutionBwdFilterAlgo_t algo, void* workSpace,
                                                         size_t workSpaceSizeInBytes, const void* beta,
                                                         cudnnFilterDescriptor_t dwDesc, void* dw) {
+  convguard::detail::align_workspace(workSpace, workSpaceSizeInBytes);
   return convguard::detail::guarded(cudnnConvolutionBackwardFilter, handle, alpha, xDesc, x, dyDesc, dy,
                                     convDesc, algo, workSpace, workSpaceSizeInBytes, beta, dwDesc, dw);
 }
@@ -63,6 +68,7 @@ inline cudnnStatus_t convguardConvolutionBiasActivationForward(
     cudnnConvolutionFwdAlgo_t algo, void* workSpace, size_t workSpaceSizeInBytes, const void* alpha2,
     cudnnTensorDescriptor_t zDesc, const void* z, cudnnTensorDescriptor_t biasDesc, const void* bias,
     cudnnActivationDescriptor_t activationDesc, cudnnTensorDescriptor_t yDesc, void* y) {
+  convguard::detail::align_workspace(workSpace, workSpaceSizeInBytes);
   return convguard::detail::guarded(cudnnConvolutionBiasActivationForward, handle, alpha1, xDesc, x, wDesc, w,
                                     convDesc, algo, workSpace, workSpaceSizeInBytes, alpha2, zDesc, z,
                                     biasDesc, bias, activationDesc, yDesc, y);
@@ -116,6 +122,29 @@ inline cudnnStatus_t convguardGetConvolutionBackwardFilterAlgorithm(
                                                               rest...);
       });
 }
+
+inline cudnnStatus_t convguardPrepareConvolution(cudnnHandle_t handle, convguardDirection_t direction,
+                                                 cudnnTensorDescriptor_t xDesc, cudnnFilterDescriptor_t wDesc,
+                                                 cudnnConvolutionDescriptor_t convDesc,
+                                                 cudnnTensorDescriptor_t yDesc, int algo,
+                                                 cudnnTensorDescriptor_t biasDesc,
+                                                 cudnnActivationDescriptor_t activationDesc) {
+  return convguard::detail::prepare_legacy(handle, static_cast<int>(direction),
+                                           {{}, xDesc, wDesc, convDesc, yDesc}, algo, biasDesc,
+                                           activationDesc);
+}
+
+inline cudnnStatus_t convguardSetOptions(const convguardOptions_t* options) {
+  const auto set = [options] {
+    convguard::set_drop_in_options(
+        convguard::detail::options_from(options != nullptr ? *options : convguardOptions_t{}));
+    return CUDNN_STATUS_SUCCESS;
+  };
+  return convguard::detail::without_exceptions(
+      set, [](convguard::report& /*unused*/) { return CUDNN_STATUS_BAD_PARAM; });
+}
+
+inline void convguardClearLastReport() { convguard::detail::drop_report(); }
 
 inline const char* convguardGetLastReport() {
   const auto* last = convguard::detail::reports_of_this_thread().last;

@@ -16,7 +16,14 @@ auto compat_functions = std::make_tuple(
     &convguardCreate, &convguardDestroy, &convguardConvolutionForward, &convguardConvolutionBackwardData,
     &convguardConvolutionBackwardFilter, &convguardConvolutionBiasActivationForward,
     &convguardGetConvolutionForwardAlgorithm, &convguardGetConvolutionBackwardDataAlgorithm,
-    &convguardGetConvolutionBackwardFilterAlgorithm, &convguardGetLastReport, &convguardGetLastReportJson);
+    &convguardGetConvolutionBackwardFilterAlgorithm, &convguardGetConvolutionForwardWorkspaceSize,
+    &convguardGetConvolutionForwardAlgorithm_v7, &convguardFindConvolutionForwardAlgorithm,
+    &convguardFindConvolutionForwardAlgorithmEx, &convguardGetConvolutionBackwardDataWorkspaceSize,
+    &convguardGetConvolutionBackwardDataAlgorithm_v7, &convguardFindConvolutionBackwardDataAlgorithm,
+    &convguardFindConvolutionBackwardDataAlgorithmEx, &convguardGetConvolutionBackwardFilterWorkspaceSize,
+    &convguardGetConvolutionBackwardFilterAlgorithm_v7, &convguardFindConvolutionBackwardFilterAlgorithm,
+    &convguardFindConvolutionBackwardFilterAlgorithmEx, &convguardPrepareConvolution, &convguardSetOptions,
+    &convguardClearLastReport, &convguardGetLastReport, &convguardGetLastReportJson);
 
 }  // namespace convguard::detail
 #endif

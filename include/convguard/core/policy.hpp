@@ -45,6 +45,12 @@ inline constexpr std::array policy_flags{
     policy_flag{"allow_runtime_compiled", &policy::allow_runtime_compiled},
     policy_flag{"forbid_runtime_compiled", &policy::forbid_runtime_compiled}};
 
+/// The flags that a call may set, as bits.
+inline unsigned numerics_of(const policy& rules) {
+  return (rules.deterministic ? 1U : 0U) | (rules.allow_tf32 ? 2U : 0U) |
+         (rules.allow_reduced_precision_sums ? 4U : 0U);
+}
+
 }  // namespace detail
 
 /// When a context takes device memory.

@@ -91,6 +91,7 @@ enum class call_kind {
   X(host, CUDNN_STATUS_INTERNAL_ERROR, cudnnGetConvolution##pass##WorkspaceSize)                           \
   X(host, CUDNN_STATUS_INTERNAL_ERROR, cudnnGetConvolution##pass##Algorithm_v7)                            \
   X(host, CUDNN_STATUS_INTERNAL_ERROR, cudnnFindConvolution##pass##Algorithm)                              \
+  X(host, CUDNN_STATUS_INTERNAL_ERROR, cudnnFindConvolution##pass##AlgorithmEx)                            \
   X(host, CUDNN_STATUS_INTERNAL_ERROR, cudnnGetConvolution##pass##AlgorithmMaxCount)
 
 #define SIM_CUDNN_CALLS(X)                                                                                 \

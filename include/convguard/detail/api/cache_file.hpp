@@ -69,8 +69,8 @@ class file_store final : public choice_store {
   /// The observer is told outside the lock, since it may call a sibling.
   template <class Work>
   void with_key(const plan_request& request, const problem& what, Work work) {
-    const std::string rest = concat({cache_separator, policy_key(request.on.settings().policy, request.limit),
-                                     cache_separator, problem_key(what)});
+    const std::string rest = concat(
+        {cache_separator, policy_key(request.on.policy, request.limit), cache_separator, problem_key(what)});
     std::unique_lock lock(mutex_);
     try {
       const os::no_cancellation_scope whole_writes;

@@ -49,10 +49,27 @@ CONVGUARD_DETAIL_API plan_info context::plan(const problem& p) const {
                        [&](detail::stream_state& on) { return detail::dry_run_on(on, p); });
 }
 
-CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const std::vector<problem>& problems) const {
+CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const std::vector<problem>& problems,
+                                                            const call_options& how) const {
+  call_options numerics = how;
+  numerics.stream.reset();
+  numerics.workspace.reset();
   std::size_t largest = 0;
-  for (const problem& p : problems) largest = std::max(largest, plan(p).workspace_bytes);
+  for (problem p : problems) {
+    const auto measure = [&](detail::stream_state& on) {
+      largest = std::max(largest, detail::dry_run_on(on, p).workspace_bytes);
+      for (const double beta : {p.beta == 0 ? 1.0 : 0.0, 1.0}) {
+        if (std::exchange(p.beta, beta) != beta)
+          largest = std::max(largest, detail::dry_run_on(on, p).workspace_bytes);
+      }
+    };
+    detail::enter(detail::state_of(*this), &p, {}, measure, &numerics);
+  }
   return largest;
+}
+
+CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const std::vector<problem>& problems) const {
+  return largest_workspace(problems, {});
 }
 
 CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const problem& p, std::int64_t first,
@@ -61,7 +78,7 @@ CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const problem& p, st
     detail::invalid({"the batch range is ", first, " to ", last}, {"give the smaller size first"});
   std::size_t largest = 0;
   for (std::int64_t n = first; n <= last; ++n)
-    largest = std::max(largest, plan(with_batch(p, n)).workspace_bytes);
+    largest = std::max(largest, largest_workspace({with_batch(p, n)}));
   return largest;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <convguard/context.hpp>
+#include <convguard/detail/compat/drop_in_options.hpp>
 #include <convguard/detail/compat/translate.hpp>
 #include <convguard/detail/execution/context_state.hpp>
 
@@ -88,6 +89,7 @@ struct drop_in_context {
   const context_key where;
   context gpu;
   bool captured = false;  ///< A graph may hold its workspace, so it stays until its handle is destroyed.
+  bool retired = false;   ///< It has options that no longer hold.
 };
 
 /// Thread-safe. A context itself needs no lock: like the handle that it borrows, it serves one thread at a
@@ -106,22 +108,24 @@ class drop_in_contexts {
   /// Throws `error`.
   CONVGUARD_COLD pointer at(const context_key& place) {
     if (pointer known = find(place)) return known;
-    if (place.capturing) {
-      refuse(cause::capture_unprepared,
-             {"the stream is being captured, and this call would have to build a plan"},
-             {"make this call once before the capture begins, with the same handle and stream"});
-    }
     std::size_t kept = 1;
     drop([&](const pointer& c) {
+      if (place.capturing) return false;  // freeing memory waits for the device
       return c->was_reset() || (c->where.device == place.device && !c->captured && ++kept > most_per_device);
     });
     pointer made = std::make_shared<drop_in_context>(place, open(place));
+    made->captured = place.capturing;
     const std::lock_guard lock(mutex_);
     return *newest_first_.insert(newest_first_.begin(), std::move(made));
   }
 
   CONVGUARD_COLD void forget(cudnnHandle_t handle) {
     drop([&](const pointer& c) { return c->where.handle == handle; });
+  }
+
+  /// Later calls get new contexts.
+  CONVGUARD_COLD void retire_all() {
+    drop([](const pointer& c) { return c->retired = true, !c->captured; });
   }
 
   /// Gives back the memory that neither a call nor a graph is using.
@@ -132,7 +136,9 @@ class drop_in_contexts {
  private:
   CONVGUARD_COLD pointer find(const context_key& place) {
     const std::lock_guard lock(mutex_);
-    const auto serves = [&](const pointer& c) { return place.is_served_by(c->where) && !c->was_reset(); };
+    const auto serves = [&](const pointer& c) {
+      return place.is_served_by(c->where) && !c->retired && !c->was_reset();
+    };
     const auto found = std::find_if(newest_first_.begin(), newest_first_.end(), serves);
     if (found == newest_first_.end()) return nullptr;
     (*found)->captured = (*found)->captured || place.capturing;
@@ -142,22 +148,29 @@ class drop_in_contexts {
 
   /// As a sibling where it can, to share the memory cap and what was learned.
   CONVGUARD_COLD context open(const context_key& place) {
-    options wishes;
+    options wishes = drop_in_options::all().wishes();
+    wishes.device.reset();
     wishes.host = {place.stream, place.handle, std::nullopt};
-    if (const pointer relative = relative_of(place)) return relative->gpu.sibling(wishes.host);
-    wishes.policy.allow_tf32 = place.terms.allow_tf32;
-    wishes.policy.deterministic = place.terms.deterministic;
-    wishes.policy.workspace_limit = place.unlimited_workspace ? unlimited : modest_workspace;
+    policy& rules = wishes.policy;
+    rules.allow_tf32 = rules.allow_tf32 && place.terms.allow_tf32;
+    rules.deterministic = rules.deterministic || place.terms.deterministic;
+    if (rules.workspace_limit == unlimited && !place.unlimited_workspace)
+      rules.workspace_limit = modest_workspace;
     wishes.retry.retries = 0;
-    wishes.cache_capacity = 256;
-    wishes.allocator = std::make_shared<plain_allocator>();
-    return context(wishes);
+    wishes.cache_capacity = std::min<std::size_t>(wishes.cache_capacity, 256);
+    const bool has_callers_allocator = wishes.allocator != nullptr;
+    if (!has_callers_allocator) wishes.allocator = std::make_shared<plain_allocator>();
+    const pointer relative = relative_of(place);
+    context made = relative ? relative->gpu.sibling(wishes.host) : context(wishes);
+    state_of(made).on->plans_in_capture = true;
+    state_of(made).on->allocates_in_capture = !has_callers_allocator;
+    return made;
   }
 
   CONVGUARD_COLD pointer relative_of(const context_key& place) {
     const std::lock_guard lock(mutex_);
     for (const pointer& c : newest_first_) {
-      if (place.has_rules_of(c->where)) return c;
+      if (place.has_rules_of(c->where) && !c->retired) return c;
     }
     return nullptr;
   }

@@ -15,7 +15,7 @@ CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t create_handle(cudnnHandle_t* handle
   const auto create = [handle] {
     if (handle == nullptr) invalid({"the handle's address is null"}, {"pass the address of a cudnnHandle_t"});
     *handle = nullptr;
-    effective_options wishes;
+    effective_options wishes{drop_in_options::all().wishes(), log_from_environment()};
     wishes.reclaim_hooks.emplace_back([](std::size_t /*unused*/) { drop_in_contexts::all().forget_idle(); });
     *handle = start(wishes, std::nullopt, nullptr, nullptr).handle.release();
     forget_handle(*handle);

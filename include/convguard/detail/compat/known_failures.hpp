@@ -13,6 +13,7 @@
 
 #include <convguard/detail/compat/translate.hpp>
 #include <convguard/detail/cuda/origin.hpp>
+#include <convguard/detail/util/canonical.hpp>
 #include <convguard/detail/util/lru.hpp>
 
 namespace convguard::detail {
@@ -28,10 +29,13 @@ inline std::atomic<bool>& failure_flag(const legacy_call& call) noexcept {
   return failure_flags[(bits * 0x9e3779b97f4a7c15) >> 54];
 }
 
+/// What is known of a call.
 struct verdict {
   cudnnStatus_t status = CUDNN_STATUS_SUCCESS;  ///< What cuDNN answered.
   bool has_run = false;                         ///< On the ladder, so `needs_room` is known.
   bool needs_room = false;                      ///< No plan fits the modest workspace.
+  bool is_wrong = false;                        ///< cuDNN's result is, so it never gets the call again.
+  bool verified = false;                        ///< cuDNN's result was right.
 };
 
 /// Thread-safe and bounded: what was used longest ago is forgotten, and would be found out again.
@@ -39,7 +43,13 @@ class known_failures {
  public:
   /// Never destroyed, so that the caller's static destructors can still call.
   static known_failures& all() {
-    static auto* const table = new known_failures;
+    static auto* const table = new known_failures(true);
+    return *table;
+  }
+
+  /// A second table, of the calls that were watched. It tells apart those that read their output.
+  static known_failures& watched() {
+    static auto* const table = new known_failures(false);
     return *table;
   }
 
@@ -67,17 +77,19 @@ class known_failures {
     if (!outcome) return;
     if (entries.size() == most_per_layer) entries.erase(entries.begin());
     entries.push_back({when, *outcome});
-    failure_flag(call).store(true, std::memory_order_relaxed);
+    if (of_failures_) failure_flag(call).store(true, std::memory_order_relaxed);
   }
 
  private:
+  explicit known_failures(bool of_failures) : of_failures_(of_failures) {}
+
   static constexpr std::size_t most_layers = 4096;
   static constexpr std::size_t most_per_layer = 64;
 
   struct circumstances {
     circumstances(const legacy_call& call, const translation& read)
         : device(current_device()),
-          algorithm(call.algorithm),
+          algorithm(call.is_of_graph_api ? -1 - call.algorithm : call.algorithm),
           math(read.math),
           workspace_bytes(call.workspace_bytes) {}
 
@@ -98,7 +110,8 @@ class known_failures {
   };
 
   /// Without the scales: what has failed with beta = 0 must not get to spoil an output with beta = 1.
-  static problem layer_of(problem p) {
+  [[nodiscard]] problem layer_of(problem p) const {
+    if (!of_failures_) return with_typical_scales(p);
     p.alpha = p.residual_scale = 1;
     p.beta = 0;
     p.residual.reset();
@@ -106,6 +119,7 @@ class known_failures {
     return p;
   }
 
+  bool of_failures_;
   process_origin origin_;
   std::mutex mutex_;
   lru<std::vector<entry>> layers_{most_layers};

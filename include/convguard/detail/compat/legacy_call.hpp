@@ -3,6 +3,7 @@
 
 #include <cudnn.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include <convguard/core/problem.hpp>
@@ -32,7 +33,18 @@ struct legacy_call {
   cudnnTensorDescriptor_t z = nullptr;
   cudnnTensorDescriptor_t bias = nullptr;
   cudnnActivationDescriptor_t activation = nullptr;
+  bool is_of_graph_api = false;  ///< If so, `algorithm` is its engine, and it has no legacy descriptors.
+  bool has_scales = true;        ///< If not, alpha is 1 and beta 0.
 };
+
+/// A kernel faults on a workspace that is not aligned, and that ends the CUDA context. So cuDNN gets only the
+/// aligned part, and refuses the call if that is too small.
+inline void align_workspace(void*& workspace, std::size_t& bytes) {
+  if (address_of(workspace) % full_alignment == 0) return;
+  const std::size_t skipped = full_alignment - address_of(workspace) % full_alignment;
+  bytes -= std::min(bytes, skipped);
+  workspace = bytes > 0 ? static_cast<char*>(workspace) + skipped : nullptr;
+}
 
 // The type of the algorithm tells the argument lists apart.
 

@@ -8,10 +8,19 @@
 #include <convguard/compat/check.hpp>
 #include <convguard/detail/compat/drop_in_contexts.hpp>
 #include <convguard/detail/compat/known_failures.hpp>
-#include <convguard/detail/execution/decision.hpp>
+#include <convguard/detail/compat/watched_call.hpp>
+#include <convguard/detail/execution/launch.hpp>
 #include <convguard/detail/util/validate.hpp>
 
 namespace convguard::detail {
+
+/// As the caller gets it, which may be more than a context has logged.
+CONVGUARD_COLD inline void log_for_drop_in(const report& r) try {
+  if (r.cause == cause::forked_process) return;
+  const auto settings = drop_in_options::all().settings();
+  log_error(*settings, r, settings->policy);
+} catch (const error&) {  // NOLINT(bugprone-empty-catch): `r` tells of the bad variable
+}
 
 /// Runs `work`, which returns a status. What it throws becomes this thread's report, after `judge` has
 /// completed that and named a status.
@@ -31,6 +40,7 @@ cudnnStatus_t without_exceptions(Work work, Judge judge) {
       report r = failure.report();
       const cudnnStatus_t status = judge(r);
       keep_report(r);
+      log_for_drop_in(r);
       return status;
     }
   } catch (const std::exception&) {
@@ -54,6 +64,122 @@ class legacy_fallback {
  public:
   explicit legacy_fallback(const legacy_call& call) noexcept : call_(call) {}
 
+  /// For a call that is not read from legacy descriptors.
+  legacy_fallback(const legacy_call& call, const translation& read) : call_(call), given_(&read) {}
+
+  /// The whole call, where it may be known to fail, or have to be watched.
+  CONVGUARD_COLD cudnnStatus_t serve(bool would_be_wrong, own_call own) {
+    if (const std::optional<cudnnStatus_t> served = in_place_of_cudnn(would_be_wrong)) return *served;
+    watched_ = watch_if_asked(own);
+    const cudnnStatus_t status = watched_.status ? *watched_.status : own();
+    if (status == CUDNN_STATUS_SUCCESS && !watched_.fault) return status;
+    return after_cudnn(watched_.fault ? CUDNN_STATUS_EXECUTION_FAILED : status);
+  }
+
+  CONVGUARD_COLD cudnnStatus_t after_cudnn(cudnnStatus_t status) {
+    known_ = {status, false, false, watched_.fault.has_value()};
+    cudnn_may_have_written_ = !is_refusal(status) && !watched_.restored;
+    return reported([&] {
+      translate();
+      if (read_->uncovered != nullptr) pass_through();
+      own_failure_ = watched_.fault
+                         ? call_failure(call_failure::library::cudnn, own_step("verify", {*watched_.fault}))
+                         : cudnn_failure(status, call_.name);
+      own_failure_->what_failed.engine = read_->engine;
+      require_handle(call_.handle);
+      validate(read_->what);
+      if (known_failures::all().inherited()) refuse_child();
+      if (!is_refusal(status)) remember();
+      if (spoils_output() && !watched_.restored) refuse_retry();
+      run_on_ladder();
+      return CUDNN_STATUS_SUCCESS;
+    });
+  }
+
+  /// Gets the ladder's plans and workspace ready, for beta 0 and 1, without a launch.
+  CONVGUARD_COLD cudnnStatus_t prepare() {
+    const auto work = [&] {
+      require_handle(call_.handle);
+      translate();
+      if (read_->uncovered != nullptr)
+        refuse(cause::unsupported_problem, {"convguard has no fallback for ", read_->uncovered},
+               {"leave this convolution to cuDNN"});
+      validate(read_->what);
+      const drop_in_contexts::pointer borrowed = context_for(true);
+      context_state& state = state_of(borrowed->gpu);
+      for (problem p : {read_->what, with_one_more_term(read_->what)}) {
+        enter(state, &p, call_.name, [&](stream_state& on) {
+          recovery(on, entry_of(state, p, call_.name), p, nullptr, call_.name).run(false, nullptr);
+        });
+      }
+      return CUDNN_STATUS_SUCCESS;
+    };
+    return without_exceptions(work, [](const report& r) {
+      return is_callers_mistake(r.cause)             ? CUDNN_STATUS_BAD_PARAM
+             : r.cause == cause::unsupported_problem ? CUDNN_STATUS_NOT_SUPPORTED
+                                                     : CUDNN_STATUS_EXECUTION_FAILED;
+    });
+  }
+
+ private:
+  /// With beta 1, or in the fused call with a z.
+  [[nodiscard]] problem with_one_more_term(problem p) const {
+    if (call_.fused) p.residual = p.y;
+    p.beta = call_.fused ? 0 : 1;
+    return p;
+  }
+
+  void translate() { given_ != nullptr ? read_.emplace(*given_) : read_.emplace(call_); }
+
+  /// Whatever is amiss with the call or the options is left for cuDNN and the fallback to find.
+  CONVGUARD_COLD watched_outcome watch_if_asked(own_call own) try {
+    if (known_failures::all().inherited()) return {};
+    const std::shared_ptr<const effective_options> settings = drop_in_options::all().settings();
+    if (!calls_may_be_watched || !read_ || read_->uncovered != nullptr) return {};
+    const std::optional<verdict> seen = known_failures::watched().find(call_, *read_);
+    if (!seen) {
+      validate(read_->what);
+      known_failures::watched().set(call_, *read_, verdict{});
+      log_first_call(*settings);
+    }
+    const bool verify = settings->policy.verify && !(seen && seen->verified);
+    if (!verify && !(settings->policy.snapshot && reads_output(read_->what))) return {};
+    const context_key place(call_.handle, read_->terms, false);
+    watched_outcome outcome =
+        place.capturing ? watched_outcome{} : watch(place, *read_, used_data(), verify, own);
+    if (outcome.verified)
+      exception_from([&] {
+        known_failures::watched().set(call_, *read_, verdict{{}, false, false, false, true});
+      });
+    return outcome;
+  } catch (const std::exception&) {
+    return {};
+  }
+
+  [[nodiscard]] policy policy_of_call(const effective_options& settings) const {
+    policy rules = settings.policy;
+    rules.allow_tf32 = rules.allow_tf32 && read_->terms.allow_tf32;
+    return rules;
+  }
+
+  CONVGUARD_COLD void log_first_call(const effective_options& settings) const {
+    if (!settings.log) return;
+    notice news{notice_kind::plan, {}, call_.name, read_->what, {}};
+    news.message = concat({"runs on the program's own choice, ",
+                           read_->engine >= 0 ? "engine " : "algorithm ", call_.algorithm});
+    news.plan.emplace().engine = read_->engine;
+    news.plan->rung = "whole";
+    news.plan->workspace_bytes = call_.workspace_bytes;
+    log_event(settings, to_json(news), nullptr, policy_of_call(settings));
+  }
+
+  /// cuDNN wants a z even when its scale is 0.
+  [[nodiscard]] buffers used_data() const {
+    buffers data = call_.data;
+    if (!read_->what.residual) data.residual = nullptr;
+    return data;
+  }
+
   /// Serves a call that cuDNN should not see. Nothing if cuDNN is to have it after all.
   CONVGUARD_COLD std::optional<cudnnStatus_t> in_place_of_cudnn(bool would_be_wrong) {
     if (!is_known_bad(would_be_wrong)) return std::nullopt;
@@ -63,7 +189,7 @@ class legacy_fallback {
         return CUDNN_STATUS_SUCCESS;
       } catch (const error& failure) {
         // cuDNN's failure may have been a passing one. Trying it again must not put the output at risk.
-        if (would_be_wrong || failure.report().output_touched || spoils_output()) throw;
+        if (would_be_wrong || known_.is_wrong || failure.report().output_touched || spoils_output()) throw;
         known_failures::all().set(call_, *read_, std::nullopt);
         read_.reset();
         return CUDNN_STATUS_SUCCESS;
@@ -72,28 +198,10 @@ class legacy_fallback {
     return read_ ? std::optional(status) : std::nullopt;
   }
 
-  CONVGUARD_COLD cudnnStatus_t after_cudnn(cudnnStatus_t status) {
-    known_.status = status;
-    cudnn_may_have_written_ = !is_refusal(status);
-    return reported([&] {
-      read_.emplace(call_);
-      if (read_->uncovered != nullptr) pass_through();
-      own_failure_ = cudnn_failure(status, call_.name);
-      require_handle(call_.handle);
-      validate(read_->what);
-      if (known_failures::all().inherited()) refuse_child();
-      if (cudnn_may_have_written_) remember();
-      if (spoils_output()) refuse_retry();
-      run_on_ladder();
-      return CUDNN_STATUS_SUCCESS;
-    });
-  }
-
- private:
   /// Whatever is amiss with the arguments is left for cuDNN to find first.
   CONVGUARD_COLD bool is_known_bad(bool would_be_wrong) noexcept try {
     if (call_.handle == nullptr || known_failures::all().inherited()) return false;
-    read_.emplace(call_);
+    translate();
     if (read_->uncovered != nullptr) return false;
     const std::optional<verdict> found = known_failures::all().find(call_, *read_);
     known_ = found.value_or(verdict{CUDNN_STATUS_NOT_SUPPORTED});
@@ -109,16 +217,45 @@ class legacy_fallback {
   void remember() { known_failures::all().set(call_, *read_, known_); }
 
   /// A call for which no engine fits the modest workspace gets a context without that limit.
-  CONVGUARD_COLD void run_on_ladder() {
-    const auto context_for = [this] {
+  CONVGUARD_COLD drop_in_contexts::pointer context_for(bool is_new) {
+    const auto get = [this] {
       return drop_in_contexts::all().at(context_key(call_.handle, read_->terms, known_.needs_room));
     };
+    if (is_new) known_.needs_room = get()->gpu.plan(read_->what).rung == "builtin";
+    return get();
+  }
+
+  CONVGUARD_COLD void run_on_ladder() {
     const bool is_new = !std::exchange(known_.has_run, true);
-    if (is_new) known_.needs_room = context_for()->gpu.plan(read_->what).rung == "builtin";
-    buffers data = call_.data;
-    if (!read_->what.residual) data.residual = nullptr;  // cuDNN wants a z even when its scale is 0
-    run(context_for()->gpu, read_->what, data, call_.name);
-    if (is_new) remember();
+    const drop_in_contexts::pointer borrowed = context_for(is_new);
+    const std::shared_ptr<shared_state> shared = state_of(borrowed->gpu).on->shared;
+    if (is_new && read_->engine >= 0) {
+      const engine_ban ban{read_->engine, canonical(read_->what), known_.is_wrong};
+      shared->learned.update(read_->what, [&](choice_record& known) { known.bans.push_back(ban); });
+    }
+    const plan_info served = run(borrowed->gpu, read_->what, used_data(), call_.name);
+    if (!is_new) return;
+    remember();
+    const attempt own = own_attempt();
+    notify(shared->settings,
+           {notice_kind::recovery,
+            concat({call_.name,
+                    known_.is_wrong ? " gave a wrong result"
+                    : own_failure_  ? " failed with " + own.status_name
+                                    : " would ignore its activation",
+                    ", so convguard serves it from now on (",
+                    served.engine >= 0 ? concat({"engine ", served.engine, ", "}) : "", served.rung, ")"}),
+            call_.name,
+            read_->what,
+            {own}},
+           policy_of_call(shared->settings));
+  }
+
+  [[nodiscard]] CONVGUARD_COLD attempt own_attempt() const {
+    attempt own = (own_failure_ ? *own_failure_ : unread_failure(known_.status, call_.name)).what_failed;
+    if (read_ && !own_failure_) own.reason = "not called, since it is known to fail or to give wrong results";
+    own.workspace_bytes = call_.workspace_bytes;
+    return own;
   }
 
   [[noreturn]] CONVGUARD_COLD void pass_through() const {
@@ -134,7 +271,9 @@ class legacy_fallback {
     r.problem = read_->what;
     r.cause = s.allocation_failed ? cause::out_of_memory : cause::unknown;
     r.message = concat({call_.name, " failed after it may have written to an output that is also an input"});
-    r.remedy = "restore the output's contents and call again; the next call will use a fallback";
+    r.remedy =
+        "restore the output's contents and call again, since the next call will use a fallback; or set "
+        "CONVGUARD_SNAPSHOT=1, so that such a launch can be undone";
     raise_diagnosed(std::move(r), s);
   }
 
@@ -155,10 +294,7 @@ class legacy_fallback {
     r.output_touched = r.output_touched || cudnn_may_have_written_;
     if (read_ && read_->uncovered != nullptr) return known_.status;
     if (read_) r.problem = read_->what;
-    attempt own = (own_failure_ ? *own_failure_ : unread_failure(known_.status, call_.name)).what_failed;
-    if (read_ && !own_failure_) own.reason = "not called, since it is known to fail or to give wrong results";
-    own.workspace_bytes = call_.workspace_bytes;
-    r.attempts.insert(r.attempts.begin(), std::move(own));
+    r.attempts.insert(r.attempts.begin(), own_attempt());
 
     if (!is_refusal(known_.status)) return known_.status;
     if (r.output_touched) return CUDNN_STATUS_EXECUTION_FAILED;  // a refusal promises an untouched output
@@ -168,6 +304,8 @@ class legacy_fallback {
   }
 
   const legacy_call& call_;
+  const translation* given_ = nullptr;
+  watched_outcome watched_;
   std::optional<translation> read_;
   std::optional<call_failure> own_failure_;
   verdict known_;
@@ -184,16 +322,21 @@ inline bool ignores_identity(const legacy_call& call) noexcept {
          mode == CUDNN_ACTIVATION_IDENTITY;
 }
 
-/// `own` is the cuDNN function that takes these arguments. A call that has never failed pays for one load.
+template <class Own, class... Arguments>
+CONVGUARD_DETAIL_OPAQUE cudnnStatus_t serve_slowly(bool would_be_wrong, Own own, Arguments... arguments) {
+  const auto call = [&] { return own(arguments...); };
+  return legacy_fallback(name_arguments(arguments...)).serve(would_be_wrong, own_call(&call));
+}
+
+/// `own` is the cuDNN function that takes these arguments. A call that has never failed pays for two loads.
 template <class Own, class... Arguments>
 cudnnStatus_t guarded(Own own, Arguments... arguments) {
   // No address of this one escapes, so it is never built. The rare paths make their own.
   const legacy_call call = name_arguments(arguments...);
   const bool would_be_wrong = ignores_identity(call);
-  if (would_be_wrong || failure_flag(call).load(std::memory_order_relaxed)) {
-    if (const auto served = legacy_fallback(name_arguments(arguments...)).in_place_of_cudnn(would_be_wrong))
-      return *served;
-  }
+  if (would_be_wrong || failure_flag(call).load(std::memory_order_relaxed) ||
+      calls_may_be_watched.load(std::memory_order_relaxed))
+    return serve_slowly(would_be_wrong, own, arguments...);
   const cudnnStatus_t status = own(arguments...);
   return status == CUDNN_STATUS_SUCCESS ? status
                                         : legacy_fallback(name_arguments(arguments...)).after_cudnn(status);

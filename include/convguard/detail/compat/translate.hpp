@@ -7,6 +7,7 @@
 
 #include <convguard/detail/compat/legacy_call.hpp>
 #include <convguard/detail/cudnn/descriptor.hpp>
+#include <convguard/detail/execution/compare.hpp>
 #include <convguard/detail/util/validate.hpp>
 
 namespace convguard::detail {
@@ -25,21 +26,27 @@ struct contract {
 /// be read; whether the shapes fit together is left to `validate`.
 class translation {
  public:
+  /// For a call that is read in another way.
+  translation() = default;
+
   CONVGUARD_COLD explicit translation(const legacy_descriptors& layer) {
     what.direction = layer.way;
     what.x = read_tensor(role::x, layer.x);
     what.w = read_filter(layer.w);
     what.y = read_tensor(role::y, layer.y);
     read_convolution(layer.convolution);
+    if (uncovered == nullptr && is_integer(input_type(what)) && layer.way != direction::forward)
+      uncovered = "integer gradients";
   }
 
   CONVGUARD_COLD explicit translation(const legacy_call& call) : translation(call.layer) {
     if (uncovered != nullptr) return;
     terms.deterministic = !uses_atomics(call);
-    what.alpha = read_scale(call.fused ? "alpha1" : "alpha", call.alpha);
+    note_transforms(call);
+    if (call.has_scales) what.alpha = read_scale(call.fused ? "alpha1" : "alpha", call.alpha);
     if (call.fused) {
       read_epilogue(call);
-    } else {
+    } else if (call.has_scales) {
       what.beta = read_scale("beta", call.beta);
     }
   }
@@ -47,6 +54,8 @@ class translation {
   problem what;
   contract terms;
   cudnnMathType_t math = CUDNN_DEFAULT_MATH;
+  arithmetic how;            ///< Of cuDNN's own call.
+  std::int64_t engine = -1;  ///< Its engine, if that is known.
   /// What puts the call beyond the ladder, if anything does. `what` is then meaningless.
   const char* uncovered = nullptr;
 
@@ -60,6 +69,17 @@ class translation {
     return call.layer.way == direction::backward_filter &&
            (call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0 ||
             call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3);
+  }
+
+  /// In each direction the direct algorithms have the lowest numbers, but for the filter gradient's 3.
+  void note_transforms(const legacy_call& call) {
+    const int a = call.algorithm;
+    const bool forward = call.layer.way == direction::forward,
+               filter = call.layer.way == direction::backward_filter;
+    how.transforms = forward ? a >= CUDNN_CONVOLUTION_FWD_ALGO_FFT
+                             : a >= CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT &&
+                                   !(filter && a == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3);
+    how.winograd = how.transforms;  // the wider tolerance of the two
   }
 
   static dims first(int count, const numbers& values) {
@@ -76,10 +96,9 @@ class translation {
               {"set the descriptor first, and check that setting it succeeded"});
     if (shape.size() > dims::capacity) uncovered = "more than three spatial dimensions";
     for (const dtype_row& known : dtype_table) {
-      if (to_cudnn(known.type) == type && !is_integer(known.type))
-        return {known.type, full_alignment, shape, {}};
+      if (to_cudnn(known.type) == type) return {known.type, full_alignment, shape, {}};
     }
-    uncovered = "integer, 8-bit or vectorised tensors";
+    uncovered = "unsigned, vectorised or 8-bit floating-point tensors";
     return {};
   }
 
@@ -137,7 +156,8 @@ class translation {
     }
     if (compute == CUDNN_DATA_DOUBLE && what.x.type != dtype::f64)
       uncovered = "f64 arithmetic on narrower tensors";
-    terms.allow_tf32 = math != CUDNN_FMA_MATH;
+    terms.allow_tf32 = how.tf32 = math != CUDNN_FMA_MATH;
+    how.narrow_sums = compute == CUDNN_DATA_HALF;
     what.geometry = {first(axes, padding),
                      {},
                      first(axes, strides),
@@ -153,6 +173,24 @@ class translation {
     return wide ? *static_cast<const double*>(at) : static_cast<double>(*static_cast<const float*>(at));
   }
 
+  /// cuDNN's fused call refuses these.
+  CONVGUARD_COLD void read_activation(cudnnActivationDescriptor_t descriptor, cudnnActivationMode_t mode,
+                                      double coefficient) {
+    double beta = 0;
+    if (mode == CUDNN_ACTIVATION_SWISH)
+      check_cudnn(cudnnGetActivationDescriptorSwishBeta(descriptor, &beta),
+                  "cudnnGetActivationDescriptorSwishBeta");
+    what.activation = mode == CUDNN_ACTIVATION_SIGMOID                            ? activation::sigmoid
+                      : mode == CUDNN_ACTIVATION_TANH                             ? activation::tanh
+                      : mode == CUDNN_ACTIVATION_ELU                              ? activation::elu
+                      : mode == CUDNN_ACTIVATION_CLIPPED_RELU && coefficient == 6 ? activation::relu6
+                      : beta == 1                                                 ? activation::silu
+                                                                                  : activation::none;
+    if (what.activation == activation::elu) what.activation_parameter = coefficient;
+    if (what.activation == activation::none)
+      uncovered = "a ReLU clipped at other than 6, or a swish with a beta other than 1";
+  }
+
   /// y = activation(alpha1 * convolution + alpha2 * z + bias). With alpha2 = 0, z is not read.
   CONVGUARD_COLD void read_epilogue(const legacy_call& call) {
     require_descriptor("the activation", call.activation);
@@ -162,10 +200,9 @@ class translation {
     check_cudnn(cudnnGetActivationDescriptor(call.activation, &mode, &nans, &coefficient),
                 "cudnnGetActivationDescriptor");
     what.relu = mode == CUDNN_ACTIVATION_RELU;
-    if (!what.relu && mode != CUDNN_ACTIVATION_IDENTITY)
-      uncovered = "activations other than ReLU and identity";
+    if (!what.relu && mode != CUDNN_ACTIVATION_IDENTITY) read_activation(call.activation, mode, coefficient);
     what.bias = read_tensor(role::bias, call.bias);
-    const double scale = read_scale("alpha2", call.beta);
+    const double scale = call.has_scales ? read_scale("alpha2", call.beta) : 0;
     if (scale == 0) return;
     what.residual = read_tensor(role::residual, call.z);
     what.residual_scale = scale;

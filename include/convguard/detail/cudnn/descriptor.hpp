@@ -36,6 +36,7 @@ class descriptor {
 
   descriptor() = default;
   explicit descriptor(cudnnBackendDescriptorType_t type) : owner_(create(type)) {}
+  descriptor(borrow_t /*unused*/, cudnnBackendDescriptor_t borrowed) : owner_(borrow, borrowed) {}
 
   [[nodiscard]] cudnnBackendDescriptor_t get() const noexcept { return owner_.get(); }
 

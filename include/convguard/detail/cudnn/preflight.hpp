@@ -19,6 +19,29 @@
 
 namespace convguard::detail {
 
+/// A library that is linked statically is null. A version that is not known is 0.
+struct linked_libraries {
+  void* runtime = nullptr;
+  void* cudnn = nullptr;
+  int runtime_header_version = 0;
+  int cudnn_header_version = 0;
+};
+
+#if defined(CONVGUARD_DETAIL_PRELOAD)
+/// The preload works with whatever its program has loaded.
+linked_libraries find_linked_libraries();
+#else
+CONVGUARD_COLD inline linked_libraries find_linked_libraries() {
+  linked_libraries linked{os::loaded_library(os::library_name("cudart", concat({CUDART_VERSION / 1000}))),
+                          os::loaded_library(os::library_name("cudnn", concat({CUDNN_MAJOR}))),
+                          CUDART_VERSION};
+#if !defined(CONVGUARD_DETAIL_ANY_CUDNN_MINOR)  // for our programs that must run on any cuDNN 9
+  linked.cudnn_header_version = CUDNN_VERSION;
+#endif
+  return linked;
+}
+#endif
+
 /// The libraries of this process. They cannot change once loaded, so they are examined once.
 struct installation {
   facts known;
@@ -26,24 +49,21 @@ struct installation {
 
   CONVGUARD_COLD installation() {
     gather_machine(known);
-    known.runtime.header_version = CUDART_VERSION;
-    void* const runtime = os::loaded_library(os::library_name("cudart", concat({CUDART_VERSION / 1000})));
-    known.runtime.path = os::library_path(runtime);
-    if (call_by_name(runtime, "cudaRuntimeGetVersion", &known.runtime.version) != 0)
-      known.runtime.version = CUDART_VERSION;  // linked statically
+    const linked_libraries linked = find_linked_libraries();
+    known.runtime.header_version = linked.runtime_header_version;
+    known.runtime.path = os::library_path(linked.runtime);
+    if (call_by_name(linked.runtime, "cudaRuntimeGetVersion", &known.runtime.version) != 0)
+      known.runtime.version = linked.runtime_header_version;
 
     facts::cudnn_info& cudnn = known.cudnn;
     cudnn.examined = true;
-#if !defined(CONVGUARD_DETAIL_ANY_CUDNN_MINOR)  // for our programs that must run on any cuDNN 9
-    cudnn.header_version = CUDNN_VERSION;
-#endif
-    // A cuDNN that is linked statically has nothing to load.
-    if (void* const front = os::loaded_library(os::library_name("cudnn", concat({CUDNN_MAJOR}))))
-      examine_cudnn(cudnn, front, CUDNN_MAJOR);
+    cudnn.header_version = linked.cudnn_header_version;
+    if (linked.cudnn != nullptr) examine_cudnn(cudnn, linked.cudnn, CUDNN_MAJOR);
     if (!is_unusable(cudnn)) {
       cudnn.version = static_cast<int>(cudnnGetVersion());
       cudnn.cuda_version = static_cast<int>(cudnnGetCudartVersion());
     }
+    if (known.runtime.version == 0) known.runtime.version = cudnn.cuda_version / 1000 * 1000;
     symptom s;
     if (is_unusable(cudnn) || cudnn.lacks_precompiled_engines || lacks_an_engine_library(cudnn))
       s.clues = gather_clues(known);

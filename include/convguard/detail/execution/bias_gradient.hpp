@@ -71,7 +71,7 @@ CONVGUARD_COLD inline void bias_gradient(stream_state& on, const tensor& dy, con
   const bool capturing = is_capturing(on.stream);
   const relaxed_capture_scope relaxed;
   output_guard output(on, written, db.data(), e.output_scale != 0);
-  if (on.settings().policy.snapshot && !capturing) output.save(true);
+  if (on.policy.snapshot && !capturing) output.save(true);
   tries_so_far tried;
   for (bool on_cpu = false;;) {
     plan sum({}, schedule_bias_gradient(on, dy, db, e, capturing), {}, on.device, on_cpu);

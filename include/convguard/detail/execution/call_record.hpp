@@ -78,7 +78,7 @@ class call_record {
     notice news{kind, concat(message), details.label, details.problem, details.attempts};
     if (spared != nullptr) news.report = *spared;
     if (chosen != nullptr) news.plan = *chosen;
-    notify(on_.settings(), news, on_.limit());
+    notify(on_.settings(), news, on_.policy_with_limit());
   }
 
   /// The report as it stands.

@@ -47,7 +47,7 @@ CONVGUARD_COLD inline std::shared_ptr<context_state> open_or_explain(
     const std::shared_ptr<shared_state>& shared) try {
   return diagnosed([&] { return open_context(o, host, null, shared); });
 } catch (const error& failure) {
-  log_error(o, failure.report(), o.policy.workspace_limit);
+  log_error(o, failure.report(), o.policy);
   throw;
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include <convguard/detail/execution/call_record.hpp>
+#include <convguard/detail/execution/call_scope.hpp>
 #include <convguard/detail/util/validate.hpp>
 
 namespace convguard::detail {
@@ -107,21 +108,24 @@ CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
     raise_out_of_cpu_memory(p, label, on.output_touched);
   }
 } catch (const error& failure) {
-  log_error(on.settings(), failure.report(), on.limit());
+  log_error(on.settings(), failure.report(), on.policy_with_limit());
   throw;
 }
 
 /// Runs `work` with the stream's state locked, its device current and its handle on its stream, and puts all
 /// that back. Every failure leaves it as an `error`.
 template <class Work>
-auto enter(call_owner& caller, const problem* p, std::string_view label, Work work) {
+auto enter(call_owner& caller, const problem* p, std::string_view label, Work work,
+           const call_options* how = nullptr) {
   stream_state& on = *caller.on;
   const call_lock lock(caller);
   const traced_range range(on.tracer, p, label);
   try {
     const device_scope on_device(on.device_to_select);
-    const stream_scope on_stream(on.lent_handle(), on.stream);
-    if (on_stream.has_moved() && on.follows_handle) warn_of_moved_handle(on);
+    const call_scope brought(on, how);
+    const stream_scope on_stream(on.has_foreign_stream ? on.handle.get() : on.lent_handle(), on.stream);
+    if (on_stream.has_moved() && on.follows_handle && (how == nullptr || !how->stream))
+      warn_of_moved_handle(on);
     return work(on);
   } catch (const std::exception&) {
     raise_as_error(on, p, label);

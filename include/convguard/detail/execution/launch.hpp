@@ -107,13 +107,25 @@ CONVGUARD_COLD inline problem suited(problem p, const addresses& at) {
   return p;
 }
 
+/// Before a new entry is made, which can evict a plan. Destroying one is no more allowed in a capture than
+/// building one.
+CONVGUARD_COLD inline void admit_new(context_state& state, const problem& p, std::string_view label) {
+  validate(p);
+  stream_state& on = *state.on;
+  if (!on.plans_in_capture && on.can_capture() && is_capturing(on.stream))
+    call_record(on, &p, label).refuse_capture("build a plan", how_to_prepare);
+}
+
+/// The entry of a one-line call, which may have no plan yet.
+inline plan_entry& entry_of(context_state& state, const problem& p, std::string_view label) {
+  if (plan_entry* const known = state.plans.find(p)) return *known;
+  admit_new(state, p, label);
+  return state.plans.insert(p, plan_entry(p));
+}
+
 CONVGUARD_COLD inline const plan_info& launch_new(context_state& state, const problem& p, const addresses& at,
                                                   std::string_view label) {
-  validate(p);
-  // Refused here, because a new entry can evict a plan, and destroying one is no more allowed than building
-  // one.
-  if (state.on->can_capture() && is_capturing(state.on->stream))
-    call_record(*state.on, &p, label).refuse_capture("build a plan", how_to_prepare);
+  admit_new(state, p, label);
   const problem exact = p, typical = with_typical_scales(p);  // copies, since a callback may destroy `p`
   std::optional<lru<problem>>& latest = state.latest_fallbacks;
   const problem* const similar = latest ? latest->find(typical) : nullptr;

@@ -25,7 +25,8 @@ class output_guard {
   /// waits.
   CONVGUARD_COLD void save(bool prefer_device) {
     if (!is_input_ || is_saved()) return;
-    if (prefer_device && !on_.snapshots.grow(compacted(output_).span_bytes(), headroom::keep)) {
+    if (prefer_device && !on_.has_foreign_stream &&
+        !on_.snapshots.grow(compacted(output_).span_bytes(), headroom::keep)) {
       rectangles(output_).copy(rectangles::way::gather, at_, on_.snapshots.data(), on_.stream);
       on_device_ = on_.snapshots.current();
       return;

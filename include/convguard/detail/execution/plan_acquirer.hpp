@@ -34,8 +34,7 @@ class plan_acquirer {
       std::vector<engine_ban>& bans = ladder_->engines.bans = known_.bans;
       bans.insert(bans.end(), more.begin(), more.end());
       has_older_bans_ = !bans.empty();
-      ladder_->engines.puts_off_compiling =
-          !compiles_now_ && puts_off_compiling(known_, on_.settings().policy);
+      ladder_->engines.puts_off_compiling = !compiles_now_ && puts_off_compiling(known_, on_.policy);
       if (!more.empty()) wanted_bytes_ = wanted_bytes_.value_or(0);
     }
     return *ladder_;
@@ -70,6 +69,24 @@ class plan_acquirer {
       entry_.drop();
     }
     return false;
+  }
+
+  /// With no wait and no release of memory, as a capture demands. The workspace grows only by cudaMalloc,
+  /// since the caller's allocator might become part of the graph.
+  CONVGUARD_COLD void secure_in_capture(bool may_allocate) {
+    const relaxed_capture_scope relaxed;
+    known_ = on_.shared->learned.recall(p_);
+    ladder rungs(p_, on_.rules(), call_.log());
+    rungs.engines.bans = known_.bans;
+    selection found{on_.cudnn_fault ? nullptr : rungs.best(on_.limit())};
+    if (found.plan && !on_.has_memory_for(*found.plan)) {
+      on_.caller->keep_for_graph(on_.memory.current());
+      if (!may_allocate || on_.memory.grow(found.plan->workspace_bytes(), headroom::keep))
+        found.plan = rungs.best(on_.memory.size());
+    }
+    if (!found.plan) found.plan = rungs.builtin();
+    found.why_slow = why_slow(rungs, *found.plan, p_, on_.memory.size(), false);
+    install(std::move(found));
   }
 
   /// After the entry's plan has failed. `sub_problem` tells whose engine, if that is known; otherwise all are
@@ -145,6 +162,7 @@ class plan_acquirer {
   /// Shares the choice of a plan that this call made or verified. A degraded plan waits for its upgrade
   /// instead.
   CONVGUARD_COLD void remember(bool verified_now) {
+    if (has_new_plan_) note_terms();
     if (wanted_bytes_) {
       entry_.upgrade.wanted_bytes = *wanted_bytes_;
       entry_.upgrade.room_bytes = ceiling_;
@@ -153,7 +171,12 @@ class plan_acquirer {
     if (chose_) entry_.upgrade = {};
     if (entry_.plan()->recipe().builtin) return;
     if (!chose_ && !verified_now) return;
-    known_choice made{{}, on_.limit(), entry_.verified(), entry_.was_tuned(), entry_.info().why_slow};
+    known_choice made{{},
+                      on_.limit(),
+                      numerics_of(on_.policy),
+                      entry_.verified(),
+                      entry_.was_tuned(),
+                      entry_.info().why_slow};
     try {
       made.how = entry_.plan()->to_choice();
     } catch (const call_failure&) {
@@ -179,13 +202,24 @@ class plan_acquirer {
   }
 
  private:
+  /// A plan that no lack of room has shaped is the best for any workspace that it fits. Any other will do for
+  /// a slightly larger one.
+  CONVGUARD_COLD void note_terms() {
+    const std::size_t limit = on_.limit();
+    const auto was_too_large = [limit](const attempt& a) { return a.workspace_bytes > limit; };
+    const bool is_best =
+        !entry_.info().cached && std::none_of(call_.log().begin(), call_.log().end(), was_too_large);
+    entry_.terms = {numerics_of(on_.policy), wanted_bytes_ ? limit : entry_.plan()->workspace_bytes(),
+                    is_best && !wanted_bytes_ ? unlimited : limit + std::min(limit / 4, unlimited - limit)};
+  }
+
   plan_request request(std::size_t limit) { return {on_, p_, search(), limit, call_}; }
 
   CONVGUARD_COLD selection select() {
     const plan_request asked = request(std::min(on_.limit(), ceiling_));
     if (selection known = met_failure_ ? selection{} : recall(asked, known_); known.plan) return known;
     selection found;
-    if (tunes(on_.settings()) && !wanted_bytes_ && !search().engines.puts_off_compiling)
+    if (tunes(on_) && !wanted_bytes_ && !search().engines.puts_off_compiling)
       found.plan = on_.settings().tuning->fastest(asked);
     found.tuned = found.was_tuned = found.plan != nullptr;
     if (!found.tuned) found.plan = search().best(asked.limit);
@@ -224,7 +258,7 @@ class plan_acquirer {
 
   CONVGUARD_COLD void adopt(selection found) {
     try {
-      if (on_.settings().policy.verify && !found.verified && !known_.nearby.empty())
+      if (on_.policy.verify && !found.verified && !known_.nearby.empty())
         found.verified = known_.has_verified(found.plan->to_choice());
     } catch (const call_failure&) {  // NOLINT(bugprone-empty-catch): it is then verified again
     }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -52,6 +53,16 @@ struct selection {
   bool tuned = false;      ///< In this call.
   bool was_tuned = false;  ///< At any time.
   std::string why_slow = {};
+};
+
+/// The calls that a plan was chosen for, by their numerical policy and by how much workspace they allow.
+struct call_terms {
+  unsigned numerics = 0;
+  std::size_t least = unlimited, most = 0;
+
+  [[nodiscard]] bool cover(unsigned wanted, std::size_t limit) const {
+    return wanted == numerics && least <= limit && limit <= most;
+  }
 };
 
 enum class plan_state {
@@ -140,6 +151,10 @@ class plan_entry {
   upgrade_backoff upgrade;
   std::vector<engine_ban> bans_until_memory_returns;
   selection inherited;  ///< Built for other scales. The first call builds it again for these.
+
+  // For calls that bring their own options.
+  call_terms terms;
+  std::list<plan_entry> variants;  ///< The same problem on other terms, the latest first.
 
  private:
   plan_state state_ = plan_state::unplanned;

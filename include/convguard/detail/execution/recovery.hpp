@@ -60,22 +60,30 @@ class recovery {
  private:
   enum class result { done, done_and_verified, try_again, failure_persists };
 
-  [[nodiscard]] const policy& rules() const { return on_.settings().policy; }
+  [[nodiscard]] const policy& rules() const { return on_.policy; }
   [[nodiscard]] bool must_verify() const {
     return rules().verify && !entry_.verified() && !entry_.plan()->sub_problems().empty();
   }
 
-  /// Nothing here may plan, allocate or wait.
+  /// Nothing here may wait, and only the drop-ins plan or allocate.
   CONVGUARD_COLD void capture(bool upgrade_was_due, const call_failure* failed) {
     if (upgrade_was_due) entry_.upgrade.wait();
     const std::shared_ptr<plan>& captured = entry_.plan();
     if (failed != nullptr) after_failed_launch(call_, *captured, *failed, output_, tried_, true);
+    if (on_.plans_in_capture && entry_.state() != plan_state::delegated &&
+        !(captured && on_.has_memory_for(*captured))) {
+      const relaxed_capture_scope relaxed;
+      acquirer_.secure_in_capture(on_.allocates_in_capture);
+      load_kernels(call_, *captured, tried_, true);
+      announce(false);
+    }
     if (entry_.state() == plan_state::delegated || (captured && captured->uses_host()))
       call_.refuse_capture("wait for work on the CPU", "run this convolution outside the graph");
     if (!captured) call_.refuse_capture("build a plan", how_to_prepare);
     if (!on_.has_memory_for(*captured)) call_.refuse_capture("allocate its workspace", how_to_prepare);
     if (at_ == nullptr) return;
-    if (must_verify()) call_.refuse_capture("verify its plan", "run it once before the capture begins");
+    if (must_verify() && !on_.plans_in_capture)
+      call_.refuse_capture("verify its plan", "run it once before the capture begins");
     if (on_.caller->is_prepared) on_.keep_room_for(captured);
     on_.caller->keep_for_graph(captured);
     if (captured->workspace_bytes() > 0) on_.caller->keep_for_graph(on_.memory.current());
@@ -105,8 +113,8 @@ class recovery {
         return result::try_again;
       }
       output_.save(false);
-      check.emplace(p_, chosen, *at_, output_.saved_on_cpu(),
-                    memory_span{on_.memory.data(), on_.memory.size()}, on_.stream);
+      check.emplace(p_, arithmetic_of(chosen), *at_, output_.saved_on_cpu(), on_.stream);
+      check->guard_workspace({on_.memory.data(), on_.memory.size()}, chosen.workspace_bytes());
     } else if (rules().snapshot) {
       output_.save(!rules().verify);
     }

@@ -107,6 +107,7 @@ CONVGUARD_COLD inline void apply_environment(effective_options& o) {
     v.warn_if_unit_is_missing(o);
     o.policy.workspace_limit = v.bytes().value_or(unlimited);
   }
+  if (const variable v("CONVGUARD_SNAPSHOT"); v) o.policy.snapshot = v.yes_or_no();
   if (const variable v("CONVGUARD_VERIFY"); v) o.policy.verify = v.yes_or_no();
   if (const variable v("CONVGUARD_FINISH_WITHOUT_CUDNN"); v) o.policy.finish_without_cudnn = v.yes_or_no();
   if (const variable v("CONVGUARD_FORBID_RUNTIME_COMPILED"); v)

@@ -53,11 +53,12 @@ struct call_owner;
 struct stream_state {
   /// With the device current.
   CONVGUARD_COLD stream_state(std::shared_ptr<shared_state> with_siblings, started begun,
-                              const host_resources& host, null_stream null)
+                              const host_resources& host, null_stream null_means)
       : shared(std::move(with_siblings)),
+        null(null_means),
         handle(std::move(begun.handle)),
         cudnn_fault(std::move(begun.cudnn_fault)),
-        stream(choose_stream(host, null)),
+        stream(choose_stream(host)),
         device_to_select(begun.device_count > 1 ? shared->device : -1),
         device(cudnn_fault ? target() : target(handle.get(), shared->gpu)),
         memory(shared->budget, stream, host.workspace),
@@ -83,9 +84,12 @@ struct stream_state {
 
   [[nodiscard]] const effective_options& settings() const { return shared->settings; }
   [[nodiscard]] cudnnHandle_t lent_handle() const { return handle.owns() ? nullptr : handle.get(); }
-  [[nodiscard]] planning_rules rules() const { return {device, settings().policy, settings().errata}; }
-  [[nodiscard]] std::size_t limit() const {
-    return std::min(settings().policy.workspace_limit, memory.limit());
+  [[nodiscard]] planning_rules rules() const { return {device, policy, settings().errata}; }
+  [[nodiscard]] std::size_t limit() const { return std::min(policy.workspace_limit, memory.limit()); }
+  [[nodiscard]] convguard::policy policy_with_limit() const {
+    convguard::policy limited = policy;
+    limited.workspace_limit = limit();
+    return limited;
   }
   /// The legacy default stream cannot be captured.
   [[nodiscard]] bool can_capture() const { return explicit_stream(stream) != cudaStreamLegacy; }
@@ -99,6 +103,7 @@ struct stream_state {
 
   /// Nothing can be allocated during a capture, so `trim` leaves room for this plan while it lives.
   CONVGUARD_COLD void keep_room_for(const std::shared_ptr<plan>& prepared) {
+    if (memory.is_borrowing()) return;
     const auto is_stale = [&](const std::weak_ptr<plan>& p) { return p.expired() || p.lock() == prepared; };
     capturable_.erase(std::remove_if(capturable_.begin(), capturable_.end(), is_stale), capturable_.end());
     capturable_.emplace_back(prepared);
@@ -128,6 +133,8 @@ struct stream_state {
   }
 
   std::shared_ptr<shared_state> shared;
+  const null_stream null;
+  convguard::policy policy = shared->settings.policy;  ///< As it holds for the call in progress.
   handle_owner handle;
   std::shared_ptr<const report> cudnn_fault;  ///< If so, our own convolution serves every new problem.
   cudaStream_t stream;
@@ -141,15 +148,19 @@ struct stream_state {
   pointer_check pointers;
   bool follows_handle;  ///< A lent handle was on this stream, and nobody has been warned of a change.
   bool warned_of_bias_gradient = false;
+  // For the drop-ins, whose callers cannot be asked to prepare.
+  bool plans_in_capture = false;
+  bool allocates_in_capture = false;
 
   // The call in progress.
   std::atomic<bool> busy{false};
   bool output_touched = false;
+  bool has_foreign_stream = false;
   call_owner* caller = nullptr;
   std::shared_ptr<call_owner> keepalive;  ///< Of `caller`, once a callback may run, which could destroy it.
 
  private:
-  [[nodiscard]] cudaStream_t choose_stream(const host_resources& host, null_stream null) const {
+  [[nodiscard]] cudaStream_t choose_stream(const host_resources& host) const {
     if (host.stream || lent_handle() == nullptr) return null.resolve(host.stream.value_or(nullptr));
     return null.per_thread ? explicit_stream(stream_of(handle.get())) : stream_of(handle.get());
   }

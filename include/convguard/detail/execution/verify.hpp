@@ -15,15 +15,17 @@
 
 namespace convguard::detail {
 
+CONVGUARD_COLD inline void add_arithmetic(arithmetic& how, const engine_config& engine, direction way) {
+  how.tf32 = how.tf32 || engine.tensor_core();
+  how.transforms = how.transforms || is_winograd_or_fft(engine, way);
+  how.narrow_sums = how.narrow_sums || engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
+  how.winograd = how.winograd || is_winograd(engine, way);
+}
+
 CONVGUARD_COLD inline arithmetic arithmetic_of(const plan& chosen) {
   arithmetic how;
-  for (std::size_t i = 0; i < chosen.sub_problems().size(); ++i) {
-    const engine_config& engine = chosen.engine(i);
-    how.tf32 = how.tf32 || engine.tensor_core();
-    how.transforms = how.transforms || is_winograd_or_fft(engine, chosen.sub_problems()[i].direction);
-    how.narrow_sums = how.narrow_sums || engine.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION);
-    how.winograd = how.winograd || is_winograd(engine, chosen.sub_problems()[i].direction);
-  }
+  for (std::size_t i = 0; i < chosen.sub_problems().size(); ++i)
+    add_arithmetic(how, chosen.engine(i), chosen.sub_problems()[i].direction);
   return how;
 }
 
@@ -31,17 +33,16 @@ class verification {
  public:
   static constexpr std::size_t guard_bytes = 4096;
 
-  /// Before the launch: copies the inputs to the CPU and, if `memory` has room for them, writes guard zones.
-  /// `old_output` is the copy of an output that is also an input.
-  CONVGUARD_COLD verification(const problem& valid, const plan& chosen, const addresses& at,
-                              cpu_copy* old_output, memory_span memory, cudaStream_t stream)
+  /// Before the launch: copies the inputs to the CPU. `old_output` is the copy of an output that is also an
+  /// input.
+  CONVGUARD_COLD verification(const problem& valid, arithmetic how, const addresses& at, cpu_copy* old_output,
+                              cudaStream_t stream)
       : on_cpu_(valid),
         old_output_(old_output),
         result_(valid.output()),
         output_(at[index(output_role(valid.direction))]),
         stream_(stream),
-        workspace_(static_cast<char*>(memory.data)),
-        how_(arithmetic_of(chosen)) {
+        how_(how) {
     for (const role r : all_roles) {
       tensor_desc* t = find_tensor(on_cpu_, r);
       if (t == nullptr) continue;
@@ -51,12 +52,16 @@ class verification {
       }
       *t = compacted(*t);
     }
-    const std::size_t bytes = chosen.workspace_bytes();
+  }
+
+  /// Writes guard zones around a workspace of `bytes`, if `memory` has room for them.
+  CONVGUARD_COLD void guard_workspace(memory_span memory, std::size_t bytes) {
+    workspace_ = static_cast<char*>(memory.data);
     if (bytes == 0 || memory.bytes < bytes + 2 * guard_bytes) return;
     guards_ = {workspace_, workspace_ + guard_bytes + bytes};
     workspace_ += guard_bytes;
     for (char* guard : guards_)
-      CONVGUARD_DETAIL_RETRIED(cudaMemsetAsync(guard, pattern, guard_bytes, explicit_stream(stream)));
+      CONVGUARD_DETAIL_RETRIED(cudaMemsetAsync(guard, pattern, guard_bytes, explicit_stream(stream_)));
   }
 
   /// Where the plan must run.
@@ -101,7 +106,7 @@ class verification {
   cpu_copy result_;
   void* output_;
   cudaStream_t stream_;
-  char* workspace_;
+  char* workspace_ = nullptr;
   std::array<char*, 2> guards_{};
   arithmetic how_;
   std::optional<bool> finite_;

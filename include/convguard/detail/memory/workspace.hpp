@@ -75,6 +75,20 @@ class workspace {
   [[nodiscard]] std::size_t size() const { return current_ ? current_->usable.bytes : 0; }
   [[nodiscard]] void* data() const { return current_ ? current_->usable.data : nullptr; }
 
+  /// Until `end_borrowing`, `lent` is all the memory there is.
+  void borrow(memory_span lent) {
+    if (!set_aside_) set_aside_ = std::make_shared<block>(lent);
+    *set_aside_ = block(lent);
+    current_.swap(set_aside_);
+    was_lent_ = std::exchange(is_lent_, true);
+  }
+  void end_borrowing() noexcept {
+    if (!was_lent_) return;
+    current_.swap(set_aside_);
+    is_lent_ = *std::exchange(was_lent_, std::nullopt);
+  }
+  [[nodiscard]] bool is_borrowing() const { return was_lent_.has_value(); }
+
   /// The most that it could ever hold.
   [[nodiscard]] std::size_t limit() const { return is_lent_ ? size() : budget_.cap(); }
 
@@ -176,6 +190,8 @@ class workspace {
   cudaStream_t stream_;
   bool is_lent_;
   std::shared_ptr<block> current_;
+  std::optional<bool> was_lent_;
+  std::shared_ptr<block> set_aside_;  // our own while we borrow, and otherwise the last that was borrowed
   std::vector<std::shared_ptr<block>> owned_;
   device_origin origin_;
 };

@@ -18,6 +18,7 @@ namespace convguard::detail {
 struct known_choice {
   choice how;
   std::size_t limit = unlimited;  ///< Under which it was chosen.
+  unsigned numerics = 0;          ///< Likewise.
   bool verified = false;
   bool tuned = false;
   std::string why_slow;
@@ -33,7 +34,10 @@ struct choice_record {
   CONVGUARD_COLD void share(known_choice made) {
     constexpr std::size_t most = 8;
     for (known_choice& known : nearby) {
-      if (known.limit != made.limit || !same_kernels(known.how, made.how)) continue;
+      if (known.limit != made.limit || known.numerics != made.numerics ||
+          !same_kernels(known.how, made.how) ||
+          (made.tuned && known.how.recipe.slices() != made.how.recipe.slices()))
+        continue;
       known.verified = known.verified || made.verified;
       known.tuned = known.tuned || made.tuned;
       return;

@@ -42,9 +42,9 @@ CONVGUARD_COLD inline plan_info dry_run_on(stream_state& on, const problem& p) {
     return info;
   }
   search.engines.bans = known.bans;
-  search.engines.puts_off_compiling = puts_off_compiling(known, on.settings().policy);
-  return dry_run(search, p, recall({on, p, search, on.limit(), call}, known), on.limit(),
-                 on.settings().policy, call.completed(), call.signs);
+  search.engines.puts_off_compiling = puts_off_compiling(known, on.policy);
+  return dry_run(search, p, recall({on, p, search, on.limit(), call}, known), on.limit(), on.policy,
+                 call.completed(), call.signs);
 }
 
 }  // namespace convguard::detail

@@ -108,7 +108,7 @@ class plan_benchmark {
       for (const bool unfused : {false, true}) {
         r.repacked = repacked;
         r.unfused = unfused;
-        if (unfused ? has_epilogue(p_) : !has_epilogue(p_) || may_fuse(p_, request_.on.settings().policy))
+        if (unfused ? has_epilogue(p_) : !has_epilogue(p_) || may_fuse(p_, request_.on.policy))
           forms.push_back(r);
       }
     }

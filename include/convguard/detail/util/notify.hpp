@@ -20,11 +20,10 @@ struct effective_options : options {
   [[nodiscard]] bool has_listener() const { return observer || log; }
 };
 
-/// With all that a replay needs to make the same choice. `limit` stands for the policy's own, which a cap or
-/// a loan may undercut.
+/// With all that a replay needs to make the same choice. `rules` are those of the call.
 CONVGUARD_COLD inline void log_event(const effective_options& o, const std::string& object, const char* kind,
-                                     std::size_t limit) {
-  const policy& rules = o.policy;
+                                     const policy& rules) {
+  const std::size_t limit = rules.workspace_limit;
   json_writer more;
   if (kind != nullptr) more.text("kind", kind);
   more.begin_object("policy");
@@ -33,20 +32,18 @@ CONVGUARD_COLD inline void log_event(const effective_options& o, const std::stri
   o.log->write(object, more.end_object().str());
 }
 
-CONVGUARD_COLD inline void log_error(const effective_options& o, const report& r, std::size_t limit) try {
-  if (o.log) log_event(o, to_json(r), "error", limit);
+CONVGUARD_COLD inline void log_error(const effective_options& o, const report& r, const policy& rules) try {
+  if (o.log) log_event(o, to_json(r), "error", rules);
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the error itself matters more
 }
 
 /// The observer only watches: nothing that it throws may stop the work.
-CONVGUARD_COLD inline void notify(const effective_options& o, const notice& news, std::size_t limit) {
-  if (o.log) log_event(o, to_json(news), nullptr, limit);
+CONVGUARD_COLD inline void notify(const effective_options& o, const notice& news, const policy& rules) {
+  if (o.log) log_event(o, to_json(news), nullptr, rules);
   if (o.observer) exception_from([&] { o.observer(news); });
 }
 
-inline void notify(const effective_options& o, const notice& news) {
-  notify(o, news, o.policy.workspace_limit);
-}
+inline void notify(const effective_options& o, const notice& news) { notify(o, news, o.policy); }
 
 /// A warning that concerns no one convolution.
 CONVGUARD_COLD inline void warn(const effective_options& o, std::string message) {

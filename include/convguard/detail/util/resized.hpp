@@ -9,7 +9,8 @@
 
 namespace convguard::detail {
 
-/// `input` is the shape of the layer's input. Throws `invalid_problem`.
+/// Always start from the problem as first described: at a size of 1, another no longer tells its gaps or
+/// whether its bias is for each sample. `input` is the shape of the layer's input. Throws `invalid_problem`.
 CONVGUARD_COLD inline problem resized(const problem& valid, const dims& input) {
   const dims& before = (valid.is_transposed ? valid.y : valid.x).shape;
   if (input.size() != before.size() || input[1] != before[1]) {
@@ -33,7 +34,8 @@ CONVGUARD_COLD inline problem resized(const problem& valid, const dims& input) {
     const layout order = is_spelt(layout::nhwc) != is_spelt(layout::nchw)
                              ? (is_spelt(layout::nhwc) ? layout::nhwc : layout::nchw)
                              : evident_layout(old).value_or(common_layout(valid));
-    if (same_positions(old, {old.type, old.alignment, old.shape, packed_strides(old.shape, order)})) {
+    const dims packed = packed_strides(old.shape, order);
+    if (same_positions(old, {old.type, old.alignment, old.shape, packed}) && old.strides[0] <= packed[0]) {
       t.strides = packed_strides(shape, order);
     } else if (t.shape != shape) {
       invalid({argument_name(p, r), " is not packed, so its strides at the new size are unknown"},

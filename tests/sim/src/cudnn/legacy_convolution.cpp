@@ -144,7 +144,7 @@ cudnnStatus_t tell_count(call which, cudnnHandle_t handle, direction pass, int* 
 // Supported algorithms by their made-up time, then the others. Only the calls that measure tell the time.
 template <class Result>
 cudnnStatus_t rank_algorithms(call which, bool timed, cudnnHandle_t handle, const legacy_problem& given,
-                              int wanted, int* count, Result* results) {
+                              int wanted, int* count, Result* results, const legacy_operands* in = nullptr) {
   return cudnn_call(which, [&](cudnn_call_state& state) {
     state.use(handle);
     auto& w = state.w();
@@ -152,6 +152,8 @@ cudnnStatus_t rank_algorithms(call which, bool timed, cudnnHandle_t handle, cons
            "there is no room for results");
     const auto [problem, math] = read_problem(w, given);
     ++w.counts.heuristic_queries;
+    if (in != nullptr && in->workspace_bytes != 0 && address_of(in->workspace) % 16 != 0)
+      w.report("misaligned", "the workspace is not aligned to 16 bytes");
     std::vector<Result> all(static_cast<std::size_t>(algorithm_count(given.pass)));
     int algorithm = 0;
     for (auto& entry : all) {
@@ -159,6 +161,8 @@ cudnnStatus_t rank_algorithms(call which, bool timed, cudnnHandle_t handle, cons
       entry.status = chosen ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
       entry.time = chosen ? static_cast<float>(made_up_milliseconds(w, *chosen)) : -1;
       entry.memory = chosen ? chosen->workspace_bytes : 0;
+      if (in != nullptr && entry.memory > in->workspace_bytes)
+        entry.status = CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED;
       entry.determinism =
           is_deterministic(given.pass, algorithm) ? CUDNN_DETERMINISTIC : CUDNN_NON_DETERMINISTIC;
       entry.mathType = math;
@@ -206,6 +210,24 @@ SIM_LEGACY_QUERIES(BackwardData, BwdData, direction::backward_data, cudnnFilterD
 SIM_LEGACY_QUERIES(BackwardFilter, BwdFilter, direction::backward_filter, cudnnTensorDescriptor_t x,
                    cudnnTensorDescriptor_t y, cudnnConvolutionDescriptor_t geometry,
                    cudnnFilterDescriptor_t w)
+
+// The search in the caller's memory leaves the output as it was.
+#define SIM_LEGACY_SEARCH(Pass, Short, pass, First, Second, Third)                                          \
+  SIM_EXPORT cudnnStatus_t cudnnFindConvolution##Pass##AlgorithmEx(                                         \
+      cudnnHandle_t handle, First, const void*, Second, const void*, cudnnConvolutionDescriptor_t geometry, \
+      Third, void*, int wanted, int* count, cudnnConvolution##Short##AlgoPerf_t* results, void* workspace,  \
+      std::size_t bytes) {                                                                                  \
+    const legacy_operands in{{}, {}, {}, {}, {}, workspace, bytes};                                         \
+    return rank_algorithms(call::cudnnFindConvolution##Pass##AlgorithmEx, true, handle,                     \
+                           {pass, x, w, geometry, y}, wanted, count, results, &in);                         \
+  }
+
+SIM_LEGACY_SEARCH(Forward, Fwd, direction::forward, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+                  cudnnTensorDescriptor_t y)
+SIM_LEGACY_SEARCH(BackwardData, BwdData, direction::backward_data, cudnnFilterDescriptor_t w,
+                  cudnnTensorDescriptor_t y, cudnnTensorDescriptor_t x)
+SIM_LEGACY_SEARCH(BackwardFilter, BwdFilter, direction::backward_filter, cudnnTensorDescriptor_t x,
+                  cudnnTensorDescriptor_t y, cudnnFilterDescriptor_t w)
 
 SIM_EXPORT cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void* alpha,
                                                  cudnnTensorDescriptor_t x_layout, const void* x,

@@ -108,6 +108,31 @@ SIM_DRIVER_COPY(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, cudaMemcpyHostToDevice)
 SIM_DRIVER_COPY(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, cudaMemcpyDeviceToHost)
 SIM_DRIVER_COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, cudaMemcpyDeviceToDevice)
 
+// CUDA_MEMCPY2D
+struct rectangle_copy {
+  struct side {
+    std::size_t x, y;
+    int memory_type;
+    void *host, *device, *array;
+    std::size_t pitch;
+
+    [[nodiscard]] void* start() const {
+      constexpr int on_host = 1, in_array = 3;
+      require(memory_type != in_array, cudaErrorNotSupported);
+      return static_cast<char*>(memory_type == on_host ? host : device) + y * pitch + x;
+    }
+  } from, to;
+  std::size_t width, height;
+};
+
+SIM_DRIVER(cuMemcpy2DAsync_v2)(const rectangle_copy* c, cudaStream_t on) {
+  return driver_call(needs::context, [&](world&) {
+    require(c != nullptr);
+    return cudaMemcpy2DAsync(c->to.start(), c->to.pitch, c->from.start(), c->from.pitch, c->width, c->height,
+                             cudaMemcpyDefault, on);
+  });
+}
+
 #define SIM_DRIVER_FILL(bits)                                                                \
   SIM_DRIVER(cuMemsetD##bits##_v2)(void* to, std::uint##bits##_t value, std::size_t count) { \
     return fill_from_driver(call::cudaMemset, to, {value, sizeof value}, count, nullptr);    \

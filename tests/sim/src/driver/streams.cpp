@@ -45,6 +45,10 @@ SIM_DRIVER(cuStreamIsCapturing)(cudaStream_t on, cudaStreamCaptureStatus* status
   return on_object(on, cudaStreamIsCapturing, on, status);
 }
 
+SIM_DRIVER(cuThreadExchangeStreamCaptureMode)(cudaStreamCaptureMode* mode) {
+  return on_object(mode, cudaThreadExchangeStreamCaptureMode, mode);
+}
+
 SIM_DRIVER(cuStreamGetCtx)(cudaStream_t on, void** context) {
   return driver_call(on != nullptr ? needs::init : needs::context,
                      [&](world& w) { give(context, context_of(find_stream(w, on).device)); });

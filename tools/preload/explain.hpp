@@ -1,0 +1,20 @@
+// Explaining the failures that cannot be cured.
+#pragma once
+
+#include <cudnn.h>
+
+#include <string>
+
+namespace convguard::preload {
+
+/// For a status of any call. Programs meet refusals, and some other statuses, as a matter of course, so it
+/// speaks only if the machine shows a fault.
+void explain_status(cudnnStatus_t status, const char* call) noexcept;
+
+/// When both of cuDNN's rankings for a plain convolution of this type are empty.
+void explain_no_engine(cudnnDataType_t type) noexcept;
+
+/// When the library at `path`, which belongs to a cuDNN of any release, is about to abort.
+void explain_abort(const std::string& path) noexcept;
+
+}  // namespace convguard::preload

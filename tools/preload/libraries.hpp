@@ -1,0 +1,45 @@
+// The libraries that the program has loaded, and which of them a call of its own was meant for.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace convguard::preload {
+
+/// Empty for the program itself, and for an address in no module.
+std::string module_at(const void* address);
+
+/// The first loaded module whose file is named `stem`, then ".so" or the "-" of a renamed copy. Null if there
+/// is none, and otherwise it stays loaded.
+void* loaded_module(std::string_view stem);
+
+/// Whether this is libcudnn or one of its parts, of any release.
+bool is_cudnn(std::string_view path);
+
+/// The path of the module at `address`, if that belongs to cuDNN. It allocates nothing, since the heap may be
+/// corrupt.
+const char* cudnn_module_at(const void* address) noexcept;
+
+/// The cuDNN that we guard: the first of release 9 that the program calls. Null until then.
+void* guarded_cudnn();
+
+/// Before any call: the guarded cuDNN, or else a loaded one of release 9, which becomes that.
+void* adopt_loaded_cudnn();
+
+/// Whether a lookup of `name` in `scope` leads to the guarded cuDNN. The first to lead to any cuDNN 9
+/// decides.
+bool leads_to_guarded_cudnn(void* scope, const char* name);
+
+/// What the code at an address would have called without us.
+struct binding {
+  const char* begin = nullptr;  ///< Of the caller's code.
+  const char* end = nullptr;
+  void* function = nullptr;
+  bool is_guarded_cudnn = false;
+};
+binding bind_for(const void* caller, const char* name);
+
+/// What a lookup finds if our own definitions are left out.
+void* symbol_past_us(void* scope, const char* name, const void* caller);
+
+}  // namespace convguard::preload

@@ -1,0 +1,55 @@
+#include "outcome.hpp"
+
+#include <convguard/compat/last_report.hpp>
+#include <convguard/compat/options.hpp>
+
+#include "report_sink.hpp"
+
+namespace convguard::preload {
+namespace {
+
+/// A program that tries each engine in turn, or meets a new size at each step, would otherwise fill the
+/// screen.
+void tell_cure(const notice& news) {
+  constexpr int most_lines = 5;
+  static std::atomic<int> lines{0};
+  // The ladder's own recoveries are a detail of the one that the program's call had.
+  const bool is_takeover = news.kind == notice_kind::recovery && !news.plan && !news.attempts.empty();
+  if (!is_takeover && news.kind != notice_kind::warning && news.kind != notice_kind::handle_retry) return;
+  const std::string layer = news.problem ? to_string(*news.problem) : "";
+  if (const int line = lines++; line < most_lines) {
+    say_once(news.message + layer, detail::concat({news.message, layer.empty() ? "" : ": ", layer}));
+  } else {
+    lines = most_lines;
+    say_once("more", "there is more of this kind; CONVGUARD_LOG=stderr shows it all");
+  }
+}
+
+}  // namespace
+
+cudnnStatus_t publish_failure(cudnnStatus_t status) noexcept {
+  const report* const r = last_report();
+  if (r == nullptr) return status;
+  publish(*r);
+  if (!r->attempts.empty() && !r->attempts[0].reason.empty())
+    restore_last_error(r->attempts[0].reason.c_str());
+  return status;
+}
+
+bool watches_calls() noexcept {
+  [[maybe_unused]] static const bool are_read = [] {
+    try {
+      options wishes;
+      if (detail::os::environment("CONVGUARD_EXEC") != nullptr) wishes.observer = tell_cure;
+      detail::drop_in_options::all().set(wishes);
+    } catch (const error& bad) {
+      detail::calls_may_be_watched = false;
+      publish(bad.report());
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the defaults hold
+    }
+    return true;
+  }();
+  return detail::calls_may_be_watched;
+}
+
+}  // namespace convguard::preload

@@ -1,0 +1,110 @@
+#include "reserve.hpp"
+
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include <convguard/detail/cuda/resources.hpp>
+#include <convguard/detail/cudnn/preflight.hpp>
+#include <convguard/detail/execution/settings.hpp>
+
+#include "libraries.hpp"
+
+namespace convguard::preload {
+namespace {
+
+struct reserve {
+  std::atomic<bool> is_decided{false};
+  void* memory = nullptr;
+  cudnnHandle_t handle = nullptr;
+  detail::device_origin origin;
+};
+
+struct all_reserves {
+  std::recursive_mutex mutex;  // starting cuDNN may allocate
+  std::array<reserve, 64> of_device;
+  std::atomic<int> held{0};
+  detail::process_origin process;
+};
+
+all_reserves& reserves() {
+  static auto* const all = new all_reserves;
+  return *all;
+}
+
+/// Null while the thread has no context: it is for the program to say on which device there is to be one.
+reserve* current_reserve() {
+  const auto get_device = reinterpret_cast<int (*)(int*)>(detail::driver_function("cuCtxGetDevice"));
+  int device = 0;
+  if (reserves().process.forked() || get_device == nullptr || get_device(&device) != 0) return nullptr;
+  return static_cast<std::size_t>(device) < reserves().of_device.size()
+             ? &reserves().of_device[static_cast<std::size_t>(device)]
+             : nullptr;
+}
+
+/// A reset of the device has freed everything already.
+bool give_back(reserve& r) {
+  void* const memory = std::exchange(r.memory, nullptr);
+  if (memory != nullptr) --reserves().held;
+  return memory != nullptr && !r.origin.was_reset() && cudaFree(memory) == cudaSuccess;
+}
+
+}  // namespace
+
+bool set_memory_aside() noexcept try {
+  static const bool is_wanted =
+      detail::variable("CONVGUARD_RESERVE") ? !detail::variable("CONVGUARD_RESERVE").is_no() : true;
+  if (!is_wanted || (guarded_cudnn() == nullptr && loaded_module("libcudnn") == nullptr)) return false;
+  reserve* const r = current_reserve();
+  if (r == nullptr || r->is_decided) return false;
+  const std::lock_guard lock(reserves().mutex);
+  if (r->is_decided.exchange(true)) return false;
+  const detail::relaxed_capture_scope relaxed;
+  const detail::device_memory now = detail::query_memory();
+  if (cudaMalloc(&r->memory, std::min({detail::room_to_start / 2, now.total / 16, now.free / 2})) !=
+      cudaSuccess)
+    r->memory = nullptr;
+  if (r->memory != nullptr) ++reserves().held;
+  r->origin = detail::device_origin::here();
+  return r->memory != nullptr;
+} catch (const std::exception&) {
+  return false;
+}
+
+bool yield_memory() noexcept try {
+  reserve* const r = reserves().held > 0 ? current_reserve() : nullptr;
+  if (r == nullptr) return false;
+  const std::lock_guard lock(reserves().mutex);
+  const detail::relaxed_capture_scope relaxed;
+  if (!give_back(*r)) return false;
+  // A broken cuDNN may abort, in a program that would never have called it.
+  if (adopt_loaded_cudnn() != nullptr && detail::this_installation().found.blocking.empty() &&
+      cudnnCreate(&r->handle) != CUDNN_STATUS_SUCCESS)
+    r->handle = nullptr;
+  return true;
+} catch (const std::exception&) {
+  return true;
+}
+
+void yield_memory_for(std::size_t bytes) noexcept try {
+  constexpr std::size_t page = std::size_t{2} << 20;
+  if (reserves().held == 0 || current_reserve() == nullptr) return;
+  const std::size_t free = detail::query_memory().free;
+  if (bytes + page > free && bytes <= free + detail::room_to_start / 2) yield_memory();
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the allocation will tell what is wrong
+}
+
+cudnnHandle_t end_reserve() noexcept try {
+  reserve* const r = current_reserve();
+  if (r == nullptr) return nullptr;
+  const std::lock_guard lock(reserves().mutex);
+  r->is_decided = true;
+  const detail::relaxed_capture_scope relaxed;
+  give_back(*r);
+  cudnnHandle_t ahead = std::exchange(r->handle, nullptr);
+  return ahead != nullptr && !r->origin.was_reset() ? ahead : nullptr;
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+}  // namespace convguard::preload
