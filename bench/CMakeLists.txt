@@ -11,6 +11,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND cuDNN_VERSION VERSION_GREATER_EQUAL 9.
   target_link_libraries(convguard-bench PRIVATE convguard::convguard convguard::sim_control benchmark::benchmark)
   add_dependencies(convguard-bench convguard-sim)
 
+  add_executable(convguard-bench-exec EXCLUDE_FROM_ALL host/under_exec.cpp host/heap.cpp)
+  convguard_program(convguard-bench-exec NO_SANITIZE OPTIMIZE 2)
+  target_include_directories(convguard-bench-exec PRIVATE .)
+  target_link_libraries(convguard-bench-exec PRIVATE convguard::compiled convguard::sim_control benchmark::benchmark)
+  add_dependencies(convguard-bench-exec convguard-exec convguard-sim)
+
   # `./run bench` compiles this itself, to time it. That also keeps it from clang-tidy.
   set(frontend "${CMAKE_CURRENT_BINARY_DIR}/frontend.o")
   find_library(NVRTC_LIBRARY NAMES nvrtc libnvrtc.so.${CUDARuntime_VERSION_MAJOR}

@@ -46,7 +46,9 @@ def read_figures(folder: Path) -> tuple[dict[str, Figure], list[str]]:
     """The least CPU time and the most allocations of each benchmark's repetitions, and the failures."""
     figures = {path.stem: Figure(**json.loads(path.read_text())) for path in folder.glob("compile-*.json")}
     failures = []
-    for run in json.loads((folder / "benchmarks.json").read_text())["benchmarks"]:
+    # A filter that matches none of a program's benchmarks leaves its file empty.
+    texts = filter(None, (path.read_text() for path in folder.glob("benchmarks*.json")))
+    for run in (run for text in texts for run in json.loads(text)["benchmarks"]):
         name = "/".join(run["name"].split("/")[:2])
         if run.get("error_occurred"):
             failures.append(f"{name}: {run['error_message']}")
@@ -84,7 +86,16 @@ def judge(figures: dict[str, Figure]) -> list[list[str]]:
     row("", "one_line/1000_shapes", "1,000 prepared calls", "prepared/1000_shapes", "+")
     row("The same, making its three views too", "one_line/1000_shapes_with_views", "prepared call", same, "+")
     row("One-line call, one shape of the 1,000", "one_line/one_shape", "prepared call", same, "+")
+    row(
+        "Prepared call with its own stream and workspace",
+        "prepared/own_resources",
+        "prepared call",
+        same,
+        "+",
+    )
     row("Drop-in call that succeeds", "legacy/drop_in", "bare call", "legacy/bare", "+20 ns")
+    row("Under convguard-exec: graph API", "graph/under_exec", "alone", "graph/bare", "+100 ns")
+    row("Under convguard-exec: legacy API", "legacy/under_exec", "alone", "legacy/alone", "+100 ns")
     row("First plan for a new shape", "convguard/first_plan", "frontend", "frontend/first_plan", "0.1x")
     row("", "convguard/first_plan", "by hand", "by_hand/first_plan")
     row("Plan from the cache file", "convguard/restored_plan", "frontend", "frontend/first_plan", "0.1x")

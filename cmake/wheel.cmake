@@ -1,4 +1,4 @@
-# What pip builds: the doctor and the CMake package. It needs neither CUDA nor cuDNN. See pyproject.toml.
+# What pip builds: the doctor, convguard-exec and the CMake package. It needs neither CUDA nor cuDNN. See pyproject.toml.
 include(CheckLinkerFlag)
 
 set(CONVGUARD_INSTALL OFF) # the rules for the wheel are all here
@@ -6,6 +6,7 @@ set(CMAKE_SKIP_RPATH ON) # the doctor must see what the loader shows any program
 include(cmake/package.cmake)
 include(cmake/programs.cmake)
 add_subdirectory(tools/doctor)
+add_subdirectory(tools/preload)
 
 # The wheel may be used with an older libstdc++ than the compiler's, such as a conda environment's.
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" convguard_has_static_runtime)
@@ -20,3 +21,7 @@ if(convguard_has_gc_sections)
 endif()
 
 install(TARGETS convguard-doctor DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+if(TARGET convguard-exec)
+  install(TARGETS convguard-exec DESTINATION "${SKBUILD_SCRIPTS_DIR}")
+  install(TARGETS convguard_preload DESTINATION "${SKBUILD_DATA_DIR}/lib/convguard")
+endif()

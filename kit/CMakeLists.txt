@@ -7,7 +7,7 @@ target_include_directories(convguard-kit PRIVATE "${PROJECT_SOURCE_DIR}/bench" "
 target_link_libraries(convguard-kit PRIVATE convguard_any_cudnn convguard_deviceless convguard::sim_control
                                             nlohmann_json::nlohmann_json)
 
-set(programs convguard-kit convguard-doctor convguard-sim card_test hold_memory compat_test library_test threads_test
+set(programs convguard-kit convguard-doctor convguard-exec convguard-sim card_test hold_memory compat_test library_test threads_test
              tuning_test legacy_before)
 set(libraries convguard_preload convguard_sim)
 add_custom_target(gpu-kit DEPENDS ${programs} ${libraries})

@@ -53,13 +53,17 @@ fi
 ours=(bench/host/one_convolution.cpp "$build_dir/bench/one_convolution.o" -Iinclude)
 time_compilation convguard "${ours[@]}"
 time_compilation separate "${ours[@]}" -DCONVGUARD_SEPARATE_COMPILATION
-build convguard-bench || die "the benchmarks did not build; they need Google Benchmark and cuDNN 9.10 or later"
+build convguard-bench convguard-bench-exec ||
+  die "the benchmarks did not build; they need Google Benchmark and cuDNN 9.10 or later"
 
 caches=$(mktemp -d)
 trap 'rm -rf "$caches"' EXIT
-bench=("$build_dir/bin/convguard-sim" --no-compute -- "$build_dir/bin/convguard-bench")
-"${bench[@]}" write "$caches"
-say "Measuring; every repetition is kept in $results/benchmarks.json"
-quietly "${bench[@]}" measure "$caches" --benchmark_min_time=0.01 --benchmark_repetitions=100 \
-  --benchmark_enable_random_interleaving --benchmark_out="$results/benchmarks.json" "${options[@]}"
+simulator=("$build_dir/bin/convguard-sim" --no-compute --)
+options=(--benchmark_min_time=0.01 --benchmark_repetitions=100 --benchmark_enable_random_interleaving "${options[@]}")
+"${simulator[@]}" "$build_dir/bin/convguard-bench" write "$caches"
+say "Measuring; every repetition is kept in $results"
+quietly "${simulator[@]}" "$build_dir/bin/convguard-bench" measure "$caches" \
+  --benchmark_out="$results/benchmarks.json" "${options[@]}"
+quietly "${simulator[@]}" "$build_dir/bin/convguard-exec" -- "$build_dir/bin/convguard-bench-exec" \
+  --benchmark_out="$results/benchmarks-exec.json" "${options[@]}"
 python3 -B bench/host_cost.py report "$results" "$compiler"

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Compares the doctor with real frameworks on the simulator. See docs/doctor.md.
+# Tries the doctor and convguard-exec against real frameworks on the simulator. See docs/doctor.md and docs/exec.md.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # shellcheck source=scripts/setup.sh
 source scripts/setup.sh
 
 configure
-build convguard-doctor convguard-sim
+build convguard-cli convguard-doctor convguard-exec convguard-sim
 work=$deps/frameworks
 mkdir -p "$work"
 [[ -d $work/uv ]] || pip_fetch "$work/uv" uv

@@ -39,6 +39,18 @@ void prepared(benchmark::State& state, std::size_t sets) {
 BENCHMARK_CAPTURE(prepared, same_pointers, 1);
 BENCHMARK_CAPTURE(prepared, new_pointers, pointer_sets);
 
+/// The stream is the default one, as above: any other adds a CUDA call, whoever brings it.
+void with_own_resources(benchmark::State& state) {
+  call_rig& rig = call_rig::get();
+  cg::call_options how;
+  how.stream = cudaStreamLegacy;
+  how.workspace = cg::memory_span{rig.workspace.data(), operands::bytes};
+  how.allow_tf32 = false;
+  rig.prepared(how, rig.at[0]);
+  measure(state, 1, [&](std::size_t) { rig.prepared(how, rig.at[0]); });
+}
+BENCHMARK(with_own_resources)->Name("prepared/own_resources");
+
 void by_hand_same_pointers(benchmark::State& state) {
   call_rig& rig = call_rig::get();
   const backend::object pack = backend::variant_pack(rig.at[0], rig.workspace.data());

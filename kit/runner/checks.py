@@ -141,14 +141,9 @@ def run_card_tests(visit: Visit) -> None:
 
     steps, example = visit.steps, KIT / "bin/legacy_before"
     alone = steps.run("legacy", visit.machine.command(example.name), steps.portion(0.5))
-    # By name, because LD_PRELOAD cannot hold a path with a space.
-    library_path = f"LD_LIBRARY_PATH={KIT / 'lib'}:{steps.environment['LD_LIBRARY_PATH']}"
-    preload = f"LD_PRELOAD=libconvguard_preload.so:{steps.environment.get('LD_PRELOAD', '')}"
-    guarded = steps.run(
-        "legacy", ["env", library_path, preload, *visit.machine.command(example.name)], steps.until
-    )
+    guarded = steps.run("legacy", visit.machine.command("convguard-exec", "--", example), steps.until)
     holds = alone.status == 1 and guarded.status == 0
-    result = f"alone {alone}; with the preload {guarded}"
+    result = f"alone {alone}; under convguard-exec {guarded}"
     visit.report.add("The legacy example", "1 of 1", result, "status 1, then 0", holds)
     if not holds:
         steps.fail("legacy", result)

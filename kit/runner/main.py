@@ -47,6 +47,7 @@ STEPS = (
     Step("Timing our own kernels", 35, timings.time_own_kernels),
     Step("Checking the estimate", 35, estimate.check_estimate),
     Step("Timing PyTorch", 60, timings.time_pytorch),
+    Step("Running PyTorch's ResNet-50 under convguard-exec", 45, timings.time_guarded_pytorch),
     Step("Running the library's other tests", 40, checks.run_other_tests, quick=False),
 )
 

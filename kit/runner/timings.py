@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import problems
-from machine import PROGRAM
+from machine import KIT, PROGRAM
 from report import Coverage
+from steps import UNAVAILABLE
 from visit import Visit, by_suite
 
 if TYPE_CHECKING:
@@ -124,3 +125,37 @@ def add_pytorch(visit: Visit, both: list[Row], kind: str, mode: str, target: flo
         long = speeds([row for row in rows if row[f"{kind}_us"] >= LONG_US], f"{kind}_us", "pytorch_us")
         counted = replace(covered, counted=str(len(long)))
         add_speed(visit, f"{suite}: the same, launches over {LONG_US} us", counted, long)
+
+
+def time_guarded_pytorch(visit: Visit) -> None:
+    """Alone and guarded in turn, twice, so that a card that warms up favours neither."""
+    script = [visit.python, "-B", Path(__file__).with_name("resnet.py")]
+    command = [*script, "cpu" if visit.machine.rehearsal else "cuda"]
+    runs: dict[bool, list[Row]] = {False: [], True: []}
+    for guarded in (False, True, True, False):
+        launcher = [KIT / "bin/convguard-exec", "--"] if guarded else []
+        ending = visit.steps.run("resnet", [*launcher, *command], visit.steps.until)
+        runs[guarded] += ending.rows("bits")
+        if ending.status not in (0, None, UNAVAILABLE):
+            visit.steps.fail("resnet", f"{'guarded' if guarded else 'alone'}: {ending}")
+        if ending.status != 0:
+            break
+    visit.report.figures["resnet"] = {"alone": runs[False], "guarded": runs[True]}
+    if not runs[True]:
+        visit.report.notes.append("PyTorch's ResNet-50 was not run under convguard-exec; see resnet.log.")
+        return
+    name, covered = (
+        "PyTorch's ResNet-50 under convguard-exec",
+        f"{len(runs[False]) + len(runs[True])} of 4 runs",
+    )
+    alone_bits, guarded_bits = ({row["bits"] for row in runs[side]} for side in (False, True))
+    same = guarded_bits == alone_bits if len(alone_bits) == 1 else None
+    result = {True: "the same", False: "other bits", None: "PyTorch alone differs from run to run"}[same]
+    visit.report.add(f"{name}: bits", covered, result, "the same", same)
+    if same is False:
+        visit.steps.fail("resnet", "the guarded run gives other bits")
+    speed = min(row["step_us"] for row in runs[False]) / min(row["step_us"] for row in runs[True])
+    holds = None if visit.machine.rehearsal else speed >= 0.99
+    visit.report.add(
+        f"{name}: speed", covered, f"{speed:.3f}x", "at least 0.99x", holds, timed=True, speed=speed
+    )

@@ -1,4 +1,4 @@
-set(sources drop_ins_test.cpp helpers_test.cpp state_test.cpp)
+set(sources drop_ins_test.cpp helpers_test.cpp options_test.cpp queries_test.cpp state_test.cpp)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h)
 if(DLPACK_INCLUDE_DIR)
   list(APPEND sources dlpack_test.cpp)

@@ -111,7 +111,7 @@ TEST_CASE("an invalid call keeps BAD_PARAM, names its argument and writes nothin
 TEST_CASE("what the ladder does not cover keeps cuDNN's status and reason") {
   const own_handle handle;
   const layer l(handle, {2, 8, 10, 1, 1, 1, CUDNN_TENSOR_NHWC});
-  const auto [type, format] = GENERATE(std::pair{CUDNN_DATA_INT8, CUDNN_TENSOR_NHWC},
+  const auto [type, format] = GENERATE(std::pair{CUDNN_DATA_UINT8, CUDNN_TENSOR_NHWC},
                                        std::pair{CUDNN_DATA_INT8x4, CUDNN_TENSOR_NCHW_VECT_C});
   CONVGUARD_CHECK(cudnnSetTensor4dDescriptor(l.x_desc, format, type, 2, 8, 10, 10));
   CONVGUARD_CHECK(cudnnSetFilter4dDescriptor(l.w_desc, type, format, 16, 8, 3, 3));

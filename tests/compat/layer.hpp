@@ -151,6 +151,11 @@ struct simulated {
   sim::simulator* operator->() const { return &sim::control(); }
 };
 
+/// Whichever engine the fallback takes, it wants a workspace.
+inline void need_workspace(const simulated& gpu) {
+  gpu->inflate_workspace(sim::match{}.legacy(false), sim::mib);
+}
+
 inline bool mentions(const std::string& text, const std::string& part) {
   return text.find(part) != std::string::npos;
 }

@@ -8,25 +8,8 @@
 #   programs.sh plug-in PRELOAD HOST PLUG_IN
 set -euo pipefail
 mode=$1 preload=$2 program=$3
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-unset CONVGUARD_REPORT_FILE
-
-fail() {
-  echo "FAILED: $*"
-  cat "$scratch/out" "$scratch/err"
-  exit 1
-}
-
-# expect STATUS COMMAND...
-expect() {
-  local status=0
-  "${@:2}" >"$scratch/out" 2>"$scratch/err" || status=$?
-  ((status == $1)) || fail "${*:2} exited with $status, not $1"
-}
-# shows COUNT PATTERN FILE
-shows() { [[ $(grep -c -- "$2" "$scratch/$3") == "$1" ]] || fail "$3 does not show '$2' $1 times"; }
-quiet() { [[ ! -s $scratch/err ]] || fail "something was printed"; }
+# shellcheck source=tests/expect.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../expect.sh"
 preloaded() { LD_PRELOAD="$preload${LD_PRELOAD:+:$LD_PRELOAD}" "$@"; }
 
 case $mode in

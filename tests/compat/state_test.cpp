@@ -2,6 +2,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <catch2/generators/catch_generators.hpp>
+
 #include <atomic>
 #include <thread>
 
@@ -10,8 +12,6 @@
 namespace {
 
 constexpr std::size_t most_contexts = cg::detail::drop_in_contexts::most_per_device;
-
-void need_workspace(const simulated& gpu) { gpu->inflate_workspace(sim::match{}.legacy(false), sim::mib); }
 
 /// On more streams than there are contexts, each destroyed while its work is queued.
 void run_on_passing_streams(const layer& l) {
@@ -99,7 +99,7 @@ TEST_CASE("a device reset is survived") {
   }
 }
 
-TEST_CASE("a recovery is captured once it has run, and refused before") {
+TEST_CASE("a recovery can be captured, whether or not it has run") {
   const own_handle handle, other_handle;
   const cg::stream stream(cudaStreamNonBlocking);
   layer l(handle, unseen_shape());
@@ -108,13 +108,7 @@ TEST_CASE("a recovery is captured once it has run, and refused before") {
   CONVGUARD_CHECK(cudnnSetStream(handle, stream.get()));
   cudaGraph_t graph = nullptr;
 
-  CONVGUARD_CHECK(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
-  CHECK(l.forward() != CUDNN_STATUS_SUCCESS);
-  CHECK(the_report().cause == cg::cause::capture_unprepared);
-  CONVGUARD_CHECK(cudaStreamEndCapture(stream.get(), &graph));
-  CONVGUARD_CHECK(cudaGraphDestroy(graph));
-
-  CONVGUARD_CHECK(l.forward());
+  if (GENERATE(false, true)) CONVGUARD_CHECK(l.forward());
   stream.synchronize();
   l.y.upload(original);
   CONVGUARD_CHECK(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));

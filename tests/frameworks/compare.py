@@ -1,7 +1,7 @@
-"""Compares the doctor's verdict with what real frameworks do on the simulator.
+"""Tries the doctor and convguard-exec against real frameworks on the simulator.
 
 Each case installs pinned releases into an environment of its own. Where the doctor finds a fault, its command
-is run, and then both must find the environment sound.
+is run, and then both must find the environment sound. The cases named exec-... run alone and then guarded.
 """
 
 from __future__ import annotations
@@ -15,14 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from cases import CASES, Case
-from environments import Environment, SetUpError
-
-PROGRAMS = Path(__file__).resolve().parent / "programs"
-SIMULATOR_STATUSES = (69, 70)  # the simulator gave up, which says nothing of the installation
-
-
-class Disagreement(Exception):
-    pass
+from environments import PROGRAMS, SIMULATOR_STATUSES, Disagreement, Environment, SetUpError
+from guarded import GUARDED_CASES, GuardedCase
 
 
 def agreed_verdict(env: Environment, case: Case, expected: str | None) -> dict[str, Any]:
@@ -71,9 +65,10 @@ def main() -> None:
     parser.add_argument("--list", action="store_true", help="name the cases, and run none")
     parser.add_argument("words", nargs="*", help="only the cases whose names contain one of these")
     options = parser.parse_args()
+    every_case: list[Case | GuardedCase] = [*CASES, *GUARDED_CASES]
     chosen = [
         case
-        for case in CASES
+        for case in every_case
         if (case.cheap or not options.cheap) and any(word in case.name for word in options.words or [""])
     ]
     if not chosen:
@@ -87,14 +82,15 @@ def main() -> None:
         start = time.monotonic()
         with tempfile.TemporaryDirectory(dir=options.work) as folder:
             try:
-                outcome = compare(Environment(options.build.resolve(), Path(folder).resolve()), case)
+                env = Environment(options.build.resolve(), Path(folder).resolve())
+                outcome = compare(env, case) if isinstance(case, Case) else case.check(env)
                 agreed += 1
             except SetUpError as error:
                 outcome = f"NOT INSTALLED: {error}"
             except Disagreement as error:
                 outcome = f"FAILED: {error}"
         print(f"{case.name:<54} {time.monotonic() - start:4.0f} s  {outcome}", flush=True)
-    print(f"On the simulator, the doctor and the framework agree in {agreed} of {len(chosen)} environments.")
+    print(f"On the simulator, {agreed} of {len(chosen)} cases are as expected.")
     sys.exit(0 if agreed == len(chosen) else 1)
 
 

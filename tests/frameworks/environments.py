@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+SIMULATOR_STATUSES = (69, 70)  # the simulator gave up, which says nothing of the installation
 PYTHON = "3.11"  # every pinned release has a wheel for it
 
 # The machine's own CUDA is hidden, by emptying the loader's cache in a mount namespace.
@@ -32,12 +34,17 @@ class SetUpError(Exception):
     """The environment could not be made, so nothing was compared."""
 
 
+class Disagreement(Exception):
+    """A program did not do what was expected."""
+
+
 @dataclass
 class Environment:
     build: Path
     folder: Path
     library_path: list[str] = field(default_factory=list)
     simulator_options: list[str] = field(default_factory=list)
+    settings: dict[str, str] = field(default_factory=dict)
     installer: list[str] = field(default_factory=list)
     # Replaces a cuDNN that a command installs, if that is too old for the simulator to plan with.
     cudnn_for_simulator: str | None = None
@@ -54,7 +61,7 @@ class Environment:
         kept = {name: value for name, value in os.environ.items() if name not in INHERITED_SETTINGS}
         if self.library_path:
             kept["LD_LIBRARY_PATH"] = ":".join(self.library_path)
-        return kept | {"PYTHONNOUSERSITE": "1", "CONDA_OVERRIDE_CUDA": "11.2"}
+        return kept | self.settings | {"PYTHONNOUSERSITE": "1", "CONDA_OVERRIDE_CUDA": "11.2"}
 
     def call(self, *command: str | Path) -> str:
         done = subprocess.run(command, env=self.variables(), capture_output=True, text=True, check=False)

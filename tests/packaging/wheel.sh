@@ -15,7 +15,7 @@ cd "$work"
 unset PYTHONPATH VIRTUAL_ENV
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 
-most_wheel_kib=1024
+most_wheel_kib=2048
 most_sdist_kib=2048
 
 # A consumer finds an installed CUDA and cuDNN by itself, but has to be told of fetched ones.
@@ -48,9 +48,11 @@ install_into() {
   before=$(files_in "$1")
   quietly without_cuda "$1/bin/python" -m pip install --no-cache-dir "$2"
   foreign=$(comm -3 <(echo "$before") <(files_in "$1") |
-    grep -vE '^\s+\./(bin/convguard-doctor$|lib(64)?/[^/]+/site-packages/convguard(-[^/]+\.dist-info)?/)' || true)
+    grep -vE '^\s+\./(bin/convguard-(doctor|exec)$|lib/convguard/|lib(64)?/[^/]+/site-packages/convguard(-[^/]+\.dist-info)?/)' || true)
   [[ -z $foreign ]] || die "installing $2 changed files that are not ours: $foreign"
-  if files_in "$1" | grep -E '\.(so|a)(\.|$)|/nvidia[-_/].*(METADATA|\.h)$'; then die "a library came with $2"; fi
+  if files_in "$1" | grep -v /libconvguard_preload.so | grep -E '\.(so|a)(\.|$)|/nvidia[-_/].*(METADATA|\.h)$'; then
+    die "a library came with $2"
+  fi
   if grep Requires-Dist "$1"/lib/*/site-packages/convguard-*.dist-info/METADATA; then die "$2 has dependencies"; fi
 }
 
@@ -69,6 +71,15 @@ check_doctor() {
     die "the doctor finds a fault: $(<checklist)"
   grep -qF "was found in $1" checklist || die "the doctor did not examine its own environment: $(<checklist)"
   grep -q 'outputs are right' checklist || die "the doctor ran no convolution: $(<checklist)"
+}
+
+# check_exec ENVIRONMENT
+check_exec() {
+  if readelf --dynamic "$1/lib/convguard/libconvguard_preload.so" | grep NEEDED |
+    grep -vE '\[(lib(c|m|dl|pthread|rt)\.so|ld-linux)'; then
+    die "the preload needs more than the C library"
+  fi
+  quietly on_device "$1/bin/convguard-exec" -- "$build/bin/legacy_before"
 }
 
 # consume NAME TARGET CMAKE_DIR: builds and runs a convolution.
@@ -112,6 +123,7 @@ say "From the wheel, in a path with a space"
 environment="$work/an environment"
 install_into "$environment" "${wheel[0]}"
 check_doctor "$environment"
+check_exec "$environment"
 diff -r "$checkout/include" "$("$environment/bin/python" -m convguard --include-dir)"
 package=$("$environment/bin/python" -m convguard --cmake-dir)
 if grep -rlF -e "$checkout" -e "$work" "$package"; then die "the package refers to where it was built"; fi
@@ -123,4 +135,5 @@ say "From the git URL"
 url=$(python3 -c 'import pathlib, sys; print(pathlib.Path(sys.argv[1]).as_uri())' "$checkout")
 install_into "$work/from-git" "git+$url@$(git -C "$checkout" rev-parse HEAD)"
 check_doctor "$work/from-git"
+check_exec "$work/from-git"
 consume headers-only convguard::convguard "$(from-git/bin/python -m convguard --cmake-dir)"

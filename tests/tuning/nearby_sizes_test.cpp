@@ -63,7 +63,7 @@ TEST_CASE_METHOD(simulated,
 TEST_CASE_METHOD(simulated, "a split that no longer fits is tuned once more, and not at each length") {
   card.remove_engines(sim::match{}.tensor_core(false));
   const auto sized = [](std::int64_t length) { return layer(12, 64, length); };
-  options.policy.workspace_limit = prepare(sized(49)).workspace_bytes * 11 / 20;
+  options.policy.workspace_limit = prepare(sized(48)).workspace_bytes * 11 / 20;
   options.tuning = cg::autotune(std::chrono::milliseconds(1));
   cg::context gpu(options);
   int timed = 0;

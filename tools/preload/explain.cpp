@@ -71,10 +71,10 @@ void explain_status(cudnnStatus_t status, const char* call) noexcept try {
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program still gets its status
 }
 
-void explain_no_engine(cudnnDataType_t type) noexcept try {
+void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept try {
   static std::atomic<unsigned> explained{0};
   const unsigned bit = 1U << (static_cast<unsigned>(type) % 32);
-  if ((explained.fetch_or(bit) & bit) != 0) return;
+  if ((explained & bit) != 0) return;
   const char* name = "";
   for (const detail::dtype_row& row : detail::dtype_table) name = row.cudnn_code == type ? row.name : name;
   detail::symptom s;
@@ -82,6 +82,8 @@ void explain_no_engine(cudnnDataType_t type) noexcept try {
   s.no_engines = detail::this_installation().known.cudnn.lacks_precompiled_engines;
   const int capability = detail::compute_capability(s.device);
   const bool lacks_type = type == CUDNN_DATA_BFLOAT16 && capability < 80;
+  if (!was_the_last && !lacks_type && !s.no_engines) return;
+  explained |= bit;
   report r;
   r.kind = error_kind::selection;
   r.cause = cause::unsupported_problem;

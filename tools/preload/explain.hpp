@@ -11,8 +11,9 @@ namespace convguard::preload {
 /// speaks only if the machine shows a fault.
 void explain_status(cudnnStatus_t status, const char* call) noexcept;
 
-/// When both of cuDNN's rankings for a plain convolution of this type are empty.
-void explain_no_engine(cudnnDataType_t type) noexcept;
+/// When a ranking for a plain convolution of this type is empty. Unless it `was_the_last`, this speaks only
+/// of a cause that leaves no hope of the next, for which not every program asks.
+void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept;
 
 /// When the library at `path`, which belongs to a cuDNN of any release, is about to abort.
 void explain_abort(const std::string& path) noexcept;

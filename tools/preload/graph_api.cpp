@@ -18,7 +18,8 @@ namespace {
 
 variant_packs packs;
 
-/// What a thread is planning. A program describes a graph and asks for its rankings on one thread.
+/// What a thread is planning. A program describes a graph and asks for its rankings on one thread, and may
+/// describe it anew for the second.
 struct planning {
   cudnnDataType_t type{};  // of the last tensor
   bool has_convolution = false, is_plain_convolution = false;
@@ -130,10 +131,9 @@ __attribute__((noinline)) cudnnStatus_t execute_slowly(cudnnHandle_t handle, cud
 
 void note_ranking(bool is_empty) {
   if (!current.is_plain_convolution) return;
-  if (!is_empty) current.is_plain_convolution = false;
-  if (is_empty && current.mode != CUDNN_HEUR_MODE_FALLBACK) current.first_list_is_empty = true;
-  if (is_empty && current.mode == CUDNN_HEUR_MODE_FALLBACK && current.first_list_is_empty)
-    explain_no_engine(current.type);
+  const bool is_fallback = current.mode == CUDNN_HEUR_MODE_FALLBACK;
+  if (!is_fallback) current.first_list_is_empty = is_empty;
+  if (is_empty && current.first_list_is_empty) explain_no_engine(current.type, is_fallback);
 }
 
 }  // namespace
@@ -148,7 +148,7 @@ cudnnStatus_t set_attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAtt
     case CUDNN_ATTR_TENSOR_DATA_TYPE: current.type = *static_cast<const cudnnDataType_t*>(values); break;
     case CUDNN_ATTR_CONVOLUTION_DILATIONS: current.has_convolution = true; break;
     case CUDNN_ATTR_OPERATIONGRAPH_OPS:
-      current = {current.type, false, current.has_convolution && count == 1};
+      current.is_plain_convolution = std::exchange(current.has_convolution, false) && count == 1;
       break;
     case CUDNN_ATTR_ENGINEHEUR_MODE:
       current.mode = *static_cast<const cudnnBackendHeurMode_t*>(values);

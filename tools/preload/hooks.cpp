@@ -29,8 +29,8 @@ cudnnStatus_t create(cudnnHandle_t* handle) {
     return *handle = ahead, CUDNN_STATUS_SUCCESS;
   // No check of the installation comes first: what works without us must work with us.
   const cudnnStatus_t status = cudnnCreate(handle);
-  if (status == CUDNN_STATUS_SUCCESS)
-    return end_reserve(), status;  // the thread may have had no context before
+  if (status == CUDNN_STATUS_SUCCESS) return note_start(), status;
+  trim_default_pool();
   return told(detail::create_handle(handle)) == CUDNN_STATUS_SUCCESS ? CUDNN_STATUS_SUCCESS : status;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <vector>
 
 #include <convguard/detail/cuda/resources.hpp>
 #include <convguard/detail/cudnn/preflight.hpp>
@@ -16,7 +17,8 @@ namespace {
 struct reserve {
   std::atomic<bool> is_decided{false};
   void* memory = nullptr;
-  cudnnHandle_t handle = nullptr;
+  bool has_started = false;
+  std::vector<cudnnHandle_t> ahead;
   detail::device_origin origin;
 };
 
@@ -49,12 +51,26 @@ bool give_back(reserve& r) {
   return memory != nullptr && !r.origin.was_reset() && cudaFree(memory) == cudaSuccess;
 }
 
+bool is_wanted() {
+  static const bool wanted =
+      !detail::variable("CONVGUARD_RESERVE") || !detail::variable("CONVGUARD_RESERVE").is_no();
+  return wanted;
+}
+
+/// PyTorch needs a second handle for the thread of its backward pass, just when its cache is fullest.
+void make_handles_ahead(reserve& r, std::size_t programs_own) {
+  if (std::exchange(r.has_started, true) || !is_wanted()) return;
+  r.origin = detail::device_origin::here();
+  const std::size_t needed = loaded_module("libtorch_cuda") != nullptr ? 2 : 1;
+  for (cudnnHandle_t made = nullptr;
+       r.ahead.size() + programs_own < needed && cudnnCreate(&made) == CUDNN_STATUS_SUCCESS;)
+    r.ahead.push_back(made);
+}
+
 }  // namespace
 
 bool set_memory_aside() noexcept try {
-  static const bool is_wanted =
-      detail::variable("CONVGUARD_RESERVE") ? !detail::variable("CONVGUARD_RESERVE").is_no() : true;
-  if (!is_wanted || (guarded_cudnn() == nullptr && loaded_module("libcudnn") == nullptr)) return false;
+  if (!is_wanted() || (guarded_cudnn() == nullptr && loaded_module("libcudnn") == nullptr)) return false;
   reserve* const r = current_reserve();
   if (r == nullptr || r->is_decided) return false;
   const std::lock_guard lock(reserves().mutex);
@@ -78,9 +94,8 @@ bool yield_memory() noexcept try {
   const detail::relaxed_capture_scope relaxed;
   if (!give_back(*r)) return false;
   // A broken cuDNN may abort, in a program that would never have called it.
-  if (adopt_loaded_cudnn() != nullptr && detail::this_installation().found.blocking.empty() &&
-      cudnnCreate(&r->handle) != CUDNN_STATUS_SUCCESS)
-    r->handle = nullptr;
+  if (adopt_loaded_cudnn() != nullptr && detail::this_installation().found.blocking.empty())
+    make_handles_ahead(*r, 0);
   return true;
 } catch (const std::exception&) {
   return true;
@@ -101,10 +116,35 @@ cudnnHandle_t end_reserve() noexcept try {
   r->is_decided = true;
   const detail::relaxed_capture_scope relaxed;
   give_back(*r);
-  cudnnHandle_t ahead = std::exchange(r->handle, nullptr);
-  return ahead != nullptr && !r->origin.was_reset() ? ahead : nullptr;
+  if (r->ahead.empty() || r->origin.was_reset()) return nullptr;
+  cudnnHandle_t made = r->ahead.back();
+  r->ahead.pop_back();
+  return made;
 } catch (const std::exception&) {
   return nullptr;
+}
+
+void note_start() noexcept try {
+  reserve* const r = current_reserve();
+  if (r == nullptr) return;
+  const std::lock_guard lock(reserves().mutex);
+  r->is_decided = true;
+  make_handles_ahead(*r, 1);
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program makes its handles itself
+}
+
+void trim_default_pool() noexcept try {
+  const auto get_pool =
+      reinterpret_cast<int (*)(void**, int)>(detail::driver_function("cuDeviceGetDefaultMemPool"));
+  const auto trim = reinterpret_cast<int (*)(void*, std::size_t)>(detail::driver_function("cuMemPoolTrimTo"));
+  void* pool = nullptr;
+  if (current_reserve() == nullptr || get_pool == nullptr || trim == nullptr ||
+      get_pool(&pool, detail::current_device()) != 0)
+    return;
+  // Memory counts as in use until its release has been waited for.
+  if (detail::query_memory().free < detail::room_to_start && cudaDeviceSynchronize() == cudaSuccess)
+    trim(pool, 0);
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next try will tell what is wrong
 }
 
 }  // namespace convguard::preload

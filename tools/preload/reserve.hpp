@@ -21,4 +21,10 @@ void yield_memory_for(std::size_t bytes) noexcept;
 /// When the program starts cuDNN on the current device. It returns a handle if one was made ahead.
 cudnnHandle_t end_reserve() noexcept;
 
+/// When the program has made a handle itself.
+void note_start() noexcept;
+
+/// When cuDNN has failed to start: gives back what cudaMallocAsync has cached on the current device.
+void trim_default_pool() noexcept;
+
 }  // namespace convguard::preload

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 
 import numpy as np  # type: ignore[import-not-found, unused-ignore]
 import onnxruntime  # type: ignore[import-not-found, import-untyped, unused-ignore]
+from common import check, options
 from onnx import TensorProto, helper, numpy_helper  # type: ignore[import-not-found, unused-ignore]
 
 SHAPE = (2, 8, 16, 16)
@@ -26,25 +26,20 @@ def make_model() -> bytes:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--preload-dlls", action="store_true", help="load CUDA and cuDNN from their wheels")
-    if parser.parse_args().preload_dlls:
-        onnxruntime.preload_dlls()
-
     model = make_model()
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    gpu = onnxruntime.InferenceSession(model, options, providers=["CUDAExecutionProvider"], enable_fallback=0)
+    settings = onnxruntime.SessionOptions()
+    settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    gpu = onnxruntime.InferenceSession(
+        model, settings, providers=["CUDAExecutionProvider"], enable_fallback=0
+    )
     if "CUDAExecutionProvider" not in gpu.get_providers():
         sys.exit("onnxruntime fell back to the CPU")
     cpu = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
 
     inputs = {"x": np.random.default_rng(1).standard_normal(SHAPE, dtype=np.float32)}
-    (found,), (expected,) = gpu.run(None, inputs), cpu.run(None, inputs)
-    error = float(abs(found - expected).max() / abs(expected).max())
-    print(f"output: relative error {error:.1e}")
-    if not error < 5e-3:  # cuDNN may use TF32
-        sys.exit("the GPU's output is wrong")
+    for _ in range(options(__doc__).repeat):
+        (found,) = gpu.run(None, inputs)
+    check("output", found, cpu.run(None, inputs)[0])
     print(f"onnxruntime {onnxruntime.__version__} ran on the GPU")
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 
 import torch  # type: ignore[import-not-found, unused-ignore]
+from common import check, options
 
 
 def convolve(device: str) -> dict[str, torch.Tensor]:
@@ -16,15 +18,25 @@ def convolve(device: str) -> dict[str, torch.Tensor]:
     return {"output": y.detach(), "data gradient": x.grad, "filter gradient": layer.weight.grad}
 
 
+def fill_card() -> None:
+    """Leaves all of the card in the allocator's cache, as a first phase of training may."""
+    held = []
+    for size in (1 << 30, 1 << 25, 1 << 20):
+        with contextlib.suppress(torch.OutOfMemoryError):
+            while True:
+                held.append(torch.empty(size, dtype=torch.uint8, device="cuda"))
+
+
 def main() -> None:
+    wanted = options(__doc__)
     if not torch.backends.cudnn.is_available():
         sys.exit("this PyTorch was built without cuDNN")
-    on_gpu = convolve("cuda")
+    if wanted.fill_card:
+        fill_card()
+    for _ in range(wanted.repeat):
+        on_gpu = convolve("cuda")
     for name, expected in convolve("cpu").items():
-        error = float((on_gpu[name].cpu() - expected).abs().max() / expected.abs().max())
-        print(f"{name}: relative error {error:.1e}")
-        if not error < 5e-3:  # cuDNN may use TF32
-            sys.exit(f"the GPU's {name} is wrong")
+        check(name, on_gpu[name].cpu().numpy(), expected.numpy())
     print(f"PyTorch {torch.__version__} ran on {torch.cuda.get_device_name()}")
 
 

@@ -14,6 +14,7 @@ enum nvml_status : int {
   success = 0,
   uninitialized = 1,
   invalid_argument = 2,
+  not_supported = 3,
   not_found = 6,
   insufficient_size = 7,
   driver_not_loaded = 9,
@@ -27,7 +28,12 @@ struct memory_info {
 struct process_info {
   unsigned pid;
   unsigned long long bytes;
-  unsigned gpu_instance, compute_instance;
+  unsigned gpu_instance = ~0U, compute_instance = ~0U;
+};
+
+struct process_info_v1 {
+  unsigned pid;
+  unsigned long long bytes;
 };
 
 /// A device's index plus one, so that no handle is null.
@@ -60,13 +66,14 @@ nvml_status give(Value* to, Value value) {
   return success;
 }
 
-nvml_status list_processes(device_handle handle, bool graphics, unsigned* count, process_info* list) {
+template <class Process>
+nvml_status list_processes(device_handle handle, bool graphics, unsigned* count, Process* list) {
   return with_device(handle, count, [&](const sim::device_status& device) {
     const unsigned room = list != nullptr ? *count : 0;
     *count = 0;
     for (const auto& process : device.processes) {
       if (process.graphics != graphics) continue;
-      if (*count < room) list[*count] = {process.pid, process.bytes, ~0U, ~0U};
+      if (*count < room) list[*count] = {process.pid, process.bytes};
       ++*count;
     }
     return *count > room ? insufficient_size : success;
@@ -105,6 +112,7 @@ const char* nvmlErrorString(nvml_status status) {
     case success: return "Success";
     case uninitialized: return "Uninitialized";
     case invalid_argument: return "Invalid Argument";
+    case not_supported: return "Not Supported";
     case not_found: return "Not Found";
     case insufficient_size: return "Insufficient Size";
     case driver_not_loaded: return "Driver Not Loaded";
@@ -193,5 +201,13 @@ nvml_status nvmlDeviceGetGraphicsRunningProcesses_v3(device_handle handle, unsig
                                                      process_info* list) {
   return list_processes(handle, true, count, list);
 }
+
+// PyTorch needs these three to word an error when memory runs out.
+nvml_status nvmlDeviceGetComputeRunningProcesses(device_handle handle, unsigned* count,
+                                                 process_info_v1* list) {
+  return list_processes(handle, false, count, list);
+}
+nvml_status nvmlDeviceGetNvLinkRemoteDeviceType() { return not_supported; }
+nvml_status nvmlDeviceGetNvLinkRemotePciInfo_v2() { return not_supported; }
 
 }  // extern "C"

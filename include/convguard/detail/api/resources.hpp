@@ -11,8 +11,7 @@ namespace convguard {
 
 CONVGUARD_DETAIL_API handle::handle(const options& wishes)
     : owner_(detail::diagnosed([&] {
-        return detail::start({wishes, detail::log_from_environment()}, wishes.device, nullptr, nullptr)
-            .handle;
+        return detail::start_cudnn({wishes, detail::log_from_environment()}, wishes.device);
       })) {}
 
 CONVGUARD_DETAIL_API stream::stream(unsigned flags) {

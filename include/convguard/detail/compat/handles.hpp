@@ -17,7 +17,7 @@ CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t create_handle(cudnnHandle_t* handle
     *handle = nullptr;
     effective_options wishes{drop_in_options::all().wishes(), log_from_environment()};
     wishes.reclaim_hooks.emplace_back([](std::size_t /*unused*/) { drop_in_contexts::all().forget_idle(); });
-    *handle = start(wishes, std::nullopt, nullptr, nullptr).handle.release();
+    *handle = start_cudnn(wishes, std::nullopt).release();
     forget_handle(*handle);
     return CUDNN_STATUS_SUCCESS;
   };

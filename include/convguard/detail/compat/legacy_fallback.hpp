@@ -221,7 +221,12 @@ class legacy_fallback {
     const auto get = [this] {
       return drop_in_contexts::all().at(context_key(call_.handle, read_->terms, known_.needs_room));
     };
-    if (is_new) known_.needs_room = get()->gpu.plan(read_->what).rung == "builtin";
+    if (is_new) {
+      const drop_in_contexts::pointer modest = get();
+      const plan_entry* const prepared = state_of(modest->gpu).plans.find(read_->what);
+      const bool has_plan = prepared != nullptr && prepared->plan();
+      known_.needs_room = (has_plan ? prepared->info() : modest->gpu.plan(read_->what)).rung == "builtin";
+    }
     return get();
   }
 

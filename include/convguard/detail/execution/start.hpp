@@ -109,6 +109,15 @@ CONVGUARD_COLD inline void start_with_retries(const effective_options& o, std::o
   }
 }
 
+/// For a caller that will call cuDNN itself, and so cannot go on without it.
+CONVGUARD_COLD inline handle_owner start_cudnn(const effective_options& o, std::optional<int> device) {
+  prepare_for_no_cpu_memory();
+  preflight();
+  started result;
+  start_with_retries(o, device, nullptr, nullptr, result);
+  return std::move(result.handle);
+}
+
 /// Makes a handle, or takes the lent one. If cuDNN is at fault and the policy allows it, or a sibling has
 /// already found `cudnn_fault`, it starts CUDA alone.
 CONVGUARD_COLD inline started start(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,

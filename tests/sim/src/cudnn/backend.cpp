@@ -7,6 +7,7 @@
 
 #include "core/unsimulated.hpp"
 #include "cudnn/shadow.hpp"
+#include "loader/stubs.hpp"
 
 namespace sim {
 
@@ -162,6 +163,7 @@ SIM_EXPORT cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType
 }
 
 SIM_EXPORT cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t gone) {
+  SIM_BY_WAY_OF_STUB(cudnnBackendDestroyDescriptor, gone)
   const auto real = SIM_REAL(cudnnBackendDestroyDescriptor);
   if (gone == bare_pack) {
     bare_pack = nullptr;
@@ -179,6 +181,7 @@ SIM_EXPORT cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descr
                                                   cudnnBackendAttributeName_t name,
                                                   cudnnBackendAttributeType_t kind, std::int64_t count,
                                                   const void* elements) {
+  SIM_BY_WAY_OF_STUB(cudnnBackendSetAttribute, descriptor, name, kind, count, elements)
   const auto real = [&] {
     return SIM_REAL(cudnnBackendSetAttribute)(descriptor, name, kind, count, elements);
   };
@@ -212,6 +215,7 @@ SIM_EXPORT cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descr
 }
 
 SIM_EXPORT cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+  SIM_BY_WAY_OF_STUB(cudnnBackendFinalize, descriptor)
   const auto real = [&] { return SIM_REAL(cudnnBackendFinalize)(descriptor); };
   if (descriptor == bare_pack) return real();
   return cudnn_call(call::cudnnBackendFinalize, [&](cudnn_call_state& state) {
@@ -237,6 +241,7 @@ SIM_EXPORT cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descr
                                                   cudnnBackendAttributeName_t name,
                                                   cudnnBackendAttributeType_t kind, std::int64_t wanted,
                                                   std::int64_t* count, void* elements) {
+  SIM_BY_WAY_OF_STUB(cudnnBackendGetAttribute, descriptor, name, kind, wanted, count, elements)
   return cudnn_call(call::cudnnBackendGetAttribute, [&](cudnn_call_state& state) {
     const auto& w = state.w();
     const auto* const known = checked_shadow(w, descriptor);
@@ -268,6 +273,7 @@ SIM_EXPORT cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descr
 
 SIM_EXPORT cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                                              cudnnBackendDescriptor_t pack) {
+  SIM_BY_WAY_OF_STUB(cudnnBackendExecute, handle, plan, pack)
   if (launches_are_empty()) return CUDNN_STATUS_SUCCESS;
   return cudnn_call(call::cudnnBackendExecute, [&](cudnn_call_state& state) {
     const auto& w = state.w();

@@ -27,11 +27,9 @@ cudnnStatus_t destroy_legacy(call which, Descriptor gone, Destroy destroy) {
 }  // namespace
 
 SIM_EXPORT cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  if (loaded_major(cudnn_library) == 0) {
-    if (const auto status =
-            call_displaced_stub<cudnnStatus_t>("cudnnCreate", __builtin_return_address(0), handle))
-      return *status;
-  }
+  if (const auto status =
+          call_displaced_stub<cudnnStatus_t>("cudnnCreate", __builtin_return_address(0), handle))
+    return *status;
   // As the real call does, this loads libcudnn_graph, and aborts if that is missing.
   if (SIM_REAL(cudnnGetVersion)() / 1000 == 8) {
     // cuDNN 8 knows its version without its parts, and creates handles in libcudnn_ops_infer.
@@ -53,6 +51,7 @@ SIM_EXPORT cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
 }
 
 SIM_EXPORT cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  SIM_BY_WAY_OF_STUB(cudnnDestroy, handle)
   return cudnn_call(call::cudnnDestroy, [&](cudnn_call_state& state) {
     auto& w = state.w();
     if (handle == nullptr || w.outlived(handle)) return;

@@ -48,4 +48,11 @@ SIM_DRIVER(cuGetErrorString)(int status, const char** text) {
   return convguard_sim_cuGetErrorName(status, text);
 }
 
+// This driver logs nothing, so the callback is never called.
+SIM_DRIVER(cuLogsRegisterCallback)(void* callback, void* /*data*/, void** handle) {
+  if (handle != nullptr) *handle = callback;
+  return callback != nullptr ? cudaSuccess : cudaErrorInvalidValue;
+}
+SIM_DRIVER(cuLogsUnregisterCallback)(void* /*handle*/) { return cudaSuccess; }
+
 }  // namespace sim

@@ -32,6 +32,7 @@ int fill_from_driver(call which, void* to, fill_value value, std::size_t count, 
 SIM_DRIVER(cuMemGetInfo_v2)(std::size_t* free, std::size_t* total) {
   // Not through the runtime, since a diagnosis that asks should not count as one of the program's calls.
   return driver_call(needs::context, [&](world& w) {
+    w.throw_if_sticky();
     if (free != nullptr) *free = w.reported_free_bytes(w.device_at(w.thread().device));
     if (total != nullptr) *total = w.gpu.total_bytes;
   });
@@ -49,6 +50,12 @@ SIM_DRIVER(cuMemAllocAsync)(void** address, std::size_t bytes, cudaStream_t on) 
   return as_runtime(cudaMallocAsync, address, bytes, on);
 }
 SIM_DRIVER(cuMemFreeAsync)(void* address, cudaStream_t on) { return as_runtime(cudaFreeAsync, address, on); }
+SIM_DRIVER(cuDeviceGetDefaultMemPool)(cudaMemPool_t* pool, int device) {
+  return as_runtime(cudaDeviceGetDefaultMemPool, pool, device);
+}
+SIM_DRIVER(cuMemPoolTrimTo)(cudaMemPool_t pool, std::size_t kept) {
+  return as_runtime(cudaMemPoolTrimTo, pool, kept);
+}
 SIM_DRIVER(cuMemAllocHost_v2)(void** address, std::size_t bytes) {
   return as_runtime(cudaMallocHost, address, bytes);
 }

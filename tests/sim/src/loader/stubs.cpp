@@ -24,8 +24,15 @@ void* displaced_stub(const char* function, const void* caller) {
     found = convguard::deviceless::unreplaced_symbol(module, function);
   }
   // The first definition is the simulator's own, or that of a preload which has had its turn.
-  const bool is_stub = found != dlsym(RTLD_DEFAULT, function) && !is_nvidia_library(path_at(found));
-  return is_stub ? found : nullptr;
+  if (found == convguard::deviceless::unreplaced_symbol(RTLD_DEFAULT, function) ||
+      is_nvidia_library(path_at(found)))
+    return nullptr;
+  if (std::string_view{function} == "cudnnCreate") module_of_cudnn_stubs = handle_of(path_at(found));
+  return found;
+}
+
+void* cudnn_stub(const char* function) {
+  return in_stub ? nullptr : convguard::deviceless::unreplaced_symbol(module_of_cudnn_stubs, function);
 }
 
 }  // namespace sim

@@ -1,0 +1,150 @@
+// The calls that come before a legacy convolution, and the workspace that it is given.
+#include <catch2/generators/catch_generators.hpp>
+
+#include <array>
+
+#include "compat/layer.hpp"
+
+namespace {
+
+constexpr auto winograd = CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
+constexpr auto tiling = CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING;
+
+template <class Query>
+std::pair<cudnnStatus_t, std::size_t> size_of(Query query, const layer& l, cudnnConvolutionFwdAlgo_t algo) {
+  std::size_t bytes = 1;
+  const cudnnStatus_t status = query(l.handle, l.x_desc, l.w_desc, l.conv, l.y_desc, algo, &bytes);
+  return {status, bytes};
+}
+
+cudnnStatus_t forward_in(const layer& l, cudnnConvolutionFwdAlgo_t algo, void* workspace, std::size_t bytes) {
+  return convguardConvolutionForward(l.handle, &l.alpha, l.x_desc, l.x.data(), l.w_desc, l.w.data(), l.conv,
+                                     algo, workspace, bytes, &l.beta, l.y_desc, l.y.data());
+}
+
+/// Searches in one of cuDNN's three ways, and convolves as the first result says.
+template <class Result, class Ranked, class Timed, class InPlace, class Convolve, class A, class B, class C>
+void search_and_convolve(int way, Ranked ranked, Timed timed, InPlace in_place, Convolve convolve,
+                         const layer& l, const A& a_desc, void* a, const B& b_desc, void* b,
+                         const C& out_desc, void* out) {
+  Result best{};
+  int count = 0;
+  CONVGUARD_CHECK(way == 0   ? ranked(l.handle, a_desc, b_desc, l.conv, out_desc, 1, &count, &best)
+                  : way == 1 ? timed(l.handle, a_desc, b_desc, l.conv, out_desc, 1, &count, &best)
+                             : in_place(l.handle, a_desc, a, b_desc, b, l.conv, out_desc, out, 1, &count,
+                                        &best, nullptr, 0));
+  REQUIRE(count == 1);
+  CHECK(best.status == CUDNN_STATUS_SUCCESS);
+  const cg::device_buffer workspace(best.memory);
+  CONVGUARD_CHECK(convolve(l.handle, &l.alpha, a_desc, a, b_desc, b, l.conv, best.algo, workspace.data(),
+                           best.memory, &l.beta, out_desc, out));
+  CONVGUARD_CHECK(cudaDeviceSynchronize());
+}
+
+}  // namespace
+
+TEST_CASE("a size that fits is cuDNN's, and an unsupported algorithm needs none") {
+  const own_handle handle;
+  layer_shape shape = unseen_shape();
+  const layer plain(handle, shape);
+  const auto bare = size_of(cudnnGetConvolutionForwardWorkspaceSize, plain, tiling);
+  CHECK(bare.second > 0);
+  CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, plain, tiling) == bare);
+
+  shape.stride = 2;
+  const layer strided(handle, shape);
+  CHECK(size_of(cudnnGetConvolutionForwardWorkspaceSize, strided, winograd).first != CUDNN_STATUS_SUCCESS);
+  CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, strided, winograd) ==
+        std::pair{CUDNN_STATUS_SUCCESS, std::size_t{0}});
+  CONVGUARD_CHECK(forward_in(strided, winograd, nullptr, 0));
+  CHECK(agree(strided.output(), strided.expected()));
+}
+
+TEST_CASE("a size that does not fit is given as 0") {
+  const simulated gpu;
+  const own_handle handle;
+  const layer l(handle, {8, 64, 16});
+  const values expected = l.expected();
+  const std::size_t needed = size_of(cudnnGetConvolutionForwardWorkspaceSize, l, tiling).second;
+  gpu->set_free(needed / 2);
+  CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, l, tiling).second == 0);
+  CHECK(cudaGetLastError() == cudaSuccess);
+  CONVGUARD_CHECK(forward_in(l, tiling, nullptr, 0));
+  CHECK(agree(l.output(), expected));
+}
+
+TEST_CASE("a query that the ladder cannot serve keeps its failure") {
+  const own_handle handle;
+  const layer l(handle);
+  if (GENERATE(false, true)) {
+    CONVGUARD_CHECK(cudnnSetTensor4dDescriptor(l.y_desc, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 2, 16, 9, 10));
+  } else {
+    CONVGUARD_CHECK(
+        cudnnSetTensor4dDescriptor(l.x_desc, CUDNN_TENSOR_NCHW_VECT_C, CUDNN_DATA_INT8x4, 2, 8, 10, 10));
+    CONVGUARD_CHECK(
+        cudnnSetFilter4dDescriptor(l.w_desc, CUDNN_DATA_INT8x4, CUDNN_TENSOR_NCHW_VECT_C, 16, 8, 3, 3));
+  }
+  const cudnnStatus_t bare = size_of(cudnnGetConvolutionForwardWorkspaceSize, l, winograd).first;
+  CHECK(bare != CUDNN_STATUS_SUCCESS);
+  CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, l, winograd).first == bare);
+  CHECK(the_report().label == "cudnnGetConvolutionForwardWorkspaceSize");
+}
+
+TEST_CASE("a healthy ranking is cuDNN's, with the algorithms that it marks as failing") {
+  const own_handle handle;
+  const layer l(handle, {2, 8, 10, 2});
+  const auto ranking = [&](auto search) {
+    std::array<cudnnConvolutionFwdAlgoPerf_t, 8> results{};
+    int count = 0;
+    CONVGUARD_CHECK(search(handle, l.x_desc, l.w_desc, l.conv, l.y_desc, 8, &count, results.data()));
+    std::vector<std::tuple<int, int, std::size_t>> rows;
+    for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i)
+      rows.emplace_back(results[i].algo, results[i].status, results[i].memory);
+    return rows;
+  };
+  CHECK(ranking(convguardGetConvolutionForwardAlgorithm_v7) ==
+        ranking(cudnnGetConvolutionForwardAlgorithm_v7));
+}
+
+TEST_CASE("a program goes on after a search that fails, or whose choice does not fit") {
+  const simulated gpu;
+  const own_handle handle;
+  const auto direction =
+      GENERATE(cg::direction::forward, cg::direction::backward_data, cg::direction::backward_filter);
+  const int way = GENERATE(0, 1, 2);
+  const layer l(handle, unseen_shape());
+  const values expected = l.expected(direction);
+  const std::string pass =
+      std::array{"Forward", "BackwardData", "BackwardFilter"}[static_cast<std::size_t>(direction)];
+  const std::string call =
+      (way == 0 ? "cudnnGetConvolution" : "cudnnFindConvolution") + pass +
+      std::array{"Algorithm_v7", "Algorithm", "AlgorithmEx"}[static_cast<std::size_t>(way)];
+  CAPTURE(call);
+  GENERATE(false, true) ? gpu->fail(call, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+                        : gpu->set_free(0);
+#define SEARCHES(Pass)                                                                    \
+  convguardGetConvolution##Pass##Algorithm_v7, convguardFindConvolution##Pass##Algorithm, \
+      convguardFindConvolution##Pass##AlgorithmEx, convguardConvolution##Pass
+  if (direction == cg::direction::forward) {
+    search_and_convolve<cudnnConvolutionFwdAlgoPerf_t>(way, SEARCHES(Forward), l, l.x_desc, l.x.data(),
+                                                       l.w_desc, l.w.data(), l.y_desc, l.y.data());
+  } else if (direction == cg::direction::backward_data) {
+    search_and_convolve<cudnnConvolutionBwdDataAlgoPerf_t>(
+        way, SEARCHES(BackwardData), l, l.w_desc, l.w.data(), l.y_desc, l.y.data(), l.x_desc, l.x.data());
+  } else {
+    search_and_convolve<cudnnConvolutionBwdFilterAlgoPerf_t>(
+        way, SEARCHES(BackwardFilter), l, l.x_desc, l.x.data(), l.y_desc, l.y.data(), l.w_desc, l.w.data());
+  }
+#undef SEARCHES
+  CHECK(agree(l.output(direction), expected));
+}
+
+TEST_CASE("a misaligned workspace never reaches cuDNN") {
+  const own_handle handle;
+  const layer l(handle, unseen_shape());
+  const std::size_t bytes = size_of(cudnnGetConvolutionForwardWorkspaceSize, l, tiling).second;
+  const std::size_t spare = GENERATE(0U, 64U);
+  const cg::device_buffer workspace(bytes + spare + 4);
+  CONVGUARD_CHECK(forward_in(l, tiling, static_cast<char*>(workspace.data()) + 4, bytes + spare));
+  CHECK(agree(l.output(), l.expected()));
+}

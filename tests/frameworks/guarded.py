@@ -1,0 +1,207 @@
+"""Real frameworks on the simulator, alone and under convguard-exec."""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cases
+from environments import PROGRAMS, SIMULATOR_STATUSES, Disagreement, Environment
+
+Run = subprocess.CompletedProcess[str]
+
+
+@dataclass
+class Trial:
+    env: Environment
+    program: str
+
+    def run(self, guard: Sequence[str] | None, *arguments: str, **variables: str) -> Run:
+        """`guard` holds the options of convguard-exec, or is None to run alone."""
+        launcher = [] if guard is None else [str(self.env.build / "bin/convguard-exec"), *guard, "--"]
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        script = PROGRAMS / f"use_{self.program}.py"
+        return self.env.simulate(["env", *settings, *launcher, self.env.python, script, *arguments])
+
+    def fails_alone(self, *arguments: str) -> Run:
+        alone = self.run(None, *arguments)
+        require(alone.returncode not in (0, *SIMULATOR_STATUSES), "it should fail alone", alone)
+        return alone
+
+    def is_cured(self, line: str | None, *arguments: str, guard: Sequence[str] = ()) -> str:
+        """`line` is a pattern for the one line that convguard should print."""
+        self.fails_alone(*arguments)
+        guarded = self.run(guard, *arguments)
+        require(guarded.returncode == 0, "it should finish under the guard", guarded)
+        said = re.findall(r"^convguard:.*", guarded.stderr, re.MULTILINE)
+        as_expected = len(said) == 1 and bool(re.search(line, said[0])) if line else not said
+        require(as_expected, f"convguard should say: {line or 'nothing'}", guarded)
+        return "fails alone, and is cured"
+
+    def is_explained(self, cause: str, words: str) -> str:
+        alone, guarded = self.fails_alone(), self.run(())
+        causes = re.findall(r"^convguard::.* \[([a-z-]+)\]$", guarded.stderr, re.MULTILINE)
+        require(causes == [cause] and words in guarded.stderr, f"one report should name {cause}", guarded)
+        require(guarded.returncode == alone.returncode, f"it should exit with {alone.returncode}", guarded)
+        return f"fails alone, and is explained: {cause}"
+
+    def engines(self) -> set[int]:
+        """Those that the framework launches, from the log."""
+        log = self.env.folder / "log.jsonl"
+        logged = self.run((), CONVGUARD_LOG=str(log))
+        require(logged.returncode == 0 and log.exists(), "it should run and leave a log", logged)
+        replayed = self.env.call(self.env.build / "bin/convguard", "plan", "--gpu", "h100", "--replay", log)
+        require("forward" in replayed, f"the log should replay: {replayed}", logged)
+        return {
+            row["plan"]["engine"] for row in map(json.loads, log.read_text().splitlines()) if "plan" in row
+        }
+
+    def remove(self, pattern: str) -> None:
+        for file in self.env.prefix.glob(f"lib/*/site-packages/nvidia/cudnn/lib/{pattern}"):
+            file.unlink()
+
+
+def require(holds: bool, expectation: str, run: Run) -> None:
+    if not holds:
+        raise Disagreement(f"{expectation}, but it exits with {run.returncode}:\n{run.stderr[-3000:]}")
+
+
+def pytorch(env: Environment) -> None:
+    env.with_uv(*cases.TORCH)
+
+
+def tensorflow(env: Environment) -> None:
+    env.with_uv(*cases.TENSORFLOW)
+
+
+def jax(env: Environment) -> None:
+    env.with_uv(*cases.JAX)
+
+
+def onnxruntime(env: Environment) -> None:
+    env.with_uv(*cases.ONNXRUNTIME_WITH_WHEELS)
+    env.put_wheels_on_path()
+
+
+def onnxruntime_on_the_system(env: Environment) -> None:
+    env.with_uv(*cases.ONNXRUNTIME)
+    env.put_system_on_path()
+
+
+def ctranslate2(env: Environment) -> None:
+    env.with_uv("ctranslate2==4.5.0", cases.OLD_CUDNN, cases.OLD_SETUPTOOLS)
+    env.put_wheels_on_path()
+
+
+@dataclass(frozen=True)
+class GuardedCase:
+    name: str
+    cheap: bool
+    check: Callable[[Environment], str]
+
+
+GUARDED_CASES: list[GuardedCase] = []
+Check = Callable[[Trial], str]
+GRAPH_API = (pytorch, tensorflow, jax, onnxruntime_on_the_system)
+WITH_WHEELS = (pytorch, tensorflow, jax, onnxruntime, ctranslate2)
+
+
+def in_each(*frameworks: cases.SetUp) -> Callable[[Check], None]:
+    def add_one(check: Check, set_up: cases.SetUp) -> None:
+        program = set_up.__name__.split("_")[0]
+
+        def set_up_and_check(env: Environment) -> str:
+            set_up(env)
+            return check(Trial(env, program))
+
+        name = f"exec-{program}-{check.__name__}".replace("_", "-")
+        GUARDED_CASES.append(GuardedCase(name, set_up is onnxruntime_on_the_system, set_up_and_check))
+
+    def add(check: Check) -> None:
+        for set_up in frameworks:
+            add_one(check, set_up)
+
+    return add
+
+
+@in_each(*GRAPH_API, ctranslate2)
+def healthy(trial: Trial) -> str:
+    def observe(name: str, guard: Sequence[str] | None) -> tuple[Run, set[str]]:
+        run = trial.run(guard, LD_DEBUG="files", LD_DEBUG_OUTPUT=str(trial.env.folder / name))
+        text = "".join(file.read_text(errors="replace") for file in trial.env.folder.glob(f"{name}.*"))
+        return run, {str(Path(path).resolve()) for path in re.findall("calling init: (.+)", text)}
+
+    (alone, its_libraries), (guarded, libraries) = observe("alone", None), observe("guarded", ())
+    require(alone.returncode == 0, "it should run alone", alone)
+    require(
+        guarded.returncode == 0 and guarded.stdout == alone.stdout, f"it should print {alone.stdout}", guarded
+    )
+    require(
+        not re.search("^convguard:", guarded.stderr, re.MULTILINE), "convguard should say nothing", guarded
+    )
+    others = {Path(path).name for path in libraries ^ its_libraries}
+    require(
+        others == {"libconvguard_preload.so"}, f"it should load the same libraries, {others} too", guarded
+    )
+    return f"the same output, and the same {len(its_libraries)} libraries"
+
+
+@in_each(*GRAPH_API, ctranslate2)
+def another_process_holds_the_card(trial: Trial) -> str:
+    # There is room for a CUDA context and a few tensors, but not for cuDNN.
+    trial.env.simulator_options = ["--gpu", "gtx1660ti", "--holder", "2211:python3:5580MiB"]
+    return trial.is_explained("memory-held-by-others", "python3")
+
+
+@in_each(*WITH_WHEELS)
+def cudnn_aborts(trial: Trial) -> str:
+    trial.remove("libcudnn_graph.*")
+    return trial.is_explained("cudnn-incomplete", "libcudnn_graph")
+
+
+@in_each(pytorch, tensorflow, jax, onnxruntime)
+def no_engine(trial: Trial) -> str:
+    trial.env.simulator_options = ["--gpu", "t4"]  # newer cards get by with engines that compile at run time
+    trial.remove("libcudnn_engines_precompiled.*")
+    return trial.is_explained("cudnn-incomplete", "libcudnn_engines_precompiled")
+
+
+# JAX and onnxruntime start cuDNN before they allocate.
+@in_each(pytorch, tensorflow)
+def its_cache_holds_the_card(trial: Trial) -> str:
+    trial.env.simulator_options = ["--gpu", "t4"]
+    return trial.is_cured(None, "--fill-card")
+
+
+# TensorFlow and onnxruntime take the whole of cuDNN from the library path, so they cannot mix two.
+@in_each(pytorch, jax)
+def parts_are_mixed(trial: Trial) -> str:
+    trial.env.put_system_on_path()
+    trial.env.put_cudnn_on_path(cases.OLD_CUDNN)
+    return trial.is_cured("loaded whole from .* export LD_LIBRARY_PATH=")
+
+
+# The other three have a run path that leads to the wheel.
+@in_each(onnxruntime, ctranslate2)
+def cudnn_is_off_the_path(trial: Trial) -> str:
+    trial.env.library_path = [folder for folder in trial.env.library_path if "/cudnn/" not in folder]
+    return trial.is_cured("loaded whole from .* export LD_LIBRARY_PATH=")
+
+
+@in_each(*GRAPH_API)
+def a_launch_fails(trial: Trial) -> str:
+    # After the framework has tuned, and no longer tries other engines.
+    trial.env.simulator_options = ["--fail", "cudnnBackendExecute=CUDNN_STATUS_EXECUTION_FAILED@190"]
+    return trial.is_cured("cudnnBackendExecute failed .* serves it", "--repeat", "200")
+
+
+# TensorFlow's numbers are wrong on the simulator whatever the engine.
+@in_each(pytorch, jax, onnxruntime_on_the_system)
+def an_engine_is_wrong(trial: Trial) -> str:
+    trial.env.settings["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"  # so that JAX launches just one
+    trial.env.simulator_options = ["--wrong-engine", str(max(trial.engines()))]
+    return trial.is_cured("gave a wrong result, so convguard serves it", guard=["--verify"])
