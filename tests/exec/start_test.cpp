@@ -1,4 +1,6 @@
 // Starting cuDNN after the program has taken the card.
+#include <thread>
+
 #include "exec/support.hpp"
 
 namespace sim_test {
@@ -21,8 +23,11 @@ TEST_CASE_METHOD(fresh, "a program that allocates until it fails loses only what
   }
   const sim::machine_status now = gpu.status();
   CHECK(now.devices[0].total_bytes - taken < now.setup.context_bytes + now.setup.handle_bytes + 2 * mib);
-  CHECK(said_during(make_handle).empty());
+  cudnnHandle_t handle = nullptr;
+  std::thread([&] { cudnnCreate(&handle); }).join();  // which has no CUDA context
+  CHECK(handle != nullptr);
   CHECK(gpu.live().handles == 1);
+  CHECK_THAT(said_during([&] { cudnnCreate(&handle); }), ContainsSubstring("empty_cache"));
 }
 
 TEST_CASE_METHOD(fresh, "cuDNN starts after the pool of cudaMallocAsync has taken the card", "[pool]") {

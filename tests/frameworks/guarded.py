@@ -171,13 +171,13 @@ def no_engine(trial: Trial) -> str:
 
 
 # JAX and onnxruntime start cuDNN before they allocate.
-@in_each(pytorch, tensorflow)
+@in_each(pytorch, tensorflow, ctranslate2)
 def its_cache_holds_the_card(trial: Trial) -> str:
-    trial.env.simulator_options = ["--gpu", "t4"]
+    trial.env.simulator_options = ["--gpu", "t4", "--free", "3GiB"]
     return trial.is_cured(None, "--fill-card")
 
 
-# TensorFlow and onnxruntime take the whole of cuDNN from the library path, so they cannot mix two.
+# The others take all of cuDNN's parts from the library path, so they cannot mix two.
 @in_each(pytorch, jax)
 def parts_are_mixed(trial: Trial) -> str:
     trial.env.put_system_on_path()
@@ -197,6 +197,16 @@ def a_launch_fails(trial: Trial) -> str:
     # After the framework has tuned, and no longer tries other engines.
     trial.env.simulator_options = ["--fail", "cudnnBackendExecute=CUDNN_STATUS_EXECUTION_FAILED@190"]
     return trial.is_cured("cudnnBackendExecute failed .* serves it", "--repeat", "200")
+
+
+@in_each(ctranslate2)
+def a_legacy_launch_fails(trial: Trial) -> str:
+    trial.env.simulator_options = [
+        "--fail",
+        "cudnnConvolutionForward=CUDNN_STATUS_EXECUTION_FAILED@1",
+    ]
+    trial.env.install("--no-deps", "nvidia-cudnn-cu12==9.29.0.40")  # the simulator cannot plan with 9.1
+    return trial.is_cured("cudnnConvolutionForward failed .* serves it")
 
 
 # TensorFlow's numbers are wrong on the simulator whatever the engine.

@@ -54,9 +54,19 @@ bool append_to(const char* path, const report& r) {
   return close(file) == 0 && written;
 }
 
+/// The user of an unchanged program can set no option of ours.
+report for_user(report r) {
+  if (r.cause == cause::memory_held_by_self)
+    r.remedy =
+        "make the program's own pool give memory back or grow on demand, as with torch.cuda.empty_cache(), "
+        "TF_FORCE_GPU_ALLOW_GROWTH=true or XLA_PYTHON_CLIENT_PREALLOCATE=false; or use a smaller batch";
+  return r;
+}
+
 }  // namespace
 
-void publish(const report& r) noexcept try {
+void publish(const report& found) noexcept try {
+  const report r = for_user(found);
   const detail::os::no_cancellation_scope whole_writes;
   any_published = true;
   if (is_repeat(topic_of(r))) return;

@@ -34,14 +34,16 @@ all_reserves& reserves() {
   return *all;
 }
 
-/// Null while the thread has no context: it is for the program to say on which device there is to be one.
-reserve* current_reserve() {
+/// While the thread has no context, it is for the program to say on which device there is to be one, so this
+/// is null. But a thread that `starts_cudnn` without one gets device 0.
+reserve* current_reserve(bool starts_cudnn = false) {
   const auto get_device = reinterpret_cast<int (*)(int*)>(detail::driver_function("cuCtxGetDevice"));
+  if (reserves().process.forked() || get_device == nullptr) return nullptr;
   int device = 0;
-  if (reserves().process.forked() || get_device == nullptr || get_device(&device) != 0) return nullptr;
-  return static_cast<std::size_t>(device) < reserves().of_device.size()
-             ? &reserves().of_device[static_cast<std::size_t>(device)]
-             : nullptr;
+  if (const int status = get_device(&device); status != 0 && !(starts_cudnn && status == cudaErrorDeviceUninitialized))
+    return nullptr;
+  const auto at = static_cast<std::size_t>(device);
+  return at < reserves().of_device.size() ? &reserves().of_device[at] : nullptr;
 }
 
 /// A reset of the device has freed everything already.
@@ -110,7 +112,7 @@ void yield_memory_for(std::size_t bytes) noexcept try {
 }
 
 cudnnHandle_t end_reserve() noexcept try {
-  reserve* const r = current_reserve();
+  reserve* const r = current_reserve(true);
   if (r == nullptr) return nullptr;
   const std::lock_guard lock(reserves().mutex);
   r->is_decided = true;
@@ -138,7 +140,7 @@ void trim_default_pool() noexcept try {
       reinterpret_cast<int (*)(void**, int)>(detail::driver_function("cuDeviceGetDefaultMemPool"));
   const auto trim = reinterpret_cast<int (*)(void*, std::size_t)>(detail::driver_function("cuMemPoolTrimTo"));
   void* pool = nullptr;
-  if (current_reserve() == nullptr || get_pool == nullptr || trim == nullptr ||
+  if (current_reserve(true) == nullptr || get_pool == nullptr || trim == nullptr ||
       get_pool(&pool, detail::current_device()) != 0)
     return;
   // Memory counts as in use until its release has been waited for.

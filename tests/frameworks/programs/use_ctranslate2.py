@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import tempfile
 from typing import Any
 
 import ctranslate2  # type: ignore[import-not-found, import-untyped, unused-ignore]
 import numpy as np  # type: ignore[import-not-found, unused-ignore]
+from common import options
 
 BANDS, FRAMES, WIDTH = 80, 3000, 16
 TOKENS = ["<|endoftext|>", "<|startoftranscript|>", "<|nospeech|>", "<|notimestamps|>"]
@@ -44,12 +46,22 @@ def save_model(folder: str) -> None:
     spec.save(folder)
 
 
+def fill_card() -> None:
+    """Leaves all of the card in the pool from which CTranslate2 allocates."""
+    block, held = ctranslate2.StorageView.from_array(np.zeros(1 << 22, dtype=np.float32)), []
+    with contextlib.suppress(RuntimeError):
+        while True:
+            held.append(block.to_device(ctranslate2.Device.cuda))
+
+
 def main() -> None:
     if ctranslate2.get_cuda_device_count() == 0:
         sys.exit("CTranslate2 sees no GPU")
     with tempfile.TemporaryDirectory() as folder:
         save_model(folder)
         model = ctranslate2.models.Whisper(folder, device="cuda", compute_type="float32")
+    if options(__doc__).fill_card:
+        fill_card()
     features = np.random.default_rng(1).standard_normal((1, BANDS, FRAMES), dtype=np.float32)
     # The numbers are not compared: they pass through CTranslate2's own kernels, which a simulator leaves out.
     encoded = model.encode(ctranslate2.StorageView.from_array(features))
