@@ -155,12 +155,12 @@ cudnnStatus_t convguardPrepareConvolution(cudnnHandle_t handle, convguardDirecti
                                           cudnnTensorDescriptor_t biasDesc,
                                           cudnnActivationDescriptor_t activationDesc);
 
-/* What a C program can set. All zero is the default. The callbacks get userData first, and run inside a call.
- */
+/* What a C program can set. All zero is the default. Callbacks get userData, and run inside a call. */
 typedef struct {
   void* userData;
   /* Memory for the fallback, in place of cudaMalloc. Null refuses. */
   void* (*allocate)(void* userData, size_t bytes, cudaStream_t stream);
+  /* Gives such memory back. Set both or neither. */
   void (*deallocate)(void* userData, void* data, size_t bytes, cudaStream_t stream);
   /* Asks the program to give about this many bytes back to CUDA. */
   void (*reclaim)(void* userData, size_t bytes);
