@@ -103,7 +103,7 @@ TEST_CASE("the last report can be cleared") {
   CHECK(cg::last_report() != nullptr);
   convguardClearLastReport();
   CHECK(cg::last_report() == nullptr);
-  CHECK(std::string(convguardGetLastReport()) + convguardGetLastReportJson() == std::string());
+  CHECK((std::string(convguardGetLastReport()) + convguardGetLastReportJson()).empty());
 }
 
 TEST_CASE("after preparing, a capture neither plans nor allocates") {

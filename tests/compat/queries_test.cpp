@@ -97,9 +97,9 @@ TEST_CASE("a healthy ranking is cuDNN's, with the algorithms that it marks as fa
     std::array<cudnnConvolutionFwdAlgoPerf_t, 8> results{};
     int count = 0;
     CONVGUARD_CHECK(search(handle, l.x_desc, l.w_desc, l.conv, l.y_desc, 8, &count, results.data()));
-    std::vector<std::tuple<int, int, std::size_t>> rows;
+    std::vector<std::tuple<int, int, std::size_t>> rows(results.size());
     for (std::size_t i = 0; i < static_cast<std::size_t>(count); ++i)
-      rows.emplace_back(results[i].algo, results[i].status, results[i].memory);
+      rows[i] = {results[i].algo, results[i].status, results[i].memory};
     return rows;
   };
   CHECK(ranking(convguardGetConvolutionForwardAlgorithm_v7) ==

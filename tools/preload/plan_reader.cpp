@@ -2,6 +2,7 @@
 // so whatever is not as expected makes the plan one that we leave alone.
 #include "plan_reader.hpp"
 
+#include <cstring>
 #include <string>
 
 #include <convguard/detail/execution/verify.hpp>
@@ -209,8 +210,9 @@ read_plan read_execution_plan(cudnnBackendDescriptor_t raw) {
     constexpr auto as_json = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
     std::string text(plan.read_raw(as_json, CUDNN_TYPE_CHAR, 0, nullptr), '\0');
     plan.read_raw(as_json, CUDNN_TYPE_CHAR, text.size(), text.data());
+    text.resize(std::strlen(text.c_str()));
     json_value whole;
-    require(detail::json_reader(text.c_str()).read(whole));
+    require(detail::json_reader(text).read(whole));
     graph_reader(field(whole, "operationGraph"), found).read();
     detail::validate(found.read.what);
     read_engine(plan, found.read);

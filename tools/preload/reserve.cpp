@@ -40,7 +40,8 @@ reserve* current_reserve(bool starts_cudnn = false) {
   const auto get_device = reinterpret_cast<int (*)(int*)>(detail::driver_function("cuCtxGetDevice"));
   if (reserves().process.forked() || get_device == nullptr) return nullptr;
   int device = 0;
-  if (const int status = get_device(&device); status != 0 && !(starts_cudnn && status == cudaErrorDeviceUninitialized))
+  if (const int status = get_device(&device);
+      status != 0 && !(starts_cudnn && status == cudaErrorDeviceUninitialized))
     return nullptr;
   const auto at = static_cast<std::size_t>(device);
   return at < reserves().of_device.size() ? &reserves().of_device[at] : nullptr;

@@ -35,8 +35,8 @@ enum cudaDeviceAttr : int {
   cudaDevAttrMemoryPoolsSupported = 115
 };
 enum cudaMemPoolAttr : int { cudaMemPoolAttrReleaseThreshold = 4, cudaMemPoolAttrReservedMemCurrent = 5 };
-enum cudaMemLocationType : int { cudaMemLocationTypeDevice = 1 };
-enum cudaMemAllocationType : int { cudaMemAllocationTypePinned = 1 };
+enum cudaMemLocationType : int { cudaMemLocationTypeInvalid = 0, cudaMemLocationTypeDevice = 1 };
+enum cudaMemAllocationType : int { cudaMemAllocationTypeInvalid = 0, cudaMemAllocationTypePinned = 1 };
 enum cudaGetDriverEntryPointFlags : int { cudaEnableLegacyStream = 1 };
 enum cudaDriverEntryPointQueryResult : int {};
 enum : unsigned { cudaEventDefault = 0 };

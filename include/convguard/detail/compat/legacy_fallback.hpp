@@ -37,7 +37,8 @@ cudnnStatus_t without_exceptions(Work work, Judge judge) {
     try {
       return diagnosed_work();
     } catch (const error& failure) {
-      report r = failure.report();
+      report r =
+          failure.report();  // NOLINT(performance-unnecessary-copy-initialization): most judges change it
       const cudnnStatus_t status = judge(r);
       keep_report(r);
       log_for_drop_in(r);
