@@ -27,16 +27,16 @@ TEST_CASE("the fallback allocates from the program's pool, and tells its observe
   programs_pool pool;
   convguardOptions_t options{};
   options.userData = &pool;
-  options.allocate = [](void* data, std::size_t bytes, cudaStream_t /*unused*/) {
+  options.allocate = [](void* data, std::size_t bytes, cudaStream_t stream) {
     void* block = nullptr;
     ++programs_pool::of(data).allocated;
-    return cudaMalloc(&block, bytes) == cudaSuccess ? block : nullptr;
+    return cudaMallocAsync(&block, bytes, stream) == cudaSuccess ? block : nullptr;
   };
   CHECK(convguardSetOptions(&options) == CUDNN_STATUS_BAD_PARAM);
   CHECK(mentions(convguardGetLastReport(), "deallocate"));
-  options.deallocate = [](void* data, void* block, std::size_t /*unused*/, cudaStream_t /*unused*/) {
+  options.deallocate = [](void* data, void* block, std::size_t /*unused*/, cudaStream_t stream) {
     ++programs_pool::of(data).freed;
-    cudaFree(block);
+    cudaFreeAsync(block, stream);
   };
   options.observer = [](void* data, const char* kind, const char* /*message*/, const char* json) {
     if (mentions(json, "cudnnConvolutionForward")) programs_pool::of(data).heard.emplace_back(kind);
@@ -45,6 +45,8 @@ TEST_CASE("the fallback allocates from the program's pool, and tells its observe
   {
     const own_handle handle;
     const layer l(handle, unseen_shape());
+    const cg::stream gone_before_the_handle;
+    CONVGUARD_CHECK(cudnnSetStream(handle, gone_before_the_handle.get()));
     need_workspace(gpu);
     CONVGUARD_CHECK(l.forward());
     CONVGUARD_CHECK(l.forward());

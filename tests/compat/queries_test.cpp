@@ -73,6 +73,72 @@ TEST_CASE("a size that does not fit is given as 0") {
   CHECK(agree(l.output(), expected));
 }
 
+TEST_CASE("the first answer about a size stands, whatever is free later") {
+  const simulated gpu;
+  const own_handle handle;
+  const bool fits_at_first = GENERATE(false, true);
+  const layer l(handle, {fits_at_first ? 5 : 6, 64, 16});
+  const std::size_t needed = size_of(cudnnGetConvolutionForwardWorkspaceSize, l, tiling).second;
+  for (const bool fits : {fits_at_first, !fits_at_first}) {
+    gpu->set_free(fits ? sim::gib : needed / 2);
+    CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, l, tiling).second ==
+          (fits_at_first ? needed : 0));
+  }
+}
+
+TEST_CASE("a program that goes through the algorithms hears which are unsupported") {
+  const own_handle handle;
+  const layer l(handle, {3, 8, 10, 2});
+  for (int number = 0; number < CUDNN_CONVOLUTION_FWD_ALGO_COUNT; ++number) {
+    const auto algo = static_cast<cudnnConvolutionFwdAlgo_t>(number);
+    CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, l, algo).first ==
+          size_of(cudnnGetConvolutionForwardWorkspaceSize, l, algo).first);
+  }
+  // One that runs each has chosen each.
+  const values expected = l.expected();
+  for (int number = 0; number < CUDNN_CONVOLUTION_FWD_ALGO_COUNT; ++number) {
+    const auto algo = static_cast<cudnnConvolutionFwdAlgo_t>(number);
+    const auto [status, bytes] = size_of(convguardGetConvolutionForwardWorkspaceSize, l, algo);
+    REQUIRE(status == CUDNN_STATUS_SUCCESS);
+    const cg::device_buffer workspace(bytes);
+    CONVGUARD_CHECK(forward_in(l, algo, workspace.data(), bytes));
+    CHECK(agree(l.output(), expected));
+  }
+}
+
+TEST_CASE("captured calls run in their own workspaces, so their graphs can run side by side") {
+  const simulated gpu;
+  const own_handle handle;
+  const layer_shape shape = unseen_shape();
+  const std::array<layer, 2> layers{layer(handle, shape), layer(handle, shape)};
+  const values expected = layers[0].expected();
+  const std::array<cg::device_buffer, 2> workspaces{cg::device_buffer(2 * sim::mib),
+                                                    cg::device_buffer(2 * sim::mib)};
+  const std::array<cg::stream, 2> streams{cg::stream(cudaStreamNonBlocking),
+                                          cg::stream(cudaStreamNonBlocking)};
+  const auto convolve = [&](std::size_t i) {
+    CONVGUARD_CHECK(
+        forward_in(layers[i], CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, workspaces[i].data(), 2 * sim::mib));
+  };
+  need_workspace(gpu);
+  CONVGUARD_CHECK(cudnnSetStream(handle, streams[0].get()));
+  if (GENERATE(false, true)) convolve(0);
+  CONVGUARD_CHECK(cudaDeviceSynchronize());
+  const std::uint64_t allocations = gpu->counts().allocations;
+  std::array<cudaGraphExec_t, 2> runnable{};
+  for (std::size_t i = 0; i < 2; ++i) {
+    cudaGraph_t graph = nullptr;
+    CONVGUARD_CHECK(cudaStreamBeginCapture(streams[0].get(), cudaStreamCaptureModeGlobal));
+    convolve(i);
+    CONVGUARD_CHECK(cudaStreamEndCapture(streams[0].get(), &graph));
+    CONVGUARD_CHECK(cudaGraphInstantiateWithFlags(&runnable[i], graph, 0));
+    CHECK(gpu->take_launches().back().workspace == workspaces[i].data());
+  }
+  CHECK(gpu->counts().allocations == allocations);
+  for (std::size_t i = 0; i < 2; ++i) CONVGUARD_CHECK(cudaGraphLaunch(runnable[i], streams[i].get()));
+  for (const layer& l : layers) CHECK(agree(l.output(), expected));
+}
+
 TEST_CASE("a query that the ladder cannot serve keeps its failure") {
   const own_handle handle;
   const layer l(handle);

@@ -5,7 +5,7 @@ target_include_directories(exec_test PRIVATE ..)
 target_link_libraries(exec_test PRIVATE cuDNN::cuDNN CUDARuntime::cudart convguard::sim_control Catch2::Catch2WithMain)
 
 # A process for each tag, since the preload remembers what it has said and set aside.
-foreach(tag launch words verify snapshot no-engine status cache all-memory pool)
+foreach(tag launch words verify snapshot no-engine status cache all-memory needed pool)
   set(options "")
   if(tag MATCHES "^(verify|snapshot)$")
     string(TOUPPER "CONVGUARD_${tag}=1" options)
@@ -17,6 +17,18 @@ endforeach()
 add_executable(exec_lookups lookups.c)
 convguard_program(exec_lookups NO_SANITIZE)
 target_link_libraries(exec_lookups PRIVATE ${CMAKE_DL_LIBS})
+foreach(major 12 13)
+  add_library(exec_runtime_${major} SHARED runtimes.c)
+  add_library(exec_plug_in_${major} MODULE runtimes.c)
+  convguard_program(exec_runtime_${major} NO_SANITIZE)
+  convguard_program(exec_plug_in_${major} NO_SANITIZE OPTIMIZE 2)
+  set_target_properties(exec_runtime_${major} PROPERTIES OUTPUT_NAME cudart SOVERSION ${major} LIBRARY_OUTPUT_DIRECTORY
+                                                         "${CMAKE_CURRENT_BINARY_DIR}/runtime-${major}")
+  target_compile_definitions(exec_runtime_${major} PRIVATE RUNTIME=${major})
+  target_link_options(exec_runtime_${major} PRIVATE LINKER:--default-symver)
+  target_link_libraries(exec_plug_in_${major} PRIVATE exec_runtime_${major})
+  add_dependencies(exec_lookups exec_plug_in_${major})
+endforeach()
 foreach(mode launcher harmless installations)
   convguard_test_command(
     exec_${mode} "${CMAKE_CURRENT_SOURCE_DIR}/programs.sh"

@@ -78,6 +78,27 @@ TEST_CASE_METHOD(fresh, "a failed launch of a fused graph gives what the graph w
   CHECK(gpu.counts().injected == 1);
 }
 
+TEST_CASE_METHOD(fresh, "a pack of which not all is known is left to cuDNN", "[launch]") {
+  const layer l = unseen_layer();
+  const prepared conv(l, patterns(l));
+  static_cast<void>(conv.pack());  // its addresses must not serve another
+  builder pack{CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR};
+  pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, sizes{1, 2, 3});
+  pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, conv.addresses);
+  const auto is_left = [&](cudnnBackendDescriptor_t given) {
+    gpu.fail("cudnnBackendExecute", CUDNN_STATUS_BAD_PARAM, sim::nth(1));
+    return cudnnBackendExecute(conv.handle, conv.plan.get(), given) == CUDNN_STATUS_BAD_PARAM;
+  };
+  CHECK(is_left(nullptr));
+  CHECK(is_left(pack.made.get()));  // it is not finalized
+#if CUDNN_VERSION >= 91900
+  pack.set(CUDNN_ATTR_VARIANT_PACK_OVERRIDE_UNIQUE_IDS, sizes{1});
+  cudnnBackendFinalize(pack.made.get());
+  CHECK(is_left(pack.made.get()));
+#endif
+  CHECK(conv.result() == patterns(l)[2]);
+}
+
 TEST_CASE_METHOD(fresh, "a failed launch in a capture is finished within it", "[launch]") {
   const layer l = unseen_layer();
   const prepared conv(l, patterns(l));
@@ -166,6 +187,11 @@ TEST_CASE_METHOD(fresh, "two empty rankings are explained, once", "[no-engine]")
 }
 
 TEST_CASE_METHOD(fresh, "the failure of any call is explained if the machine shows a fault", "[status]") {
+  become([](sim::machine& setup) { setup.driver = sim::driver_state::none; });
+  CHECK(said_during([] {
+          cudnnGetErrorString(CUDNN_STATUS_NOT_INITIALIZED);
+        }).empty());  // nothing was called yet
+  gpu.reset();
   make_handle();
   CHECK(said_during([] { cudnnGetErrorString(CUDNN_STATUS_INTERNAL_ERROR); }).empty());
   gpu.raise_sticky(cudaErrorIllegalAddress);

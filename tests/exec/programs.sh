@@ -46,6 +46,8 @@ case $mode in
     quiet
     expect 0 "$bin/convguard" plan --gpu h100 --replay "$scratch/log.jsonl"
     shows 1 'x 2x8x12x12' out
+    CONVGUARD_RESERVE=perhaps expect 0 "${simulator[@]}" "${guard[@]}" "$plain" none 0
+    shows 1 '^convguard.*CONVGUARD_RESERVE' err
     CONVGUARD_VERIFY=perhaps expect 0 "${simulator[@]}" "${guard[@]}" "$plain" none 0
     shows 1 '^convguard.*CONVGUARD_VERIFY' err
     ;;
@@ -55,6 +57,8 @@ case $mode in
     unchanged 0 python3 -c 'import subprocess as s, sys; print(s.call([sys.executable, "-c", "import os; os.abort()"]))'
     unchanged 0 grep -E '^(Sig(Blk|Ign|Cgt)|Threads)' /proc/self/status
     unchanged 0 "$bin/exec_lookups"
+    unchanged 0 "$bin/exec_lookups" "$bin"/../lib/libexec_plug_in_{12,13}.so
+    shows 2 'runtimes -13 and 13' out
     LD_BIND_NOW=1 unchanged 0 "$bin/exec_lookups"
 
     ours=$(realpath "$bin/../lib/libconvguard_preload.so")

@@ -8,8 +8,10 @@ namespace sim_test {
 TEST_CASE_METHOD(fresh, "cuDNN starts after the program has taken all that it was told is free", "[cache]") {
   const std::size_t taken = free_memory();
   allocate(taken - taken % (2 * mib));
+  CHECK(free_memory() > 128 * mib);  // for libraries whose allocations the guard does not see
   CHECK(said_during(make_handle).empty());
   CHECK(gpu.live().allocations == 1);
+  CHECK(gpu.live().handles == 1);
 }
 
 TEST_CASE_METHOD(fresh, "a program that allocates until it fails loses only what cuDNN needs",
@@ -28,6 +30,18 @@ TEST_CASE_METHOD(fresh, "a program that allocates until it fails loses only what
   CHECK(handle != nullptr);
   CHECK(gpu.live().handles == 1);
   CHECK_THAT(said_during([&] { cudnnCreate(&handle); }), ContainsSubstring("empty_cache"));
+}
+
+TEST_CASE_METHOD(fresh, "a program that needs what is set aside gets it", "[needed]") {
+  gpu.set_free(2 * gib);
+  free_memory();
+  const std::size_t all = gpu.status().devices[0].free_bytes + 256 * mib;
+  void* block = nullptr;
+  CUDA_OK(cudaMallocAsync(&block, all - 128 * mib, nullptr));
+  CUDA_OK(cudaGetLastError());
+  CHECK(cudaMalloc(&block, 120 * mib) == cudaErrorMemoryAllocation);  // cuDNN's handle is in the way
+  CUDA_OK(cudaMalloc(&block, 120 * mib));
+  CHECK(gpu.live().handles == 0);
 }
 
 TEST_CASE_METHOD(fresh, "cuDNN starts after the pool of cudaMallocAsync has taken the card", "[pool]") {

@@ -67,6 +67,24 @@ TEST_CASE("each call gets a plan that fits the workspace that it brings") {
   CHECK(conv.plan().engine == usual.engine);
 }
 
+TEST_CASE("the handle is moved once for each call, and is back when the caller asks for it") {
+  const simulated machine;
+  cg::context gpu;
+  trial t(small_layer());
+  const cg::stream stream;
+  const cg::device_buffer scratch(mib);
+  const auto moves_in_a_call = [&] {
+    const std::uint64_t before = machine->calls_to("cudnnSetStream");
+    cg::run_with(gpu, bringing(stream, scratch), t.p, t.buffers());
+    return machine->calls_to("cudnnSetStream") - before;
+  };
+  CHECK(moves_in_a_call() == 1);
+  cudnnHandle_t handle = gpu.handle();
+  CHECK(cg::detail::stream_of(handle) == gpu.stream());
+  CHECK(moves_in_a_call() == 2);
+  CHECK(cg::detail::stream_of(handle) == gpu.stream());
+}
+
 TEST_CASE("a call's numerical policy holds for that call alone") {
   const simulated machine;
   cg::context gpu;
@@ -103,7 +121,10 @@ TEST_CASE("a call on a stream of its own can be captured") {
   trial t(small_layer());
   const cg::stream stream(cudaStreamNonBlocking);
   const cg::device_buffer scratch(mib);
-  cg::convolution conv(gpu, bringing(stream, scratch), t.p);
+  const cg::device_buffer smaller(mib / 2);
+  if (GENERATE(false, true))
+    cg::convolution(gpu, bringing(stream, smaller), t.p);  // so its choice is recalled
+  cg::convolution conv(gpu, bringing(stream, smaller), t.p);
   const captured_graph graph(stream.get(), [&] { conv(bringing(stream, scratch), t.buffers()); });
   gpu.trim();
   CHECK(t.untouched());

@@ -67,7 +67,7 @@ struct candidate {
 std::vector<candidate> find_candidates(const environment& examined) {
   std::vector<candidate> found;
   for (const package& each : examined.packages) {
-    if (is_nvidias(each)) continue;
+    if (is_nvidias(each) || each.name == "convguard") continue;  // our preload names cuDNN, and needs none
     candidate user{each, {}};
     for (const package::file& file : each.libraries) {
       const std::string_view name = os::name_of(file.path);

@@ -5,8 +5,8 @@ endif()
 
 add_library(
   convguard_preload SHARED
-  explain.cpp graph_api.cpp hooks.cpp libraries.cpp outcome.cpp parts.cpp plan_reader.cpp report_sink.cpp reserve.cpp
-  runtime_on_driver.cpp ../deviceless/dlsym_hook.cpp)
+  caches.cpp explain.cpp graph_api.cpp hooks.cpp libraries.cpp outcome.cpp parts.cpp plan_reader.cpp report_sink.cpp
+  reserve.cpp runtime_on_driver.cpp ../deviceless/dlsym_hook.cpp)
 convguard_program(convguard_preload UNITY NO_SANITIZE INSTALL)
 target_include_directories(convguard_preload PRIVATE abi .. "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(convguard_preload PRIVATE CONVGUARD_DETAIL_PRELOAD)

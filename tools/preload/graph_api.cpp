@@ -97,7 +97,8 @@ std::optional<graph_call> read_call(cudnnHandle_t handle, cudnnBackendDescriptor
                    nullptr,
                    nullptr,
                    static_cast<int>(known->read.engine),
-                   0}};
+                   given->workspace != nullptr ? known->workspace_bytes : 0,
+                   given->workspace}};
   made.read.what = detail::suited(made.read.what, at);
   made.call.is_of_graph_api = true;
   return made;
@@ -142,9 +143,10 @@ cudnnStatus_t set_attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAtt
                             cudnnBackendAttributeType_t type, std::int64_t count, const void* values) {
   const cudnnStatus_t status = cudnnBackendSetAttribute(descriptor, name, type, count, values);
   if (status != CUDNN_STATUS_SUCCESS || values == nullptr) return status;
+  constexpr int per_descriptor = 100;  // cuDNN numbers its attributes in blocks
+  if (name / per_descriptor == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS / per_descriptor)
+    packs.note(descriptor, name, count, values);
   switch (name) {
-    case CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: packs.set_uids(descriptor, count, values); break;
-    case CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS: packs.set_addresses(descriptor, count, values); break;
     case CUDNN_ATTR_TENSOR_DATA_TYPE: current.type = *static_cast<const cudnnDataType_t*>(values); break;
     case CUDNN_ATTR_CONVOLUTION_DILATIONS: current.has_convolution = true; break;
     case CUDNN_ATTR_OPERATIONGRAPH_OPS:
@@ -171,7 +173,8 @@ cudnnStatus_t get_attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAtt
 
 cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {
   const cudnnStatus_t status = cudnnBackendFinalize(descriptor);
-  if (status != CUDNN_STATUS_SUCCESS) explain_status(status, "cudnnBackendFinalize");
+  status == CUDNN_STATUS_SUCCESS ? packs.note_finalized(descriptor)
+                                 : explain_status(status, "cudnnBackendFinalize");
   return status;
 }
 

@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdio>
+#include <vector>
 
 #include <convguard/detail/cudnn/preflight.hpp>
 
@@ -20,6 +21,9 @@ using detail::os::name_of;
 using deviceless::unreplaced_symbol;
 
 constexpr const char* cudnn_9 = "libcudnn.so.9";  // the version of its symbols, in a renamed copy too
+
+// NOLINTNEXTLINE(performance-no-int-to-ptr)
+const char* const everywhere = reinterpret_cast<const char*>(~std::uintptr_t{0});
 
 std::atomic<void*> the_cudnn{nullptr};
 
@@ -45,6 +49,42 @@ segment segment_at(const void* address) {
   };
   dl_iterate_phdr(visit, &found);
   return found;
+}
+
+std::vector<std::string> modules_named(std::string_view stem) {
+  struct search {
+    std::string_view stem;
+    std::vector<std::string> paths;
+  } wanted{stem, {}};
+  const auto visit = [](dl_phdr_info* module, std::size_t /*unused*/, void* data) {
+    search& s = *static_cast<search*>(data);
+    const std::string_view name = name_of(module->dlpi_name);
+    if (name.substr(0, name.find_first_of(".-")) == s.stem) s.paths.emplace_back(module->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(visit, &wanted);
+  return wanted.paths;
+}
+
+bool has_version(const void* function) {
+  Dl_info unused;
+  void *symbol = nullptr, *module = nullptr;
+  if (dladdr1(function, &unused, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return false;
+  dladdr1(function, &unused, &module, RTLD_DL_LINKMAP);
+  std::uintptr_t symbols = 0, versions = 0;
+  for (const ElfW(Dyn)* entry = static_cast<link_map*>(module)->l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_SYMTAB) symbols = entry->d_un.d_ptr;
+    if (entry->d_tag == DT_VERSYM) versions = entry->d_un.d_ptr;
+  }
+  const std::size_t index = (detail::address_of(symbol) - symbols) / sizeof(ElfW(Sym));
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): glibc has made both entries addresses
+  return versions != 0 && reinterpret_cast<const ElfW(Versym)*>(versions)[index] > VER_NDX_GLOBAL;
+}
+
+/// As the loader binds a call: to a definition of that version, or of none.
+void* bound_in(void* scope, const char* name, const char* version) {
+  void* const first = unreplaced_symbol(scope, name);
+  return first != nullptr && version != nullptr && has_version(first) ? dlvsym(scope, name, version) : first;
 }
 
 bool is_ours(const void* function) {
@@ -85,17 +125,20 @@ class module_scope {
 std::string module_at(const void* address) { return segment_at(address).module; }
 
 void* loaded_module(std::string_view stem) {
-  struct search {
-    std::string_view stem;
-    std::string path;
-  } wanted{stem, {}};
-  const auto visit = [](dl_phdr_info* module, std::size_t /*unused*/, void* data) {
-    search& s = *static_cast<search*>(data);
-    const std::string_view name = name_of(module->dlpi_name);
-    if (name.substr(0, name.find_first_of(".-")) == s.stem) s.path = module->dlpi_name;
-    return s.path.empty() ? 0 : 1;
-  };
-  return dl_iterate_phdr(visit, &wanted) != 0 ? loaded_library(wanted.path) : nullptr;
+  const std::vector<std::string> paths = modules_named(stem);
+  return paths.empty() ? nullptr : loaded_library(paths[0]);
+}
+
+bool is_loaded(std::string_view stem) noexcept try {
+  return !modules_named(stem).empty();
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+void count_unloads() noexcept {
+  dl_iterate_phdr(
+      [](dl_phdr_info* any, std::size_t /*unused*/, void* /*unused*/) { return unloads = any->dlpi_subs, 1; },
+      nullptr);
 }
 
 bool is_cudnn(std::string_view path) { return starts_with(name_of(path), "libcudnn"); }
@@ -124,29 +167,44 @@ bool leads_to_guarded_cudnn(void* scope, const char* name) {
   return the_cudnn.compare_exchange_strong(first, library) || first == library;
 }
 
-binding bind_for(const void* caller, const char* name) {
+binding bind_cudnn_for(const void* caller, const char* name) {
   const segment code = segment_at(caller);
   const module_scope own(code.module);
-  void* const scope = own.that_has(name);
-  void* const linked = unreplaced_symbol(scope, name);
+  void* scope = own.that_has(name);
   // A stub of the program's own fetches the real function with dlsym, and is guarded there.
-  const bool is_stub =
-      scope != RTLD_NEXT && dlvsym(scope, name, cudnn_9) == nullptr && starts_with(name, "cudnn");
+  const bool is_stub = scope != RTLD_NEXT && dlvsym(scope, name, cudnn_9) == nullptr;
+  if (!is_stub && dlvsym(RTLD_NEXT, name, cudnn_9) != nullptr) scope = RTLD_NEXT;
   void* const preloaded = is_stub ? nullptr : preloaded_symbol(name);
-  binding found{code.begin, code.end, preloaded != nullptr ? preloaded : linked,
-                starts_with(name, "cudnn") && leads_to_guarded_cudnn(scope, name)};
+  binding found{code.begin, code.end, preloaded != nullptr ? preloaded : unreplaced_symbol(scope, name),
+                leads_to_guarded_cudnn(scope, name), unloads};
   // The caller may have come by way of a tail call, or rely on a library that it does not name.
-  if (found.function == nullptr) {
-    void* const library = loaded_module(starts_with(name, "cudnn")  ? "libcudnn"
-                                        : starts_with(name, "cuda") ? "libcudart"
-                                                                    : "libcuda");
-    if (library != nullptr) found.function = unreplaced_symbol(library, name);
-    found.is_guarded_cudnn = library != nullptr && leads_to_guarded_cudnn(library, name);
+  if (void* const library = found.function == nullptr ? loaded_module("libcudnn") : nullptr) {
+    found.function = unreplaced_symbol(library, name);
+    found.is_guarded_cudnn = leads_to_guarded_cudnn(library, name);
   }
-  if (const std::string module = module_at(found.function); !module.empty())
-    loaded_library(module);  // it must stay
   dlerror();
   return found;
+}
+
+binding bind_cuda_for(const void* caller, const char* name, const char* version) {
+  binding found{nullptr, everywhere, bound_in(RTLD_NEXT, name, version), false, unloads};
+  if (found.function != nullptr) return found;
+  const segment code = segment_at(caller);
+  found.begin = code.begin;
+  found.end = code.end;
+  // After a tail call, the module is that of the caller's caller.
+  std::vector<std::string> modules = modules_named(version != nullptr ? "libcudart" : "libcuda");
+  modules.insert(modules.begin(), code.module);
+  for (const std::string& module : modules) {
+    if (found.function == nullptr)
+      found.function = bound_in(module_scope(module).that_has(name), name, version);
+  }
+  dlerror();
+  return found;
+}
+
+void* symbol_beside(const void* address, const char* name) {
+  return unreplaced_symbol(module_scope(module_at(address)).that_has(name), name);
 }
 
 void* symbol_past_us(void* scope, const char* name, const void* caller) {
@@ -154,7 +212,8 @@ void* symbol_past_us(void* scope, const char* name, const void* caller) {
   if (!is_ours(found)) return found;
   void* const next = unreplaced_symbol(RTLD_NEXT, name);
   if (next != nullptr || scope != RTLD_DEFAULT) return next;
-  return unreplaced_symbol(module_scope(module_at(caller)).that_has(name), name);
+  void* const own = symbol_beside(caller, name);
+  return own != nullptr ? own : unreplaced_symbol(RTLD_NEXT, name);  // last, so that dlerror tells of it
 }
 
 }  // namespace convguard::preload
@@ -180,11 +239,14 @@ void* find_cudnn_function(const char* name) {
 void cudnnGetLastErrorString(char* message, std::size_t size) {
   static constexpr char name[] = "cudnnGetLastErrorString";  // NOLINT(modernize-avoid-c-arrays)
   cudnn_function<void(char*, std::size_t), name>{}(message, size);
-  if (restored_error[0] != '\0' && message != nullptr) std::snprintf(message, size, "%s", restored_error);
+  if (size > 0 && message != nullptr && message[0] == '\0')
+    std::snprintf(message, size, "%s", restored_error);
   restored_error[0] = '\0';
 }
 
 void restore_last_error(const char* text) {
+  char dropped = 0;
+  cudnnGetLastErrorString(&dropped, 1);
   std::snprintf(restored_error, sizeof restored_error, "%s", text);
 }
 

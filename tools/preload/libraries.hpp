@@ -1,6 +1,7 @@
 // The libraries that the program has loaded, and which of them a call of its own was meant for.
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,13 @@ std::string module_at(const void* address);
 /// The first loaded module whose file is named `stem`, then ".so" or the "-" of a renamed copy. Null if there
 /// is none, and otherwise it stays loaded.
 void* loaded_module(std::string_view stem);
+
+/// The same question, without the loader's lock.
+bool is_loaded(std::string_view stem) noexcept;
+
+/// How many modules have been unloaded, as of the last `count_unloads`.
+inline std::atomic<unsigned long long> unloads{0};
+void count_unloads() noexcept;
 
 /// Whether this is libcudnn or one of its parts, of any release.
 bool is_cudnn(std::string_view path);
@@ -36,8 +44,14 @@ struct binding {
   const char* end = nullptr;
   void* function = nullptr;
   bool is_guarded_cudnn = false;
+  unsigned long long unloads = 0;  ///< It holds until the next.
 };
-binding bind_for(const void* caller, const char* name);
+binding bind_cudnn_for(const void* caller, const char* name);
+/// `version` is that of the symbol, or null for the driver's.
+binding bind_cuda_for(const void* caller, const char* name, const char* version);
+
+/// What a lookup finds in the module that holds `address`, and its dependencies.
+void* symbol_beside(const void* address, const char* name);
 
 /// What a lookup finds if our own definitions are left out.
 void* symbol_past_us(void* scope, const char* name, const void* caller);

@@ -25,6 +25,11 @@ void tell_cure(const notice& news) {
   }
 }
 
+void tell_bad_setting(const report& r) noexcept try {
+  say_once(r.message, detail::concat({r.message, "; to fix: ", r.remedy}));
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the line is lost
+}
+
 }  // namespace
 
 cudnnStatus_t publish_failure(cudnnStatus_t status) noexcept {
@@ -44,12 +49,21 @@ bool watches_calls() noexcept {
       detail::drop_in_options::all().set(wishes);
     } catch (const error& bad) {
       detail::calls_may_be_watched = false;
-      publish(bad.report());
+      tell_bad_setting(bad.report());
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the defaults hold
     }
     return true;
   }();
   return detail::calls_may_be_watched;
+}
+
+bool is_turned_off(const char* variable) noexcept try {
+  return detail::variable(variable) && !detail::variable(variable).yes_or_no();
+} catch (const error& bad) {
+  tell_bad_setting(bad.report());
+  return false;
+} catch (const std::bad_alloc&) {
+  return false;
 }
 
 }  // namespace convguard::preload

@@ -14,4 +14,7 @@ inline cudnnStatus_t told(cudnnStatus_t status) {
 /// Reads the options from the environment, once. True if they ask for cuDNN's own calls to be watched.
 bool watches_calls() noexcept;
 
+/// Whether a variable of the preload's own says no.
+bool is_turned_off(const char* variable) noexcept;
+
 }  // namespace convguard::preload

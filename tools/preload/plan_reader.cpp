@@ -115,6 +115,11 @@ class graph_reader {
   /// Returns the name of the tensor in which the chain ends.
   std::string_view follow_epilogue(std::string_view name) {
     for (; field(tensor_named(name), "isVirtual").text == "true"; ++steps_) {
+      // The ladder's sums between the steps are wider, so these must not clamp.
+      const std::string_view type = field(tensor_named(name), "dataType").text;
+      require(type == "CUDNN_DATA_FLOAT" || type == "CUDNN_DATA_HALF" || type == "CUDNN_DATA_BFLOAT16" ||
+              type == "CUDNN_DATA_DOUBLE" ||
+              (type == "CUDNN_DATA_INT32" && steps_ == 0 && p_.x.type == dtype::int8));
       const auto reads_it = [name](const json_value& node) {
         return node.member("pointwiseMode") != nullptr &&
                (field(node, "X").text == name ||
@@ -216,6 +221,9 @@ read_plan read_execution_plan(cudnnBackendDescriptor_t raw) {
     graph_reader(field(whole, "operationGraph"), found).read();
     detail::validate(found.read.what);
     read_engine(plan, found.read);
+    found.read.configuration = std::hash<std::string>{}(text);
+    found.workspace_bytes =
+        static_cast<std::size_t>(plan.read<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
     return found;
   } catch (const beyond_the_ladder&) {     // NOLINT(bugprone-empty-catch)
   } catch (const detail::call_failure&) {  // NOLINT(bugprone-empty-catch)

@@ -2,30 +2,33 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <mutex>
-#include <vector>
 
 #include <convguard/detail/cuda/resources.hpp>
 #include <convguard/detail/cudnn/preflight.hpp>
-#include <convguard/detail/execution/settings.hpp>
 
+#include "driver.hpp"
 #include "libraries.hpp"
+#include "outcome.hpp"
 
 namespace convguard::preload {
 namespace {
 
 struct reserve {
+  std::atomic<void*> context{nullptr};
   std::atomic<bool> is_decided{false};
+  std::atomic<std::size_t> bytes{0};  // of `memory`, or else of `handle`
   void* memory = nullptr;
-  bool has_started = false;
-  std::vector<cudnnHandle_t> ahead;
+  cudnnHandle_t handle = nullptr;
+  std::size_t refused = 0;  // the last request that only the handle stood in the way of
   detail::device_origin origin;
 };
 
 struct all_reserves {
-  std::recursive_mutex mutex;  // starting cuDNN may allocate
-  std::array<reserve, 64> of_device;
-  std::atomic<int> held{0};
+  std::recursive_timed_mutex mutex;  // starting cuDNN may allocate
+  std::array<reserve, 64> of_context;
+  std::atomic<bool> any_made{false};
   detail::process_origin process;
 };
 
@@ -34,120 +37,97 @@ all_reserves& reserves() {
   return *all;
 }
 
-/// While the thread has no context, it is for the program to say on which device there is to be one, so this
-/// is null. But a thread that `starts_cudnn` without one gets device 0.
-reserve* current_reserve(bool starts_cudnn = false) {
-  const auto get_device = reinterpret_cast<int (*)(int*)>(detail::driver_function("cuCtxGetDevice"));
-  if (reserves().process.forked() || get_device == nullptr) return nullptr;
-  int device = 0;
-  if (const int status = get_device(&device);
-      status != 0 && !(starts_cudnn && status == cudaErrorDeviceUninitialized))
+/// Null while the thread has no context: it is for the program to say on which device there is to be one.
+reserve* current_reserve() {
+  void* context = nullptr;
+  if (reserves().process.forked() || DRIVER(cuCtxGetCurrent)(&context) != cudaSuccess || context == nullptr)
     return nullptr;
-  const auto at = static_cast<std::size_t>(device);
-  return at < reserves().of_device.size() ? &reserves().of_device[at] : nullptr;
+  for (reserve& r : reserves().of_context) {
+    if (void* known = nullptr; r.context.compare_exchange_strong(known, context) || known == context)
+      return &r;
+  }
+  return nullptr;
 }
 
-/// A reset of the device has freed everything already.
-bool give_back(reserve& r) {
-  void* const memory = std::exchange(r.memory, nullptr);
-  if (memory != nullptr) --reserves().held;
-  return memory != nullptr && !r.origin.was_reset() && cudaFree(memory) == cudaSuccess;
+/// Runs `work`, which returns something true or false, with the lock. The thread that has it may be waiting
+/// for the loader's, which this one holds if it is in a library's constructor. So the wait is bounded.
+template <class Work>
+auto with_lock(reserve* r, Work work) noexcept -> decltype(work(*r)) try {
+  if (r == nullptr) return {};
+  const std::unique_lock lock(reserves().mutex, std::chrono::seconds(10));
+  if (!lock) return {};
+  const detail::relaxed_capture_scope relaxed;
+  if (r->bytes > 0 && r->origin.was_reset()) {
+    r->memory = r->handle = nullptr;
+    r->bytes = 0;
+  }
+  return work(*r);
+} catch (const std::exception&) {
+  return {};
 }
 
-bool is_wanted() {
-  static const bool wanted =
-      !detail::variable("CONVGUARD_RESERVE") || !detail::variable("CONVGUARD_RESERVE").is_no();
-  return wanted;
+reserve* if_holding() {
+  reserve* const r = reserves().any_made ? current_reserve() : nullptr;
+  return r != nullptr && r->bytes > 0 ? r : nullptr;
 }
 
-/// PyTorch needs a second handle for the thread of its backward pass, just when its cache is fullest.
-void make_handles_ahead(reserve& r, std::size_t programs_own) {
-  if (std::exchange(r.has_started, true) || !is_wanted()) return;
-  r.origin = detail::device_origin::here();
-  const std::size_t needed = loaded_module("libtorch_cuda") != nullptr ? 2 : 1;
-  for (cudnnHandle_t made = nullptr;
-       r.ahead.size() + programs_own < needed && cudnnCreate(&made) == CUDNN_STATUS_SUCCESS;)
-    r.ahead.push_back(made);
+bool give_back_memory(reserve& r) {
+  if (r.memory == nullptr) return false;
+  r.bytes = 0;
+  return cudaFree(std::exchange(r.memory, nullptr)) == cudaSuccess;
+}
+
+bool trade_memory_for_handle(reserve& r) {
+  if (!give_back_memory(r)) return false;
+  // A broken cuDNN may abort, in a program that would never have called it.
+  if (adopt_loaded_cudnn() == nullptr || !detail::this_installation().found.blocking.empty()) return true;
+  const std::size_t before = detail::query_memory().free;
+  if (cudnnCreate(&r.handle) != CUDNN_STATUS_SUCCESS) return r.handle = nullptr, true;
+  r.bytes = std::max<std::size_t>(1, before - std::min(before, detail::query_memory().free));
+  return true;
 }
 
 }  // namespace
 
-bool set_memory_aside() noexcept try {
-  if (!is_wanted() || (guarded_cudnn() == nullptr && loaded_module("libcudnn") == nullptr)) return false;
-  reserve* const r = current_reserve();
-  if (r == nullptr || r->is_decided) return false;
-  const std::lock_guard lock(reserves().mutex);
-  if (r->is_decided.exchange(true)) return false;
-  const detail::relaxed_capture_scope relaxed;
-  const detail::device_memory now = detail::query_memory();
-  if (cudaMalloc(&r->memory, std::min({detail::room_to_start / 2, now.total / 16, now.free / 2})) !=
-      cudaSuccess)
-    r->memory = nullptr;
-  if (r->memory != nullptr) ++reserves().held;
-  r->origin = detail::device_origin::here();
-  return r->memory != nullptr;
-} catch (const std::exception&) {
-  return false;
+bool set_memory_aside() noexcept {
+  static const bool is_wanted = !is_turned_off("CONVGUARD_RESERVE");
+  reserve* const found = is_wanted && is_loaded("libcudnn") ? current_reserve() : nullptr;
+  return found != nullptr && !found->is_decided && with_lock(found, [](reserve& r) {
+           if (r.is_decided.exchange(true)) return false;
+           const detail::device_memory now = detail::query_memory();
+           const std::size_t bytes = std::min({detail::room_to_start / 2, now.total / 16, now.free / 2});
+           if (cudaMalloc(&r.memory, bytes) != cudaSuccess) return r.memory = nullptr, false;
+           r.origin = detail::device_origin::here();
+           r.bytes = bytes;
+           return reserves().any_made = true;
+         });
 }
 
-bool yield_memory() noexcept try {
-  reserve* const r = reserves().held > 0 ? current_reserve() : nullptr;
-  if (r == nullptr) return false;
-  const std::lock_guard lock(reserves().mutex);
-  const detail::relaxed_capture_scope relaxed;
-  if (!give_back(*r)) return false;
-  // A broken cuDNN may abort, in a program that would never have called it.
-  if (adopt_loaded_cudnn() != nullptr && detail::this_installation().found.blocking.empty())
-    make_handles_ahead(*r, 0);
-  return true;
-} catch (const std::exception&) {
-  return true;
+void yield_memory_if_short() noexcept {
+  with_lock(if_holding(), [](reserve& r) {
+    return r.memory != nullptr && detail::query_memory().free < r.bytes && trade_memory_for_handle(r);
+  });
 }
 
-void yield_memory_for(std::size_t bytes) noexcept try {
-  constexpr std::size_t page = std::size_t{2} << 20;
-  if (reserves().held == 0 || current_reserve() == nullptr) return;
-  const std::size_t free = detail::query_memory().free;
-  if (bytes + page > free && bytes <= free + detail::room_to_start / 2) yield_memory();
-} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the allocation will tell what is wrong
+bool yield_memory_for(std::size_t bytes) noexcept {
+  return with_lock(if_holding(), [bytes](reserve& r) {
+    if (bytes > detail::query_memory().free + r.bytes) return false;
+    if (r.memory != nullptr) return trade_memory_for_handle(r);
+    if (r.handle == nullptr || std::exchange(r.refused, bytes) != bytes) return false;
+    r.bytes = 0;
+    return cudnnDestroy(std::exchange(r.handle, nullptr)) == CUDNN_STATUS_SUCCESS;
+  });
 }
 
-cudnnHandle_t end_reserve() noexcept try {
-  reserve* const r = current_reserve(true);
-  if (r == nullptr) return nullptr;
-  const std::lock_guard lock(reserves().mutex);
-  r->is_decided = true;
-  const detail::relaxed_capture_scope relaxed;
-  give_back(*r);
-  if (r->ahead.empty() || r->origin.was_reset()) return nullptr;
-  cudnnHandle_t made = r->ahead.back();
-  r->ahead.pop_back();
-  return made;
-} catch (const std::exception&) {
-  return nullptr;
-}
-
-void note_start() noexcept try {
-  reserve* const r = current_reserve();
-  if (r == nullptr) return;
-  const std::lock_guard lock(reserves().mutex);
-  r->is_decided = true;
-  make_handles_ahead(*r, 1);
-} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program makes its handles itself
-}
-
-void trim_default_pool() noexcept try {
-  const auto get_pool =
-      reinterpret_cast<int (*)(void**, int)>(detail::driver_function("cuDeviceGetDefaultMemPool"));
-  const auto trim = reinterpret_cast<int (*)(void*, std::size_t)>(detail::driver_function("cuMemPoolTrimTo"));
-  void* pool = nullptr;
-  if (current_reserve(true) == nullptr || get_pool == nullptr || trim == nullptr ||
-      get_pool(&pool, detail::current_device()) != 0)
-    return;
-  // Memory counts as in use until its release has been waited for.
-  if (detail::query_memory().free < detail::room_to_start && cudaDeviceSynchronize() == cudaSuccess)
-    trim(pool, 0);
-} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next try will tell what is wrong
+cudnnHandle_t end_reserve() noexcept {
+  // cudnnCreate would do the same for a thread that has no context.
+  if (reserves().any_made && !reserves().process.forked()) cudaFree(nullptr);
+  return with_lock(current_reserve(), [](reserve& r) {
+    r.is_decided = true;
+    give_back_memory(r);
+    r.bytes = 0;
+    return std::exchange(r.handle, nullptr);
+  });
 }
 
 }  // namespace convguard::preload

@@ -18,23 +18,27 @@ namespace convguard::preload {
 /// Of one function, for each module that has called it.
 class bindings {
  public:
-  binding of(const void* caller, const char* name) {
+  template <class Bind>
+  binding of(const void* caller, Bind bind) {
     for (const std::atomic<const binding*>& entry : known_) {
       const binding* const b = entry.load(std::memory_order_acquire);
       if (b == nullptr) break;
-      if (b->begin <= caller && caller < b->end) return *b;
+      if (b->begin <= caller && caller < b->end && holds(b)) return *b;
     }
-    return add(caller, name);
+    return add(bind());
   }
 
  private:
-  __attribute__((noinline)) binding add(const void* caller, const char* name) {
-    const binding found = bind_for(caller, name);
+  static bool holds(const binding* b) {
+    return b != nullptr && b->unloads == unloads.load(std::memory_order_relaxed);
+  }
+
+  __attribute__((noinline)) binding add(const binding& found) {
     if (found.is_guarded_cudnn) watches_calls();
     if (found.function == nullptr || found.end == nullptr) return found;
     for (std::atomic<const binding*>& entry : known_) {
-      if (entry != nullptr) continue;
-      entry = new binding(found);  // of two at once, one is lost and found again
+      if (holds(entry)) continue;
+      entry = new binding(found);  // the old one may still be read; of two at once, one is found again
       break;
     }
     return found;
@@ -109,13 +113,14 @@ struct cuda_hook<Around, Tag, int (*)(int (*)(Parameters...), Parameters...)> {
 #define CONVGUARD_PARAMETER(Hook, i) std::tuple_element_t<i, Hook::parameters> argument_##i
 #define CONVGUARD_ARGUMENT(Hook, i) argument_##i
 
-/// Exports `name`, a function of `count` parameters, for the hook that follows.
-#define CONVGUARD_EXPORT(name, count, ...)                                                                \
-  using hook_for_##name = __VA_ARGS__;                                                                    \
-  __attribute__((visibility("default"))) hook_for_##name::result exported_##name(                         \
-      CONVGUARD_EACH_##count(CONVGUARD_PARAMETER, hook_for_##name)) __asm__(#name);                       \
-  hook_for_##name::result exported_##name(CONVGUARD_EACH_##count(CONVGUARD_PARAMETER, hook_for_##name)) { \
-    static bindings known;                                                                                \
-    return hook_for_##name::call(known.of(__builtin_return_address(0), #name),                            \
-                                 CONVGUARD_EACH_##count(CONVGUARD_ARGUMENT, ));                           \
+/// Defines `symbol`, a function of `count` parameters, for `Hook`. `bind` finds what `caller` was meant to
+/// get.
+#define CONVGUARD_EXPORT(symbol, Hook, count, bind)                                                   \
+  __attribute__((visibility("default")))                                                              \
+  Hook::result exported_##symbol(CONVGUARD_EACH_##count(CONVGUARD_PARAMETER, Hook)) __asm__(#symbol); \
+  Hook::result exported_##symbol(CONVGUARD_EACH_##count(CONVGUARD_PARAMETER, Hook)) {                 \
+    static bindings known;                                                                            \
+    const void* const caller = __builtin_return_address(0);                                           \
+    return Hook::call(known.of(caller, [caller] { return bind; }),                                    \
+                      CONVGUARD_EACH_##count(CONVGUARD_ARGUMENT, ));                                  \
   }

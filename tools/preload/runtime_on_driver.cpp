@@ -1,33 +1,10 @@
-// Defines what abi/cuda_runtime_api.h declares. The driver's statuses and device attributes have the
-// runtime's numbers.
+// Defines what abi/cuda_runtime_api.h declares.
 #include <cuda_runtime_api.h>
-#include <dlfcn.h>
 
-#include <atomic>
-
-#include "deviceless/dlsym_hook.hpp"
+#include "driver.hpp"
 
 inline namespace runtime_on_driver {
 namespace {
-
-void* driver_symbol(const char* name) {
-  static std::atomic<void*> library{nullptr};
-  if (library == nullptr) library = dlopen("libcuda.so.1", RTLD_LAZY);
-  return library != nullptr ? convguard::deviceless::unreplaced_symbol(library, name) : nullptr;
-}
-
-template <class... Arguments>
-cudaError_t call_driver(std::atomic<void*>& known, const char* name, Arguments... arguments) {
-  if (known == nullptr) known = driver_symbol(name);
-  if (known == nullptr) return cudaErrorInsufficientDriver;
-  return static_cast<cudaError_t>(reinterpret_cast<int (*)(Arguments...)>(known.load())(arguments...));
-}
-
-#define DRIVER(name)                                \
-  [](auto... arguments) {                           \
-    static std::atomic<void*> known{nullptr};       \
-    return call_driver(known, #name, arguments...); \
-  }
 
 /// As the runtime does, this gives a thread that has no context that of device 0.
 template <class Call, class... Arguments>
@@ -54,7 +31,7 @@ const char* cudaGetErrorString(cudaError_t error) {
 
 cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function, unsigned /*version*/,
                                              unsigned /*flags*/, cudaDriverEntryPointQueryResult* /*found*/) {
-  *function = driver_symbol(name);
+  *function = convguard::preload::driver_symbol(name);
   return cudaSuccess;
 }
 

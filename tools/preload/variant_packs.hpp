@@ -1,6 +1,8 @@
 // The addresses in the program's variant packs, which cuDNN does not give back.
 #pragma once
 
+#include <cudnn.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -28,18 +30,32 @@ class variant_packs {
     std::size_t uid_count = 0, address_count = 0;
     std::array<std::int64_t, most> uids{};
     std::array<void*, most> addresses{};
+    void* workspace = nullptr;
+    bool is_finalized = false;
+    bool has_more = false;  ///< Such as other shapes than the plan's.
   };
 
-  void set_uids(const void* pack, std::int64_t count, const void* values) {
-    set(pack, &row::uids, &row::uid_count, count, values);
-  }
-  void set_addresses(const void* pack, std::int64_t count, const void* values) {
-    set(pack, &row::addresses, &row::address_count, count, values);
+  /// After cuDNN has taken an attribute of a pack's.
+  void note(const void* pack, cudnnBackendAttributeName_t name, std::int64_t count, const void* values) {
+    row* const r = row_for(pack);
+    if (r == nullptr) return;
+    switch (name) {
+      case CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: r->uid_count = copy(count, values, r->uids); break;
+      case CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS: r->address_count = copy(count, values, r->addresses); break;
+      case CUDNN_ATTR_VARIANT_PACK_WORKSPACE: r->workspace = *static_cast<void* const*>(values); break;
+      default: r->has_more = true; break;
+    }
   }
 
+  /// For any descriptor.
+  void note_finalized(const void* descriptor) {
+    if (const std::size_t at = place_of(descriptor, descriptor); at != nowhere) rows_[at].is_finalized = true;
+  }
+
+  /// Null unless all is known of it.
   [[nodiscard]] const row* find(const void* pack) const {
-    const std::size_t at = place_of(pack, pack);
-    return at != nowhere ? &rows_[at] : nullptr;
+    const std::size_t at = pack != nullptr ? place_of(pack, pack) : nowhere;
+    return at != nowhere && rows_[at].is_finalized && !rows_[at].has_more ? &rows_[at] : nullptr;
   }
 
   /// For any descriptor that is about to be destroyed.
@@ -63,22 +79,24 @@ class variant_packs {
     return nowhere;
   }
 
-  template <class T>
-  void set(const void* pack, std::array<T, row::most> row::*list, std::size_t row::*size, std::int64_t count,
-           const void* values) {
+  row* row_for(const void* pack) {
     std::size_t at = place_of(pack, pack);
     while (at == nowhere) {
       const std::size_t free = place_of(pack, nullptr);
-      if (free == nowhere) return;
+      if (free == nowhere) return nullptr;
       if (const void* nobody = nullptr;
-          !owners_[free].compare_exchange_strong(nobody, pack, std::memory_order_acquire))
-        continue;
-      at = free;
-      rows_[at].uid_count = rows_[at].address_count = 0;
+          owners_[free].compare_exchange_strong(nobody, pack, std::memory_order_acquire))
+        rows_[at = free] = {};
     }
+    return &rows_[at];
+  }
+
+  template <class T>
+  static std::size_t copy(std::int64_t count, const void* values, std::array<T, row::most>& list) {
     const std::size_t kept =
-        rows_[at].*size = static_cast<std::size_t>(count) <= row::most ? static_cast<std::size_t>(count) : 0;
-    for (std::size_t i = 0; i < kept; ++i) (rows_[at].*list)[i] = static_cast<const T*>(values)[i];
+        static_cast<std::size_t>(count) <= row::most ? static_cast<std::size_t>(count) : 0;
+    for (std::size_t i = 0; i < kept; ++i) list[i] = static_cast<const T*>(values)[i];
+    return kept;
   }
 
   alignas(64) std::array<std::atomic<const void*>, nowhere> owners_{};

@@ -15,7 +15,7 @@ inline cudnnStatus_t convguardGetConvolutionForwardWorkspaceSize(
     size_t* sizeInBytes) {
   return convguard::detail::guard_size(
       "cudnnGetConvolutionForwardWorkspaceSize", handle,
-      {convguard::direction::forward, xDesc, wDesc, convDesc, yDesc},
+      {convguard::direction::forward, xDesc, wDesc, convDesc, yDesc}, algo,
       cudnnGetConvolutionForwardWorkspaceSize(handle, xDesc, wDesc, convDesc, yDesc, algo, sizeInBytes),
       sizeInBytes);
 }
@@ -65,6 +65,7 @@ inline cudnnStatus_t convguardGetConvolutionBackwardDataWorkspaceSize(
     size_t* sizeInBytes) {
   return convguard::detail::guard_size("cudnnGetConvolutionBackwardDataWorkspaceSize", handle,
                                        {convguard::direction::backward_data, dxDesc, wDesc, convDesc, dyDesc},
+                                       algo,
                                        cudnnGetConvolutionBackwardDataWorkspaceSize(
                                            handle, wDesc, dyDesc, convDesc, dxDesc, algo, sizeInBytes),
                                        sizeInBytes);
@@ -115,7 +116,7 @@ inline cudnnStatus_t convguardGetConvolutionBackwardFilterWorkspaceSize(
     cudnnConvolutionBwdFilterAlgo_t algo, size_t* sizeInBytes) {
   return convguard::detail::guard_size(
       "cudnnGetConvolutionBackwardFilterWorkspaceSize", handle,
-      {convguard::direction::backward_filter, xDesc, dwDesc, convDesc, dyDesc},
+      {convguard::direction::backward_filter, xDesc, dwDesc, convDesc, dyDesc}, algo,
       cudnnGetConvolutionBackwardFilterWorkspaceSize(handle, xDesc, dyDesc, convDesc, dwDesc, algo,
                                                      sizeInBytes),
       sizeInBytes);

@@ -41,7 +41,8 @@ struct cudnn_function<Result(Parameters...), Name> {
 CONVGUARD_CUDNN_FUNCTIONS(CONVGUARD_DECLARE)
 #undef CONVGUARD_DECLARE
 
-/// cuDNN gives the text only once. One that was put back with `restore_last_error` comes first.
+/// cuDNN gives the text only once. One that was put back with `restore_last_error` is given if it has no
+/// later one.
 void cudnnGetLastErrorString(char* message, std::size_t size);
 void restore_last_error(const char* text);
 

@@ -65,16 +65,7 @@ CONVGUARD_DETAIL_API plan_info run(context& gpu, const problem& p, const buffers
 
 CONVGUARD_DETAIL_API void run_with(context& gpu, const call_options& how, const problem& p,
                                    const buffers& data, std::string_view label) {
-  detail::context_state& state = detail::state_of(gpu);
-  const detail::addresses at = detail::addresses_of(data, p);
-  const auto work = [&](detail::stream_state& on) {
-    const auto launch = [&](const problem& actual) {
-      detail::launch(on, detail::entry_for_call(on, detail::entry_of(state, actual, label), actual), actual,
-                     at, label);
-    };
-    detail::suits(p, at) ? launch(p) : launch(detail::suited(p, at));
-  };
-  detail::enter(state, &p, label, work, &how);
+  detail::launch_with(detail::state_of(gpu), how, p, data, label);
 }
 
 }  // namespace convguard

@@ -30,7 +30,10 @@ CONVGUARD_DETAIL_API std::shared_ptr<detail::context_state> context::open_siblin
 CONVGUARD_DETAIL_API int context::device() const { return detail::state_of(*this).on->shared->device; }
 CONVGUARD_DETAIL_API cudaStream_t context::stream() const { return detail::state_of(*this).on->stream; }
 CONVGUARD_DETAIL_API cudnnHandle_t context::handle() const {
-  return detail::state_of(*this).on->handle.get();
+  detail::stream_state& on = *detail::state_of(*this).on;
+  if (on.handle_is_private.exchange(false) && on.handle_is_elsewhere)
+    detail::diagnosed([&] { on.move_handle(); });
+  return on.handle.get();
 }
 CONVGUARD_DETAIL_API counters context::counters() const {
   convguard::counters own;

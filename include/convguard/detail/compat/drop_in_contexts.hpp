@@ -25,6 +25,11 @@ inline constexpr std::size_t modest_workspace = std::size_t{64} << 20;
 /// capture in progress. cudaFree needs neither.
 class plain_allocator final : public allocator {
  public:
+  static const std::shared_ptr<allocator>& instance() {
+    static const auto* const one = new std::shared_ptr<allocator>(std::make_shared<plain_allocator>());
+    return *one;
+  }
+
   void* allocate(std::size_t bytes, cudaStream_t /*unused*/) override {
     void* data = nullptr;
     CONVGUARD_DETAIL_CUDA(cudaMalloc(&data, bytes)).check();
@@ -75,9 +80,15 @@ struct drop_in_context {
   drop_in_context(const drop_in_context&) = delete;
   drop_in_context& operator=(const drop_in_context&) = delete;
 
-  /// A context that holds no memory does not wait for the device when it goes.
+  /// A context that holds no memory does not wait for the device when it goes. The caller's allocator needs
+  /// that wait, as the stream may be gone.
   CONVGUARD_COLD ~drop_in_context() {
     stream_state& on = *state_of(gpu).on;
+    if (on.settings().allocator != plain_allocator::instance()) {
+      on.memory.forget_stream();
+      on.snapshots.forget_stream();
+      return;
+    }
     on.origin.if_alive([&] {
       const relaxed_capture_scope relaxed;
       on.memory.release();
@@ -158,12 +169,10 @@ class drop_in_contexts {
       rules.workspace_limit = modest_workspace;
     wishes.retry.retries = 0;
     wishes.cache_capacity = std::min<std::size_t>(wishes.cache_capacity, 256);
-    const bool has_callers_allocator = wishes.allocator != nullptr;
-    if (!has_callers_allocator) wishes.allocator = std::make_shared<plain_allocator>();
+    if (!wishes.allocator) wishes.allocator = plain_allocator::instance();
     const pointer relative = relative_of(place);
     context made = relative ? relative->gpu.sibling(wishes.host) : context(wishes);
     state_of(made).on->plans_in_capture = true;
-    state_of(made).on->allocates_in_capture = !has_callers_allocator;
     return made;
   }
 

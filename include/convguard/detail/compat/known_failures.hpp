@@ -29,6 +29,10 @@ inline std::atomic<bool>& failure_flag(const legacy_call& call) noexcept {
   return failure_flags[(bits * 0x9e3779b97f4a7c15) >> 54];
 }
 
+/// The hash of the layer whose workspace was last asked for, with a bit for each algorithm in its low byte. A
+/// convolution clears it.
+inline std::atomic<std::size_t> latest_queries{0};
+
 /// What is known of a call.
 struct verdict {
   cudnnStatus_t status = CUDNN_STATUS_SUCCESS;  ///< What cuDNN answered.
@@ -53,11 +57,17 @@ class known_failures {
     return *table;
   }
 
+  /// A third, of the workspace sizes that queries have judged.
+  static known_failures& sized() {
+    static auto* const table = new known_failures(false);
+    return *table;
+  }
+
   /// A child must not take a lock that a thread of its parent may have held.
   [[nodiscard]] bool inherited() const { return origin_.forked(); }
 
   CONVGUARD_COLD std::optional<verdict> find(const legacy_call& call, const translation& read) {
-    const circumstances wanted(call, read);
+    const circumstances wanted(call, read, of_failures_);
     const std::lock_guard lock(mutex_);
     if (const std::vector<entry>* entries = layers_.find(layer_of(read.what))) {
       for (const entry& e : *entries) {
@@ -69,7 +79,7 @@ class known_failures {
 
   /// With no outcome, the call is forgotten.
   CONVGUARD_COLD void set(const legacy_call& call, const translation& read, std::optional<verdict> outcome) {
-    const circumstances when(call, read);
+    const circumstances when(call, read, of_failures_);
     const std::lock_guard lock(mutex_);
     std::vector<entry>& entries = layers_[layer_of(read.what)];
     const auto same = [&](const entry& e) { return e.when == when; };
@@ -87,21 +97,24 @@ class known_failures {
   static constexpr std::size_t most_per_layer = 64;
 
   struct circumstances {
-    circumstances(const legacy_call& call, const translation& read)
+    /// An engine that has failed is avoided whatever its knobs.
+    circumstances(const legacy_call& call, const translation& read, bool any_knobs)
         : device(current_device()),
           algorithm(call.is_of_graph_api ? -1 - call.algorithm : call.algorithm),
           math(read.math),
-          workspace_bytes(call.workspace_bytes) {}
+          workspace_bytes(any_knobs && call.is_of_graph_api ? 0 : call.workspace_bytes),
+          configuration(any_knobs ? 0 : read.configuration) {}
 
     bool operator==(const circumstances& other) const {
       return device == other.device && algorithm == other.algorithm && math == other.math &&
-             workspace_bytes == other.workspace_bytes;
+             workspace_bytes == other.workspace_bytes && configuration == other.configuration;
     }
 
     int device;
     int algorithm;
     cudnnMathType_t math;
     std::size_t workspace_bytes;
+    std::size_t configuration;
   };
 
   struct entry {

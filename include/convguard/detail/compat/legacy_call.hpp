@@ -28,6 +28,7 @@ struct legacy_call {
   const void* beta;  ///< The scale of z in the fused call.
   int algorithm;
   std::size_t workspace_bytes;
+  void* workspace = nullptr;
 
   bool fused = false;
   cudnnTensorDescriptor_t z = nullptr;
@@ -55,7 +56,8 @@ inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnn
                                   const void* beta, cudnnTensorDescriptor_t y_desc, void* y) {
   const legacy_descriptors layer{direction::forward, x_desc, w_desc, convolution, y_desc};
   const buffers data = arrange(layer.way, x, w, y, nullptr, nullptr, nullptr);
-  return {"cudnnConvolutionForward", handle, layer, data, alpha, beta, algorithm, workspace ? bytes : 0};
+  return {"cudnnConvolutionForward", handle,   layer, data, alpha, beta, algorithm,
+          workspace ? bytes : 0,     workspace};
 }
 
 inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnnFilterDescriptor_t w_desc,
@@ -65,7 +67,8 @@ inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnn
                                   const void* beta, cudnnTensorDescriptor_t dx_desc, void* dx) {
   const legacy_descriptors layer{direction::backward_data, dx_desc, w_desc, convolution, dy_desc};
   const buffers data = arrange(layer.way, dy, w, dx, nullptr, nullptr, nullptr);
-  return {"cudnnConvolutionBackwardData", handle, layer, data, alpha, beta, algorithm, workspace ? bytes : 0};
+  return {"cudnnConvolutionBackwardData", handle,   layer, data, alpha, beta, algorithm,
+          workspace ? bytes : 0,          workspace};
 }
 
 inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x_desc,
@@ -76,8 +79,15 @@ inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnn
                                   void* dw) {
   const legacy_descriptors layer{direction::backward_filter, x_desc, dw_desc, convolution, dy_desc};
   const buffers data = arrange(layer.way, x, dy, dw, nullptr, nullptr, nullptr);
-  return {
-      "cudnnConvolutionBackwardFilter", handle, layer, data, alpha, beta, algorithm, workspace ? bytes : 0};
+  return {"cudnnConvolutionBackwardFilter",
+          handle,
+          layer,
+          data,
+          alpha,
+          beta,
+          algorithm,
+          workspace ? bytes : 0,
+          workspace};
 }
 
 inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha1, cudnnTensorDescriptor_t x_desc,

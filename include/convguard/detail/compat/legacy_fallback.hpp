@@ -108,7 +108,8 @@ class legacy_fallback {
       validate(read_->what);
       const drop_in_contexts::pointer borrowed = context_for(true);
       context_state& state = state_of(borrowed->gpu);
-      for (problem p : {read_->what, with_one_more_term(read_->what)}) {
+      for (problem p :
+           {read_->what, with_one_more_term(read_->what, false), with_one_more_term(read_->what, true)}) {
         enter(state, &p, call_.name, [&](stream_state& on) {
           recovery(on, entry_of(state, p, call_.name), p, nullptr, call_.name).run(false, nullptr);
         });
@@ -124,8 +125,9 @@ class legacy_fallback {
 
  private:
   /// With beta 1, or in the fused call with a z.
-  [[nodiscard]] problem with_one_more_term(problem p) const {
+  [[nodiscard]] problem with_one_more_term(problem p, bool in_place) const {
     if (call_.fused) p.residual = p.y;
+    p.residual_is_output = call_.fused && in_place;
     p.beta = call_.fused ? 0 : 1;
     return p;
   }
@@ -231,6 +233,18 @@ class legacy_fallback {
     return get();
   }
 
+  /// A graph runs in the call's own workspace, as it would with cuDNN, so that graphs can run side by side.
+  /// Ours serves only a plan that is ready, and needs more.
+  CONVGUARD_COLD plan_info launch_on(context& gpu) const {
+    context_state& state = state_of(gpu);
+    const plan_entry* const known = state.plans.find(read_->what);
+    const memory_span callers{call_.workspace, call_.workspace_bytes};
+    const bool needs_ours =
+        known != nullptr && known->plan() && known->plan()->workspace_bytes() > block(callers).usable.bytes;
+    if (needs_ours || !is_capturing(state.on->stream)) return run(gpu, read_->what, used_data(), call_.name);
+    return launch_with(state, {std::nullopt, callers}, read_->what, used_data(), call_.name);
+  }
+
   CONVGUARD_COLD void run_on_ladder() {
     const bool is_new = !std::exchange(known_.has_run, true);
     const drop_in_contexts::pointer borrowed = context_for(is_new);
@@ -239,7 +253,7 @@ class legacy_fallback {
       const engine_ban ban{read_->engine, canonical(read_->what), known_.is_wrong};
       shared->learned.update(read_->what, [&](choice_record& known) { known.bans.push_back(ban); });
     }
-    const plan_info served = run(borrowed->gpu, read_->what, used_data(), call_.name);
+    const plan_info served = launch_on(borrowed->gpu);
     if (!is_new) return;
     remember();
     const attempt own = own_attempt();
@@ -334,11 +348,12 @@ CONVGUARD_DETAIL_OPAQUE cudnnStatus_t serve_slowly(bool would_be_wrong, Own own,
   return legacy_fallback(name_arguments(arguments...)).serve(would_be_wrong, own_call(&call));
 }
 
-/// `own` is the cuDNN function that takes these arguments. A call that has never failed pays for two loads.
+/// `own` is the cuDNN function that takes these arguments. A call that has never failed pays for three loads.
 template <class Own, class... Arguments>
 cudnnStatus_t guarded(Own own, Arguments... arguments) {
   // No address of this one escapes, so it is never built. The rare paths make their own.
   const legacy_call call = name_arguments(arguments...);
+  if (latest_queries.load(std::memory_order_relaxed) != 0) latest_queries.store(0, std::memory_order_relaxed);
   const bool would_be_wrong = ignores_identity(call);
   if (would_be_wrong || failure_flag(call).load(std::memory_order_relaxed) ||
       calls_may_be_watched.load(std::memory_order_relaxed))

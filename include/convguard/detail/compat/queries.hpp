@@ -3,6 +3,7 @@
 // refuses the convolution, and the ladder serves it.
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 
 #include <convguard/detail/compat/legacy_fallback.hpp>
@@ -22,8 +23,7 @@ CONVGUARD_DETAIL_OPAQUE inline bool workspace_fits(cudnnHandle_t handle, std::si
   cudaStream_t stream = stream_of(handle);
   if (is_capturing(stream)) return bytes <= now.free;
   const std::shared_ptr<allocator> callers = drop_in_options::all().wishes().allocator;
-  const memory_source source(current_device(), callers ? callers : std::make_shared<plain_allocator>(),
-                             false);
+  const memory_source source(current_device(), callers ? callers : plain_allocator::instance(), false);
   try {
     source.deallocate(source.allocate(bytes, stream), bytes, stream);
     return true;
@@ -56,11 +56,51 @@ CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t pass_on(const char* name, cudnnStat
                             [&](report& r) { return r.label = name, status; });
 }
 
+/// Whether to say that an algorithm needs no workspace. `bytes` is what it does need. A
+/// program may allocate by one answer and pass on a later one, so the first stands, whatever is free by then.
+CONVGUARD_DETAIL_OPAQUE inline bool goes_without_workspace(cudnnHandle_t handle,
+                                                           const legacy_descriptors& layer, int algorithm,
+                                                           std::size_t bytes) noexcept try {
+  known_failures& answers = known_failures::sized();
+  if (bytes == 0 || answers.inherited()) return false;
+  translation read(layer);
+  if (read.uncovered != nullptr) return false;
+  read.math = {};  // programs set it between a search and the query for its choice
+  const legacy_call of_any_size{"", handle, layer, {}, nullptr, nullptr, algorithm, 0};
+  legacy_call of_this_size = of_any_size;
+  of_this_size.workspace_bytes = bytes;
+  if (answers.find(of_any_size, read)) return true;
+  if (answers.find(of_this_size, read)) return false;
+  const bool goes_without = !workspace_fits(handle, bytes) && ladder_takes(layer, CUDNN_STATUS_SUCCESS);
+  answers.set(goes_without ? of_any_size : of_this_size, read, verdict{});
+  return goes_without;
+} catch (const std::exception&) {
+  return false;
+}
+
+/// Notes a query. A program that asks about a third algorithm for one layer, with no convolution in between,
+/// is choosing among them, and so expects refusals.
+CONVGUARD_DETAIL_OPAQUE inline bool is_probing(const legacy_descriptors& layer, int algorithm) noexcept try {
+  constexpr std::size_t algorithms = 0xff;
+  const translation read(layer);
+  if (read.uncovered != nullptr) return false;
+  const std::size_t which = problem_hash{}(read.what) & ~algorithms, before = latest_queries;
+  const std::size_t asked = ((before & ~algorithms) == which ? before : which) | std::size_t{1}
+                                                                                     << (algorithm & 7);
+  latest_queries = asked;
+  return std::bitset<8>(asked).count() >= 3;
+} catch (const std::exception&) {
+  return false;
+}
+
 /// `status` and `*bytes` are cuDNN's answer.
 inline cudnnStatus_t guard_size(const char* name, cudnnHandle_t handle, const legacy_descriptors& layer,
-                                cudnnStatus_t status, std::size_t* bytes) {
-  if (status == CUDNN_STATUS_SUCCESS && workspace_fits(handle, *bytes)) return status;
-  if (bytes == nullptr || !ladder_takes(layer, status)) return pass_on(name, status);
+                                int algorithm, cudnnStatus_t status, std::size_t* bytes) {
+  const bool expects_refusal = is_probing(layer, algorithm) && is_refusal(status);
+  const bool goes_without = status == CUDNN_STATUS_SUCCESS
+                                ? goes_without_workspace(handle, layer, algorithm, *bytes)
+                                : bytes != nullptr && !expects_refusal && ladder_takes(layer, status);
+  if (!goes_without) return pass_on(name, status);
   *bytes = 0;
   return CUDNN_STATUS_SUCCESS;
 }
@@ -72,19 +112,19 @@ cudnnStatus_t guard_search(const char* name, cudnnHandle_t handle, const legacy_
                            cudnnStatus_t status, int wanted, int* count, Result* results,
                            bool has_workspace) {
   if (wanted < 1 || count == nullptr || results == nullptr) return pass_on(name, status);
-  const bool found = status == CUDNN_STATUS_SUCCESS && *count > 0 && results->status == CUDNN_STATUS_SUCCESS;
-  if (found && (has_workspace || workspace_fits(handle, results->memory))) return status;
+  if (status == CUDNN_STATUS_SUCCESS && *count > 0 && results->status == CUDNN_STATUS_SUCCESS) {
+    if (!has_workspace && goes_without_workspace(handle, layer, results->algo, results->memory))
+      results->memory = 0;
+    return status;
+  }
   const std::optional<cudnnMathType_t> math = ladder_takes(layer, status);
   if (!math) return pass_on(name, status);
-  if (!found) {
-    *count = 1;
-    *results = {};
-    // The plainest algorithm that is deterministic.
-    results->algo = static_cast<decltype(results->algo)>(layer.way == direction::forward ? 0 : 1);
-    results->determinism = CUDNN_DETERMINISTIC;
-    results->mathType = *math;
-  }
-  results->memory = 0;
+  *count = 1;
+  *results = {};
+  // The plainest algorithm that is deterministic.
+  results->algo = static_cast<decltype(results->algo)>(layer.way == direction::forward ? 0 : 1);
+  results->determinism = CUDNN_DETERMINISTIC;
+  results->mathType = *math;
   return CUDNN_STATUS_SUCCESS;
 }
 
@@ -98,7 +138,8 @@ CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t prepare_legacy(cudnnHandle_t handle
   if (way < CONVGUARD_FORWARD || way > (fused ? CONVGUARD_FORWARD : CONVGUARD_BACKWARD_FILTER))
     return pass_on(name, CUDNN_STATUS_BAD_PARAM);
   layer.way = static_cast<direction>(way);
-  legacy_call call{name, handle, layer, {}, nullptr, nullptr, algorithm, 0, fused, layer.y, bias, activation};
+  legacy_call call{name, handle,  layer, {},      nullptr, nullptr,   algorithm,
+                   0,    nullptr, fused, layer.y, bias,    activation};
   call.has_scales = false;
   return legacy_fallback(call).prepare();
 }

@@ -54,8 +54,9 @@ class translation {
   problem what;
   contract terms;
   cudnnMathType_t math = CUDNN_DEFAULT_MATH;
-  arithmetic how;            ///< Of cuDNN's own call.
-  std::int64_t engine = -1;  ///< Its engine, if that is known.
+  arithmetic how;                 ///< Of cuDNN's own call.
+  std::int64_t engine = -1;       ///< Its engine, if that is known.
+  std::size_t configuration = 0;  ///< A hash that tells apart the plans of one engine.
   /// What puts the call beyond the ladder, if anything does. `what` is then meaningless.
   const char* uncovered = nullptr;
 

@@ -123,7 +123,9 @@ auto enter(call_owner& caller, const problem* p, std::string_view label, Work wo
   try {
     const device_scope on_device(on.device_to_select);
     const call_scope brought(on, how);
-    const stream_scope on_stream(on.has_foreign_stream ? on.handle.get() : on.lent_handle(), on.stream);
+    const bool moves_for_now = on.has_foreign_stream && !on.handle_is_private.load(std::memory_order_relaxed);
+    if (!moves_for_now && (on.has_foreign_stream || on.handle_is_elsewhere)) on.move_handle();
+    const stream_scope on_stream(moves_for_now ? on.handle.get() : on.lent_handle(), on.stream);
     if (on_stream.has_moved() && on.follows_handle && (how == nullptr || !how->stream))
       warn_of_moved_handle(on);
     return work(on);

@@ -151,4 +151,19 @@ inline const plan_info& launch_cached(context_state& state, const problem& p, co
   return entry->info();
 }
 
+/// A whole one-line call that brings its own options.
+inline const plan_info& launch_with(context_state& state, const call_options& how, const problem& p,
+                                    const buffers& data, std::string_view label) {
+  const addresses at = addresses_of(data, p);
+  const auto work = [&](stream_state& on) {
+    const auto launch_as = [&](const problem& actual) {
+      plan_entry& entry = entry_for_call(on, entry_of(state, actual, label), actual);
+      launch(on, entry, actual, at, label);
+      return &entry;
+    };
+    return suits(p, at) ? launch_as(p) : launch_as(suited(p, at));
+  };
+  return enter(state, &p, label, work, &how)->info();
+}
+
 }  // namespace convguard::detail

@@ -71,21 +71,16 @@ class plan_acquirer {
     return false;
   }
 
-  /// With no wait and no release of memory, as a capture demands. The workspace grows only by cudaMalloc,
-  /// since the caller's allocator might become part of the graph.
-  CONVGUARD_COLD void secure_in_capture(bool may_allocate) {
+  /// In the workspace as it is, and with no wait, as a capture demands.
+  CONVGUARD_COLD void secure_in_capture() {
     const relaxed_capture_scope relaxed;
     known_ = on_.shared->learned.recall(p_);
     ladder rungs(p_, on_.rules(), call_.log());
     rungs.engines.bans = known_.bans;
-    selection found{on_.cudnn_fault ? nullptr : rungs.best(on_.limit())};
-    if (found.plan && !on_.has_memory_for(*found.plan)) {
-      on_.caller->keep_for_graph(on_.memory.current());
-      if (!may_allocate || on_.memory.grow(found.plan->workspace_bytes(), headroom::keep))
-        found.plan = rungs.best(on_.memory.size());
-    }
+    const std::size_t room = std::min(on_.limit(), on_.memory.size());
+    selection found{on_.cudnn_fault ? nullptr : rungs.best(room)};
     if (!found.plan) found.plan = rungs.builtin();
-    found.why_slow = why_slow(rungs, *found.plan, p_, on_.memory.size(), false);
+    found.why_slow = why_slow(rungs, *found.plan, p_, room, false);
     install(std::move(found));
   }
 
@@ -207,8 +202,9 @@ class plan_acquirer {
   CONVGUARD_COLD void note_terms() {
     const std::size_t limit = on_.limit();
     const auto was_too_large = [limit](const attempt& a) { return a.workspace_bytes > limit; };
-    const bool is_best =
-        !entry_.info().cached && std::none_of(call_.log().begin(), call_.log().end(), was_too_large);
+    const bool is_best = entry_.info().cached
+                             ? entry_.info().why_slow.empty() && !entry_.was_tuned()
+                             : std::none_of(call_.log().begin(), call_.log().end(), was_too_large);
     entry_.terms = {numerics_of(on_.policy), wanted_bytes_ ? limit : entry_.plan()->workspace_bytes(),
                     is_best && !wanted_bytes_ ? unlimited : limit + std::min(limit / 4, unlimited - limit)};
   }

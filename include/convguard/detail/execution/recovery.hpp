@@ -73,7 +73,7 @@ class recovery {
     if (on_.plans_in_capture && entry_.state() != plan_state::delegated &&
         !(captured && on_.has_memory_for(*captured))) {
       const relaxed_capture_scope relaxed;
-      acquirer_.secure_in_capture(on_.allocates_in_capture);
+      acquirer_.secure_in_capture();
       load_kernels(call_, *captured, tried_, true);
       announce(false);
     }

@@ -84,6 +84,12 @@ struct stream_state {
 
   [[nodiscard]] const effective_options& settings() const { return shared->settings; }
   [[nodiscard]] cudnnHandle_t lent_handle() const { return handle.owns() ? nullptr : handle.get(); }
+  /// Puts a private handle on the present call's stream, and leaves it there.
+  void move_handle() {
+    handle_is_elsewhere = true;
+    set_stream(handle.get(), stream);
+    handle_is_elsewhere = has_foreign_stream;
+  }
   [[nodiscard]] planning_rules rules() const { return {device, policy, settings().errata}; }
   [[nodiscard]] std::size_t limit() const { return std::min(policy.workspace_limit, memory.limit()); }
   [[nodiscard]] convguard::policy policy_with_limit() const {
@@ -148,9 +154,9 @@ struct stream_state {
   pointer_check pointers;
   bool follows_handle;  ///< A lent handle was on this stream, and nobody has been warned of a change.
   bool warned_of_bias_gradient = false;
-  // For the drop-ins, whose callers cannot be asked to prepare.
-  bool plans_in_capture = false;
-  bool allocates_in_capture = false;
+  bool plans_in_capture = false;  ///< For the drop-ins, whose callers cannot be asked to prepare.
+  std::atomic<bool> handle_is_private{handle.owns()};  ///< Nobody else relies on its stream.
+  bool handle_is_elsewhere = false;                    ///< A private one was left on the stream of a call.
 
   // The call in progress.
   std::atomic<bool> busy{false};

@@ -89,6 +89,9 @@ class workspace {
   }
   [[nodiscard]] bool is_borrowing() const { return was_lent_.has_value(); }
 
+  /// Only the destructor may follow.
+  void forget_stream() noexcept { stream_ = cudaStreamLegacy; }
+
   /// The most that it could ever hold.
   [[nodiscard]] std::size_t limit() const { return is_lent_ ? size() : budget_.cap(); }
 
