@@ -20,7 +20,7 @@ def convolve(device: str) -> dict[str, torch.Tensor]:
 
 def fill_card() -> None:
     """Leaves all of the card in the allocator's cache, as a first phase of training may."""
-    held = []
+    held = [torch.empty(1, device="cuda")]  # so that small tensors will find room in the cache
     for size in (1 << 30, 1 << 25, 1 << 20):
         with contextlib.suppress(torch.OutOfMemoryError):
             while True:
