@@ -23,12 +23,30 @@ std::string to_string(const report& r);
 
 /// The whole report as one line of JSON; docs/errors.md lists the fields.
 std::string to_json(const report& r);
+
+namespace detail {
+std::string json_of(const notice& news);
+std::string json_of(const plan_info& plan);
+std::string json_of(const counters& counts);
+}  // namespace detail
+
+// These are templates so that `to_json({})` means a report.
+
 /// A notice as one line of JSON; docs/logging.md lists the fields.
-std::string to_json(const notice& news);
+template <class = void>
+std::string to_json(const notice& news) {
+  return detail::json_of(news);
+}
 /// A plan likewise.
-std::string to_json(const plan_info& plan);
+template <class = void>
+std::string to_json(const plan_info& plan) {
+  return detail::json_of(plan);
+}
 /// Counters likewise.
-std::string to_json(const counters& counts);
+template <class = void>
+std::string to_json(const counters& counts) {
+  return detail::json_of(counts);
+}
 
 }  // namespace convguard
 

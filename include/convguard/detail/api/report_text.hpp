@@ -58,7 +58,7 @@ CONVGUARD_DETAIL_API std::string to_json(const report& r) {
   return json.end_object().str();
 }
 
-CONVGUARD_DETAIL_API std::string to_json(const notice& news) {
+CONVGUARD_DETAIL_API std::string detail::json_of(const notice& news) {
   detail::json_writer json;
   json.begin_object()
       .text("kind", to_string(news.kind))
@@ -72,14 +72,14 @@ CONVGUARD_DETAIL_API std::string to_json(const notice& news) {
   return json.end_object().str();
 }
 
-CONVGUARD_DETAIL_API std::string to_json(const plan_info& plan) {
+CONVGUARD_DETAIL_API std::string detail::json_of(const plan_info& plan) {
   detail::json_writer json;
   detail::write_members(json.begin_object(), plan);
   detail::write_json(json, plan.attempts);
   return json.end_object().str();
 }
 
-CONVGUARD_DETAIL_API std::string to_json(const counters& counts) {
+CONVGUARD_DETAIL_API std::string detail::json_of(const counters& counts) {
   detail::json_writer json;
   json.begin_object().integer("convolutions", counts.convolutions).integer("plans_built", counts.plans_built);
   json.integer("slow_plans", counts.slow_plans).integer("handle_retries", counts.handle_retries);

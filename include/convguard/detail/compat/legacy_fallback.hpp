@@ -37,8 +37,8 @@ cudnnStatus_t without_exceptions(Work work, Judge judge) {
     try {
       return diagnosed_work();
     } catch (const error& failure) {
-      report r =
-          failure.report();  // NOLINT(performance-unnecessary-copy-initialization): most judges change it
+      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): most judges change it
+      report r = failure.report();
       const cudnnStatus_t status = judge(r);
       keep_report(r);
       log_for_drop_in(r);

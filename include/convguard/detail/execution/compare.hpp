@@ -7,6 +7,7 @@
 #include <limits>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <convguard/detail/execution/reference.hpp>
@@ -48,12 +49,16 @@ inline double integer_tolerance(const reference_value& r, dtype type) {
 /// The ordinal of the first NaN or infinity in a tensor, if there is one.
 CONVGUARD_COLD inline std::optional<std::int64_t> first_non_finite(const tensor_desc& t, const void* data) {
   if (t.shape.product() == 0) return std::nullopt;
-  dims position = position_of(t.shape, 0);
-  std::int64_t ordinal = 0;
-  for (; is_finite(load(t.type, data, offset_of(t, position))); ++ordinal) {
-    if (!advance(position, t.shape)) return std::nullopt;
+  dims rows = t.shape, position = position_of(t.shape, 0);
+  const std::size_t last = rows.size() - 1;
+  const std::int64_t length = std::exchange(rows[last], 1), stride = t.strides[last];
+  for (std::int64_t ordinal = 0;; ordinal += length) {
+    const std::int64_t first = offset_of(t, position);
+    for (std::int64_t i = 0; i < length; ++i) {
+      if (!is_finite(load(t.type, data, first + i * stride))) return ordinal + i;
+    }
+    if (!advance(position, rows)) return std::nullopt;
   }
-  return ordinal;
 }
 
 /// The ordinals to check: the ends, and one from each of equal stretches between, as many as `products` buys.
