@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -20,10 +21,14 @@ namespace {
   std::abort();
 }
 
+/// Not with dlsym, which the simulator answers with its own functions.
 void* find_real(const char* name) {
-  void* const library = dlopen("libcudnn.so.9", RTLD_NOW | RTLD_NOLOAD);
-  void* const function = library != nullptr ? dlsym(library, name) : nullptr;
-  if (function == nullptr) stop("libcudnn.so.9 is not loaded");
+  constexpr const char* cudnn = "libcudnn.so.9";  // the library's name, and the version of its symbols
+  void* const library = dlopen(cudnn, RTLD_NOW | RTLD_NOLOAD);
+  void* const function = library != nullptr ? dlvsym(library, name, cudnn) : nullptr;
+  Dl_info module{};
+  if (dladdr(function, &module) == 0 || std::strstr(module.dli_fname, cudnn) == nullptr)
+    stop("the functions of libcudnn.so.9 itself cannot be reached");
   return function;
 }
 
