@@ -161,10 +161,12 @@ inline addresses addresses_of(const buffers& b) {
 
 /// The same, with the output's for a residual in place that has no address of its own.
 inline addresses addresses_of(const buffers& b, const problem& p) {
-  addresses at = addresses_of(b);
-  if (p.residual_is_output && b.residual == nullptr)
-    at[index(role::residual)] = at[index(output_role(p.direction))];
-  return at;
+  // Without an index, so that the addresses stay in registers.
+  void* const output = p.direction == direction::forward         ? b.y
+                       : p.direction == direction::backward_data ? b.x
+                                                                 : b.w;
+  const void* const residual = p.residual_is_output && b.residual == nullptr ? output : b.residual;
+  return addresses_of({b.x, b.w, b.y, b.bias, residual, b.scale});
 }
 
 /// Puts two inputs and an output, in the order of the public calls, into their roles.
