@@ -85,6 +85,7 @@ def judge(figures: dict[str, Figure]) -> list[list[str]]:
     row("One-line call, 1,000 shapes in turn", "one_line/1000_shapes", "prepared call", same, "+100 ns")
     row("", "one_line/1000_shapes", "1,000 prepared calls", "prepared/1000_shapes", "+")
     row("The same, making its three views too", "one_line/1000_shapes_with_views", "prepared call", same, "+")
+    row("One-line call, 1,000 shapes at random", "one_line/1000_shapes_shuffled", "prepared call", same, "+")
     row("One-line call, one shape of the 1,000", "one_line/one_shape", "prepared call", same, "+")
     row(
         "Prepared call with its own stream and workspace",

@@ -125,6 +125,16 @@ void one_line(benchmark::State& state, std::size_t shapes) {
 BENCHMARK_CAPTURE(one_line, one_shape, 1);
 BENCHMARK_CAPTURE(one_line, 1000_shapes, many_shapes);
 
+/// The context guesses that calls keep their order. Here they do not.
+void one_line_shuffled(benchmark::State& state) {
+  std::vector<std::size_t> order(8 * many_shapes);
+  for (std::size_t i = 0; i < order.size(); ++i) order[i] = i % many_shapes;
+  std::shuffle(order.begin(), order.end(), std::mt19937(1));
+  crowded_rig::measure_hits(state, order.size(),
+                            [&](crowded_rig& rig, std::size_t i) { rig.one_line(order[i]); });
+}
+BENCHMARK(one_line_shuffled)->Name("one_line/1000_shapes_shuffled");
+
 void one_line_with_views(benchmark::State& state) {
   crowded_rig::measure_hits(state, many_shapes, [](crowded_rig& rig, std::size_t i) {
     const layer& l = rig.layers[i];

@@ -1,6 +1,11 @@
 // The values of core/, which need no device.
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <random>
+#include <vector>
+
+#include <convguard/detail/util/lru.hpp>
 
 #include "library/harness.hpp"
 
@@ -80,6 +85,25 @@ TEST_CASE("tensors that are called apart share no element") {
     apart_though_interleaved += address(0) < address(1) && address(1) < address(0) + t[0].span_bytes();
   }
   CHECK(apart_though_interleaved > 50);
+}
+
+TEST_CASE("the map of problems agrees with a plain list, in a fixed order and at random") {
+  const std::size_t capacity = GENERATE(1U, 2U, 5U);
+  cg::detail::lru<int> map(capacity);
+  std::vector<int> latest_last;
+  std::minstd_rand random(1);
+  for (int step = 0, key = 0; step < 2000; ++step) {
+    key = random() % 4 == 0 ? static_cast<int>(random() % 8) : (key + 1) % 4;
+    // Keys that differ only in beta share a shortcut.
+    const cg::problem p = with_beta(cg::with_batch(small_layer(), 1 + key / 2), key % 2);
+    const auto listed = std::find(latest_last.begin(), latest_last.end(), key);
+    const int* const found = map.find(p);
+    REQUIRE((found != nullptr ? *found : -1) == (listed != latest_last.end() ? key : -1));
+    if (found == nullptr) map.insert(p, key);
+    if (found != nullptr || latest_last.size() == capacity)
+      latest_last.erase(found != nullptr ? listed : latest_last.begin());
+    latest_last.push_back(key);
+  }
 }
 
 }  // namespace test

@@ -35,8 +35,9 @@ struct problem_hash {
   }
 };
 
-/// A hit only stamps its entry. The scan for the oldest is left to a miss, which builds a plan anyway. With a
-/// plain list and map, a one-line call among 1,000 shapes takes more than twice as long.
+/// A hit stamps its entry, and prefetches the one that followed it last time. The scan for the oldest is left
+/// to a miss, which builds a plan anyway. With a plain list and map, a one-line call among 1,000 shapes takes
+/// more than twice as long.
 template <class Value>
 class lru {
  public:
@@ -50,15 +51,14 @@ class lru {
   ~lru() = default;
 
   Value* find(const problem& key) {
-    node*& shortcut = shortcut_for(key);
-    if (shortcut != nullptr) prefetch(shortcut);
-    if (shortcut == nullptr || !(shortcut->first == key)) {
-      const auto found = entries_.find(key);
-      if (found == entries_.end()) return nullptr;
-      shortcut = &*found;
-    }
-    shortcut->second.used = ++clock_;
-    return &shortcut->second.value;
+    node* found = latest_ != nullptr ? latest_->second.follower : nullptr;
+    if (found == nullptr || !(found->first == key)) found = look_up(key);
+    if (found == nullptr) return nullptr;
+    if (latest_ != nullptr) latest_->second.follower = found;
+    latest_ = found;
+    found->second.used = ++clock_;
+    if (found->second.follower != nullptr) prefetch(found->second.follower);
+    return &found->second.value;
   }
 
   /// The entry for `key`, made if need be.
@@ -75,18 +75,32 @@ class lru {
         if (it->second.used < oldest->second.used) oldest = it;
       }
       shortcut_for(oldest->first) = nullptr;
+      for (node& each : entries_) {
+        if (each.second.follower == &*oldest) each.second.follower = nullptr;
+      }
+      latest_ = nullptr;
       entries_.erase(oldest);
     }
-    return entries_.emplace(key, entry{++clock_, std::move(value)}).first->second.value;
+    return entries_.emplace(key, entry{++clock_, nullptr, std::move(value)}).first->second.value;
   }
 
  private:
+  struct entry;
+  using node = std::pair<const problem, entry>;
+
   struct entry {
     std::uint64_t used = 0;
+    node* follower = nullptr;  ///< What was looked for next, last time. A network's layers keep their order.
     Value value;
   };
 
-  using node = std::pair<const problem, entry>;
+  node* look_up(const problem& key) {
+    node*& shortcut = shortcut_for(key);
+    if (shortcut != nullptr) prefetch(shortcut);
+    if (shortcut != nullptr && shortcut->first == key) return shortcut;
+    const auto found = entries_.find(key);
+    return found == entries_.end() ? nullptr : shortcut = &*found;
+  }
 
   /// By the shapes alone, which is quick. Problems that differ in something else are left to the map.
   node*& shortcut_for(const problem& key) {
@@ -105,6 +119,7 @@ class lru {
 
   /// Among many shapes a hit is all cache misses. These skip the map's two, and let the rest overlap.
   std::vector<node*> shortcuts_;
+  node* latest_ = nullptr;
   std::size_t capacity_;
   std::uint64_t clock_ = 0;
   /// Keeps the entries together. Between cuDNN's plans on the heap, each would lie on a page of its own.
