@@ -114,6 +114,24 @@ TEST_CASE("the log has plans, errors and at the end the counters, beside the obs
   CHECK((events[2]["kind"] == "counters" && events[2]["counters"]["convolutions"] == 2));
 }
 
+TEST_CASE("an error is logged with the policy and the limit that its call brought") {
+  const any_gpu machine;
+  const log_file log;
+  cg::context gpu;
+  trial t(small_layer());
+  t.p.y.shape[2] += 1;
+  const cg::device_buffer scratch(mib);
+  cg::call_options how;
+  how.workspace = cg::memory_span{scratch.data(), scratch.bytes()};
+  how.deterministic = true;
+  failure_of<cg::invalid_problem>([&] { cg::run_with(gpu, how, t.p, t.buffers()); });
+  failure_of<cg::invalid_problem>([&] { cg::run(gpu, t.p, t.buffers()); });
+  const auto events = log.events();
+  REQUIRE(events.size() == 2);
+  CHECK((events[0]["policy"]["workspace_limit"] == mib && events[0]["policy"]["deterministic"] == true));
+  CHECK((events[1]["policy"]["workspace_limit"] != mib && events[1]["policy"]["deterministic"] == false));
+}
+
 TEST_CASE("a failure to start is logged, after a line that a killed writer left unfinished") {
   const simulated machine;
   const log_file log;

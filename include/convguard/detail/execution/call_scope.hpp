@@ -1,12 +1,29 @@
 // A call that brings its own stream, workspace or numerical policy.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include <convguard/detail/execution/plan_entry.hpp>
 #include <convguard/detail/execution/stream_state.hpp>
 
 namespace convguard::detail {
+
+inline void set_numerics(policy& rules, const policy& usual, const call_options& how) {
+  rules.deterministic = how.deterministic.value_or(usual.deterministic);
+  rules.allow_tf32 = how.allow_tf32.value_or(usual.allow_tf32);
+  rules.allow_reduced_precision_sums =
+      how.allow_reduced_precision_sums.value_or(usual.allow_reduced_precision_sums);
+}
+
+/// The policy and limit that held for a call whose `call_scope` has ended.
+CONVGUARD_COLD inline policy policy_of_call(const stream_state& on, const call_options* how) {
+  policy rules = on.policy_with_limit();
+  if (how == nullptr) return rules;
+  set_numerics(rules, on.policy, *how);
+  if (how->workspace) rules.workspace_limit = std::min(on.policy.workspace_limit, how->workspace->bytes);
+  return rules;
+}
 
 /// Puts what a call has brought in the place of the context's own, and then puts that back. Null brings
 /// nothing.
@@ -22,11 +39,7 @@ class call_scope {
     own_stream_ = std::exchange(on.stream, stream);
     on.has_foreign_stream = is_foreign;
     if (how->workspace) on.memory.borrow(*how->workspace);
-    const policy& usual = on.settings().policy;
-    on.policy.deterministic = how->deterministic.value_or(usual.deterministic);
-    on.policy.allow_tf32 = how->allow_tf32.value_or(usual.allow_tf32);
-    on.policy.allow_reduced_precision_sums =
-        how->allow_reduced_precision_sums.value_or(usual.allow_reduced_precision_sums);
+    set_numerics(on.policy, on.settings().policy, *how);
   }
   call_scope(const call_scope&) = delete;
   call_scope& operator=(const call_scope&) = delete;

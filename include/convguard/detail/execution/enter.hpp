@@ -95,7 +95,7 @@ CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
 
 /// For the exception that is being handled.
 [[noreturn]] CONVGUARD_COLD inline void raise_as_error(stream_state& on, const problem* p,
-                                                       std::string_view label) try {
+                                                       std::string_view label, const call_options* how) try {
   try {
     try {
       throw;
@@ -108,7 +108,7 @@ CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
     raise_out_of_cpu_memory(p, label, on.output_touched);
   }
 } catch (const error& failure) {
-  log_error(on.settings(), failure.report(), on.policy_with_limit());
+  log_error(on.settings(), failure.report(), policy_of_call(on, how));
   throw;
 }
 
@@ -130,7 +130,7 @@ auto enter(call_owner& caller, const problem* p, std::string_view label, Work wo
       warn_of_moved_handle(on);
     return work(on);
   } catch (const std::exception&) {
-    raise_as_error(on, p, label);
+    raise_as_error(on, p, label, how);
   }
 }
 
