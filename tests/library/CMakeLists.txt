@@ -1,3 +1,9 @@
+# Optimised, or the fault tests would spend most of their time here.
+add_library(convguard_oracle STATIC oracle.cpp)
+target_include_directories(convguard_oracle PRIVATE ..)
+target_link_libraries(convguard_oracle PRIVATE convguard::headers)
+convguard_program(convguard_oracle NO_SANITIZE OPTIMIZE 2)
+
 convguard_add_test(library_test
   SOURCES
     values_test.cpp errata_test.cpp report_test.cpp onnx_test.cpp property_test.cpp rewrite_test.cpp
@@ -6,7 +12,7 @@ convguard_add_test(library_test
     real_cards_test.cpp decision_test.cpp cuts_test.cpp callers_test.cpp
     activations_test.cpp layers_test.cpp builtin_test.cpp blocks_test.cpp speed_test.cpp sizes_test.cpp
     logging_test.cpp call_options_test.cpp
-  LIBRARIES convguard_any_cudnn convguard_sim_control nlohmann_json::nlohmann_json
+  LIBRARIES convguard_any_cudnn convguard_oracle convguard_sim_control nlohmann_json::nlohmann_json
   ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_kernels library_test ARGS "[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_faults library_test ARGS "[faults]" DEVICE simulator LABELS asan TIMEOUT 1800)
