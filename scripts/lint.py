@@ -100,6 +100,12 @@ def check_scripts(runner: Runner) -> None:
     )
 
 
+def has_code(unit: str) -> bool:
+    """False for a file that only compiles the library's headers. A unity file includes its code."""
+    lines = Path(unit).read_text().splitlines()
+    return any(line.endswith(('.cpp"', '.c"')) or not line.startswith(("#", "//")) for line in lines if line)
+
+
 def check_tidy(runner: Runner) -> None:
     """Each translation unit of the build, and one more that holds every header."""
     database = json.loads((runner.build / "compile_commands.json").read_text())
@@ -118,11 +124,10 @@ def check_tidy(runner: Runner) -> None:
     # that nothing instantiates.
     lazily = ["--extra-arg=-fdelayed-template-parsing", "-p", str(runner.build)]
     commands: list[Command] = [[*tidy, all_headers, "--", *runner.cxx("c++")[1:]]]
-    for unit in units:
+    # The first command has also checked the library's definitions, which the others can leave out.
+    lazily.append("--extra-arg=-DCONVGUARD_SEPARATE_COMPILATION")
+    for unit in filter(has_code, units):
         exempt = []
-        # The headers' definitions are not inline in the one file that is there to compile them.
-        if "CONVGUARD_IMPLEMENTATION" in Path(unit).read_text():
-            exempt.append("misc-definitions-in-headers")
         # Tests run programs through the shell, keep strings as constants, and read numbers that they wrote.
         if "tests" in Path(os.path.relpath(unit, ROOT)).parts:
             exempt += [

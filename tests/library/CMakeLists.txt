@@ -1,8 +1,8 @@
-# Optimised, or the fault tests would spend most of their time here.
-add_library(convguard_oracle STATIC oracle.cpp)
-target_include_directories(convguard_oracle PRIVATE ..)
-target_link_libraries(convguard_oracle PRIVATE convguard::headers)
-convguard_program(convguard_oracle NO_SANITIZE OPTIMIZE 2)
+# Optimised, or the tests would spend most of their time checking results.
+add_library(convguard_test_checks STATIC oracle.cpp sampled_check.cpp)
+target_include_directories(convguard_test_checks PRIVATE ..)
+target_link_libraries(convguard_test_checks PRIVATE convguard::headers)
+convguard_program(convguard_test_checks NO_SANITIZE OPTIMIZE 2)
 
 convguard_add_test(library_test
   SOURCES
@@ -12,7 +12,7 @@ convguard_add_test(library_test
     real_cards_test.cpp decision_test.cpp cuts_test.cpp callers_test.cpp
     activations_test.cpp layers_test.cpp builtin_test.cpp blocks_test.cpp speed_test.cpp sizes_test.cpp
     logging_test.cpp call_options_test.cpp
-  LIBRARIES convguard_any_cudnn convguard_oracle convguard_sim_control nlohmann_json::nlohmann_json
+  LIBRARIES convguard_any_cudnn convguard_test_checks convguard_sim_control nlohmann_json::nlohmann_json
   ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_kernels library_test ARGS "[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_faults library_test ARGS "[faults]" DEVICE simulator LABELS asan TIMEOUT 1800)
@@ -21,12 +21,12 @@ convguard_test_command(planner_with_gpu library_test ARGS "[planner]" DEVICE sim
 convguard_test_command(planner_without_gpu library_test ARGS "[no-gpu]" ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 
 convguard_add_test(threads_test SOURCES threads_test.cpp
-  LIBRARIES convguard_any_cudnn convguard_sim_control DEVICE any LABELS tsan)
+  LIBRARIES convguard_any_cudnn convguard_test_checks convguard_sim_control DEVICE any LABELS tsan)
 
 foreach(program static_context per_thread_stream)
   add_executable(${program} ${program}.cpp)
   target_include_directories(${program} PRIVATE ..)
-  target_link_libraries(${program} PRIVATE convguard::convguard convguard::sim_control)
+  target_link_libraries(${program} PRIVATE convguard::convguard convguard_test_checks convguard::sim_control)
   convguard_program(${program} OPTIMIZE 0)
   convguard_test_command(${program} ${program} DEVICE any)
 endforeach()

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include <convguard/convguard.hpp>
-#include <convguard/detail/execution/compare.hpp>
 #include <convguard_sim/control.hpp>
 
 #include "library/oracle.hpp"
+#include "library/sampled_check.hpp"
 
 namespace test {
 
@@ -93,9 +93,8 @@ class trial {
     // A card may have used Winograd or FFT. The simulator knows, so direct engines are held to the tighter
     // bound.
     const bool transforms = !sim::present() || transformed_launches() != transformed_before_;
-    if (auto wrong = cg::detail::find_mismatch(p, before, result.data(),
-                                               {tf32, transforms, false, transforms}, 1 << 17))
-      return *wrong;
+    std::string wrong = sampled_fault(p, before, result.data(), {tf32, transforms, false, transforms});
+    if (!wrong.empty()) return wrong;
     const cg::tensor_desc& out = p.output();
     const std::size_t size = size_of(out.type);
     if (result.size() == static_cast<std::size_t>(out.shape.product()) * size) return {};

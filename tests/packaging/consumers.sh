@@ -20,7 +20,7 @@ as_a_user+=(-G Ninja -DCMAKE_DISABLE_FIND_PACKAGE_{Catch2,CLI11,nlohmann_json,be
 
 simulate() { quietly "$build/bin/convguard-sim" -- "$@"; }
 
-# consume NAME SOURCE CMAKE_ARGUMENT...: SOURCE with the headers alone, then all that links convguard::compiled.
+# consume NAME SOURCE CMAKE_ARGUMENT...: builds and runs SOURCE with the headers alone.
 consume() {
   local project=$work/$1
   say "Consumer: $1"
@@ -31,14 +31,9 @@ consume() {
   quietly cmake --build "$project/build"
   simulate "$project/build/consumer"
 
-  local objects commands program
+  local objects commands
   objects=$(find "$project/build" -path '*.dir/*' -name '*.o')
   [[ $objects != *$'\n'* ]] || die "$1 compiled more than its own file: $objects"
-
-  quietly cmake --build "$project/build" --target programs --parallel "$jobs"
-  for program in "$project"/build/programs/with_*; do simulate "$program"; done
-  objects=$(find "$project/build" -name implementation.cpp.o)
-  [[ -f $objects ]] || die "$1 did not compile the library exactly once: $objects"
 
   commands=$(grep '"command"' "$project/build/compile_commands.json")
   grep -q -- '-DCONSUMER_FLAG .*implementation[.]cpp' <<<"$commands" || die "$1 kept its flags from the library"
@@ -48,6 +43,16 @@ consume() {
   fi
   quietly cmake --install "$project/build" --prefix "$project/prefix"
   [[ ! -e $project/prefix ]] || die "$1 installs our files with its own"
+}
+
+# consume_compiled NAME: builds and runs all of that consumer that links convguard::compiled. Once for a
+# subproject and once for a package is enough, since the other routes read the same CMake files.
+consume_compiled() {
+  local objects program
+  quietly cmake --build "$work/$1/build" --target programs --parallel "$jobs"
+  for program in "$work/$1"/build/programs/with_*; do simulate "$program"; done
+  objects=$(find "$work/$1/build" -name implementation.cpp.o)
+  [[ -f $objects ]] || die "$1 did not compile the library exactly once: $objects"
 }
 
 say "Archive"
@@ -72,6 +77,7 @@ git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-fa
 git -C "$repository" add --all
 git -C "$repository" -c user.name=test -c user.email= -c commit.gpgsign=false commit --quiet --message snapshot
 consume FetchContent "$quick" "-Dconvguard_git_url=file://$repository"
+consume_compiled FetchContent
 consume add_subdirectory "$quick" "-Dconvguard_folder=$repository"
 
 say "A plain install, without the test libraries"
@@ -82,6 +88,7 @@ rm -rf "$repository" "$work/plain"
 cuda=()
 if have nvcc; then cuda=(-Dwith_cuda=ON); else say "No nvcc: leaving out the CUDA program"; fi
 consume install "$quick" "-DCMAKE_PREFIX_PATH=$work/installed" "${cuda[@]}"
+consume_compiled install
 
 say "Consumer: pkg-config"
 flags=$(PKG_CONFIG_PATH=$work/installed/share/pkgconfig pkg-config --cflags --libs convguard)

@@ -15,6 +15,10 @@ cd "$work"
 unset PYTHONPATH VIRTUAL_ENV
 export PIP_DISABLE_PIP_VERSION_CHECK=1
 
+# pip builds the same sources twice, in new folders. With the build inside each, ccache sees the same paths.
+export SKBUILD_BUILD_DIR=build CCACHE_DIR=$work/ccache CCACHE_BASEDIR=$work TMPDIR=$work CCACHE_DEPEND=1
+if have ccache; then export CMAKE_CXX_COMPILER_LAUNCHER=ccache; fi
+
 most_wheel_kib=2048
 most_sdist_kib=2048
 

@@ -73,8 +73,7 @@ convguard_add_test(
   SOURCES ${tests}
   LIBRARIES convguard::sim_control cuDNN::cuDNN CUDARuntime::cudart
   DEVICE simulator
-  DEPENDS convguard-sim
-  LABELS asan tsan)
+  DEPENDS convguard-sim)
 target_compile_definitions(simulator_test PRIVATE "SIM_LAUNCHER=\"$<TARGET_FILE:convguard-sim>\"")
 
 # A program that the tests start. They find its path in a macro of the same name.

@@ -11,6 +11,7 @@
 #include <convguard/detail/cudnn/preflight.hpp>
 
 #include "deviceless/dlsym_hook.hpp"
+#include "deviceless/segment.hpp"
 
 namespace convguard::preload {
 namespace {
@@ -18,6 +19,8 @@ namespace {
 using detail::starts_with;
 using detail::os::loaded_library;
 using detail::os::name_of;
+using deviceless::segment;
+using deviceless::segment_at;
 using deviceless::unreplaced_symbol;
 
 constexpr const char* cudnn_9 = "libcudnn.so.9";  // the version of its symbols, in a renamed copy too
@@ -26,30 +29,6 @@ constexpr const char* cudnn_9 = "libcudnn.so.9";  // the version of its symbols,
 const char* const everywhere = reinterpret_cast<const char*>(~std::uintptr_t{0});
 
 std::atomic<void*> the_cudnn{nullptr};
-
-struct segment {
-  const char* module = "";
-  const char* begin = nullptr;
-  const char* end = nullptr;
-};
-
-/// dladdr would search the module's symbols too, which takes long.
-segment segment_at(const void* address) {
-  segment found{"", static_cast<const char*>(address), nullptr};
-  const auto visit = [](dl_phdr_info* module, std::size_t /*unused*/, void* data) {
-    segment& wanted = *static_cast<segment*>(data);
-    for (const ElfW(Phdr)* header = module->dlpi_phdr; header != module->dlpi_phdr + module->dlpi_phnum;
-         ++header) {
-      const std::uintptr_t offset = detail::address_of(wanted.begin) - (module->dlpi_addr + header->p_vaddr);
-      if (header->p_type != PT_LOAD || offset >= header->p_memsz) continue;
-      wanted = {module->dlpi_name, wanted.begin - offset, wanted.begin - offset + header->p_memsz};
-      return 1;
-    }
-    return 0;
-  };
-  dl_iterate_phdr(visit, &found);
-  return found;
-}
 
 std::vector<std::string> modules_named(std::string_view stem) {
   struct search {

@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 
 #include "deviceless/dlsym_hook.hpp"
+#include "deviceless/segment.hpp"
 #include "loader/growing_list.hpp"
 #include "loader/static_runtimes.hpp"
 
@@ -51,8 +53,8 @@ std::vector<loaded_module> loaded_modules() {
 }
 
 std::string_view path_at(const void* address) {
-  Dl_info module{};
-  return dladdr(address, &module) != 0 && module.dli_fname != nullptr ? module.dli_fname : "";
+  const auto found = convguard::deviceless::segment_at(address);
+  return found.end != nullptr && *found.module == '\0' ? program_invocation_name : found.module;
 }
 
 std::uintptr_t base_at(const void* address) {
