@@ -51,8 +51,9 @@ function(convguard_test_command name program)
   endif()
 
   add_test(NAME ${name} COMMAND ${launcher} "${program}" ${arg_ARGS})
-  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" TIMEOUT
-                                          ${arg_TIMEOUT})
+  # The cost makes the tests that may take longest start first.
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}"
+                                          TIMEOUT ${arg_TIMEOUT} COST ${arg_TIMEOUT})
   # Catch2's summary when every case was skipped. Its exit status will not do: 4 also means four failures.
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "\ntest cases: +[0-9]+ \\| +[0-9]+ skipped\n")
   foreach(label asan tsan)

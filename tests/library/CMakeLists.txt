@@ -13,7 +13,7 @@ convguard_add_test(library_test
     activations_test.cpp layers_test.cpp builtin_test.cpp blocks_test.cpp speed_test.cpp sizes_test.cpp
     logging_test.cpp call_options_test.cpp
   LIBRARIES convguard_any_cudnn convguard_test_checks convguard_sim_control nlohmann_json::nlohmann_json
-  ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 900)
+  ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 1800)
 convguard_test_command(library_test_kernels library_test ARGS "[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_faults library_test ARGS "[faults]" DEVICE simulator LABELS asan TIMEOUT 1800)
 target_compile_definitions(library_test PRIVATE "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\"")

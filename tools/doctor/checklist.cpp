@@ -5,6 +5,7 @@
 #include <utility>
 
 #include <convguard/core/report_text.hpp>
+#include <convguard/detail/diagnosis/facts_text.hpp>
 #include <convguard/detail/util/json_writer.hpp>
 
 #include "doctor.hpp"
