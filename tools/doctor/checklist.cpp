@@ -6,7 +6,8 @@
 
 #include <convguard/core/report_text.hpp>
 #include <convguard/detail/diagnosis/facts_text.hpp>
-#include <convguard/detail/util/json_writer.hpp>
+#include <convguard/detail/util/attempts_text.hpp>
+#include <convguard/detail/util/report_json.hpp>
 
 #include "doctor.hpp"
 #include "rows.hpp"
