@@ -1,5 +1,11 @@
 // The options of the drop-ins, as a C program gives them.
+#include <unistd.h>
+
 #include <catch2/generators/catch_generators.hpp>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
 
 #include "compat/layer.hpp"
 
@@ -160,4 +166,26 @@ TEST_CASE("an int8 call that cuDNN refuses is finished") {
   CONVGUARD_CHECK(cudnnSetFilter4dDescriptor(l.w_desc, CUDNN_DATA_INT8, CUDNN_TENSOR_NHWC, 16, 8, 3, 3));
   CONVGUARD_CHECK(l.forward());
   CHECK(l.output() == expected);
+}
+
+TEST_CASE("a drop-in's error is logged with the math type of its call") {
+  const simulated gpu;
+  const std::string path =
+      std::filesystem::temp_directory_path() / ("convguard-drop-in-log-" + std::to_string(getpid()));
+  const bool tf32 = GENERATE(false, true);
+  setenv("CONVGUARD_LOG", path.c_str(), 1);
+  {
+    const with_options read_anew(convguardOptions_t{});
+    const own_handle handle;
+    const layer l(handle, unseen_shape());
+    CONVGUARD_CHECK(cudnnSetConvolutionMathType(l.conv, tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));
+    CONVGUARD_CHECK(cudnnSetTensor4dDescriptor(l.y_desc, l.s.format, CUDNN_DATA_FLOAT, 1, 1, 1, 1));
+    CHECK(l.forward() != CUDNN_STATUS_SUCCESS);
+    unsetenv("CONVGUARD_LOG");
+  }
+  std::string line;
+  std::ifstream log(path);
+  while (std::getline(log, line) && !mentions(line.c_str(), R"("kind":"error")")) continue;
+  CHECK(mentions(line.c_str(), tf32 ? R"("allow_tf32":true)" : R"("allow_tf32":false)"));
+  std::filesystem::remove(path);
 }

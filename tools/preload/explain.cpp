@@ -4,7 +4,7 @@
 #include <atomic>
 #include <memory>
 
-#include <convguard/detail/compat/legacy_fallback.hpp>
+#include <convguard/detail/compat/to_status.hpp>
 
 #include "libraries.hpp"
 #include "report_sink.hpp"

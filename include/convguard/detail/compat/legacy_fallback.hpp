@@ -5,60 +5,14 @@
 #include <utility>
 
 #include <convguard/calls.hpp>
-#include <convguard/compat/check.hpp>
 #include <convguard/detail/compat/drop_in_contexts.hpp>
 #include <convguard/detail/compat/known_failures.hpp>
+#include <convguard/detail/compat/to_status.hpp>
 #include <convguard/detail/compat/watched_call.hpp>
 #include <convguard/detail/execution/launch.hpp>
 #include <convguard/detail/util/validate.hpp>
 
 namespace convguard::detail {
-
-/// As the caller gets it, which may be more than a context has logged.
-CONVGUARD_COLD inline void log_for_drop_in(const report& r) try {
-  if (r.cause == cause::forked_process) return;
-  const auto settings = drop_in_options::all().settings();
-  log_error(*settings, r, settings->policy);
-} catch (const error&) {  // NOLINT(bugprone-empty-catch): `r` tells of the bad variable
-}
-
-/// Runs `work`, which returns a status. What it throws becomes this thread's report, after `judge` has
-/// completed that and named a status.
-template <class Work, class Judge>
-cudnnStatus_t without_exceptions(Work work, Judge judge) {
-  const auto diagnosed_work = [&] {
-    try {
-      return work();
-    } catch (const call_failure& failure) {
-      raise_failure(failure, {}, symptom_after(failure));
-    }
-  };
-  try {
-    try {
-      return diagnosed_work();
-    } catch (const error& failure) {
-      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): most judges change it
-      report r = failure.report();
-      const cudnnStatus_t status = judge(r);
-      keep_report(r);
-      log_for_drop_in(r);
-      return status;
-    }
-  } catch (const std::exception&) {
-    drop_report();
-    return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
-  }
-}
-
-inline void require_handle(cudnnHandle_t handle) {
-  if (handle == nullptr)
-    invalid({"the handle is null"}, {"create the handle first, and check that creating it succeeded"});
-}
-
-/// A failure of cuDNN's whose reason stays in cudnnGetLastErrorString, for the caller.
-CONVGUARD_COLD inline call_failure unread_failure(cudnnStatus_t status, const char* call) {
-  return {call_failure::library::cudnn, {call, status, cudnnGetErrorString(status), {}, {}}};
-}
 
 /// One call that has left the fast path.
 class legacy_fallback {
@@ -116,11 +70,12 @@ class legacy_fallback {
       }
       return CUDNN_STATUS_SUCCESS;
     };
-    return without_exceptions(work, [](const report& r) {
+    const auto judge = [](const report& r) {
       return is_callers_mistake(r.cause)             ? CUDNN_STATUS_BAD_PARAM
              : r.cause == cause::unsupported_problem ? CUDNN_STATUS_NOT_SUPPORTED
                                                      : CUDNN_STATUS_EXECUTION_FAILED;
-    });
+    };
+    return without_exceptions(work, judge, &read_);
   }
 
  private:
@@ -159,12 +114,6 @@ class legacy_fallback {
     return {};
   }
 
-  [[nodiscard]] policy policy_of_call(const effective_options& settings) const {
-    policy rules = settings.policy;
-    rules.allow_tf32 = rules.allow_tf32 && read_->terms.allow_tf32;
-    return rules;
-  }
-
   CONVGUARD_COLD void log_first_call(const effective_options& settings) const {
     if (!settings.log) return;
     notice news{notice_kind::plan, {}, call_.name, read_->what, {}};
@@ -173,7 +122,7 @@ class legacy_fallback {
     news.plan.emplace().engine = read_->engine;
     news.plan->rung = "whole";
     news.plan->workspace_bytes = call_.workspace_bytes;
-    log_event(settings, to_json(news), nullptr, policy_of_call(settings));
+    log_event(settings, to_json(news), nullptr, logged_policy(settings, read_->terms));
   }
 
   /// cuDNN wants a z even when its scale is 0.
@@ -268,7 +217,7 @@ class legacy_fallback {
             call_.name,
             read_->what,
             {own}},
-           policy_of_call(shared->settings));
+           logged_policy(shared->settings, read_->terms));
   }
 
   [[nodiscard]] CONVGUARD_COLD attempt own_attempt() const {
@@ -305,7 +254,8 @@ class legacy_fallback {
 
   template <class Work>
   cudnnStatus_t reported(Work work) {
-    return without_exceptions(work, [this](report& r) { return complete(r); });
+    return without_exceptions(
+        work, [this](report& r) { return complete(r); }, &read_);
   }
 
   /// The status stays cuDNN's, unless that would mislead.

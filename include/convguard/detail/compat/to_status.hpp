@@ -1,0 +1,66 @@
+// From exceptions to what a C caller gets: a status, and this thread's last report.
+#pragma once
+
+#include <optional>
+
+#include <convguard/compat/check.hpp>
+#include <convguard/detail/compat/drop_in_options.hpp>
+#include <convguard/detail/compat/translate.hpp>
+#include <convguard/detail/cudnn/diagnosed.hpp>
+
+namespace convguard::detail {
+
+/// For the log. That an algorithm happens to be deterministic is left out, or a replay would never tune.
+inline policy logged_policy(const effective_options& settings, const contract& terms) {
+  policy rules = settings.policy;
+  rules.allow_tf32 = rules.allow_tf32 && terms.allow_tf32;
+  return rules;
+}
+
+/// As the caller gets it, which may be more than a context has logged.
+CONVGUARD_COLD inline void log_for_drop_in(const report& r, const contract& terms = {}) try {
+  if (r.cause == cause::forked_process) return;
+  const auto settings = drop_in_options::all().settings();
+  log_error(*settings, r, logged_policy(*settings, terms));
+} catch (const error&) {  // NOLINT(bugprone-empty-catch): `r` tells of the bad variable
+}
+
+/// Runs `work`, which returns a status. What it throws becomes this thread's report, after `judge` has
+/// completed that and named a status. `read` is where `work` puts the call, if it reads one.
+template <class Work, class Judge>
+cudnnStatus_t without_exceptions(Work work, Judge judge, const std::optional<translation>* read = nullptr) {
+  const auto diagnosed_work = [&] {
+    try {
+      return work();
+    } catch (const call_failure& failure) {
+      raise_failure(failure, {}, symptom_after(failure));
+    }
+  };
+  try {
+    try {
+      return diagnosed_work();
+    } catch (const error& failure) {
+      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): most judges change it
+      report r = failure.report();
+      const cudnnStatus_t status = judge(r);
+      keep_report(r);
+      log_for_drop_in(r, read != nullptr && *read ? (*read)->terms : contract{});
+      return status;
+    }
+  } catch (const std::exception&) {
+    drop_report();
+    return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
+  }
+}
+
+inline void require_handle(cudnnHandle_t handle) {
+  if (handle == nullptr)
+    invalid({"the handle is null"}, {"create the handle first, and check that creating it succeeded"});
+}
+
+/// A failure of cuDNN's whose reason stays in cudnnGetLastErrorString, for the caller.
+CONVGUARD_COLD inline call_failure unread_failure(cudnnStatus_t status, const char* call) {
+  return {call_failure::library::cudnn, {call, status, cudnnGetErrorString(status), {}, {}}};
+}
+
+}  // namespace convguard::detail
