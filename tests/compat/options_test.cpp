@@ -173,6 +173,7 @@ TEST_CASE("a drop-in's error is logged with the math type of its call") {
   const std::string path =
       std::filesystem::temp_directory_path() / ("convguard-drop-in-log-" + std::to_string(getpid()));
   const bool tf32 = GENERATE(false, true);
+  const bool selects = GENERATE(false, true);
   setenv("CONVGUARD_LOG", path.c_str(), 1);
   {
     const with_options read_anew(convguardOptions_t{});
@@ -180,12 +181,15 @@ TEST_CASE("a drop-in's error is logged with the math type of its call") {
     const layer l(handle, unseen_shape());
     CONVGUARD_CHECK(cudnnSetConvolutionMathType(l.conv, tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH));
     CONVGUARD_CHECK(cudnnSetTensor4dDescriptor(l.y_desc, l.s.format, CUDNN_DATA_FLOAT, 1, 1, 1, 1));
-    CHECK(l.forward() != CUDNN_STATUS_SUCCESS);
+    cudnnConvolutionFwdAlgo_t algo{};
+    CHECK((selects ? convguardGetConvolutionForwardAlgorithm(handle, l.x_desc, l.w_desc, l.conv, l.y_desc,
+                                                             CONVGUARD_PREFER_FASTEST, 0, &algo)
+                   : l.forward()) != CUDNN_STATUS_SUCCESS);
     unsetenv("CONVGUARD_LOG");
   }
   std::string line;
   std::ifstream log(path);
-  while (std::getline(log, line) && !mentions(line.c_str(), R"("kind":"error")")) continue;
-  CHECK(mentions(line.c_str(), tf32 ? R"("allow_tf32":true)" : R"("allow_tf32":false)"));
+  while (std::getline(log, line) && !mentions(line, R"("kind":"error")")) continue;
+  CHECK(mentions(line, tf32 ? R"("allow_tf32":true)" : R"("allow_tf32":false)"));
   std::filesystem::remove(path);
 }

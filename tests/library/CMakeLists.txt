@@ -2,7 +2,7 @@
 add_library(convguard_test_checks STATIC oracle.cpp sampled_check.cpp)
 target_include_directories(convguard_test_checks PRIVATE ..)
 target_link_libraries(convguard_test_checks PRIVATE convguard::headers)
-convguard_program(convguard_test_checks NO_SANITIZE OPTIMIZE 2)
+convguard_program(convguard_test_checks OPTIMIZE 2)
 
 convguard_add_test(library_test
   SOURCES
@@ -13,7 +13,7 @@ convguard_add_test(library_test
     activations_test.cpp layers_test.cpp builtin_test.cpp blocks_test.cpp speed_test.cpp sizes_test.cpp
     logging_test.cpp call_options_test.cpp
   LIBRARIES convguard_any_cudnn convguard_test_checks convguard_sim_control nlohmann_json::nlohmann_json
-  ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 1800)
+  ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_kernels library_test ARGS "[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_faults library_test ARGS "[faults]" DEVICE simulator LABELS asan TIMEOUT 1800)
 target_compile_definitions(library_test PRIVATE "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\"")
@@ -26,7 +26,9 @@ convguard_add_test(threads_test SOURCES threads_test.cpp
 foreach(program static_context per_thread_stream)
   add_executable(${program} ${program}.cpp)
   target_include_directories(${program} PRIVATE ..)
-  target_link_libraries(${program} PRIVATE convguard::convguard convguard_test_checks convguard::sim_control)
   convguard_program(${program} OPTIMIZE 0)
   convguard_test_command(${program} ${program} DEVICE any)
 endforeach()
+target_link_libraries(static_context PRIVATE convguard::compiled)
+# With the headers alone, so that its macro renames the library's CUDA calls too.
+target_link_libraries(per_thread_stream PRIVATE convguard::convguard convguard_test_checks convguard::sim_control)

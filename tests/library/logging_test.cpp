@@ -132,6 +132,26 @@ TEST_CASE("an error is logged with the policy and the limit that its call brough
   CHECK((events[1]["policy"]["workspace_limit"] != mib && events[1]["policy"]["deterministic"] == false));
 }
 
+TEST_CASE("an error is logged with the options that its call began with, whatever a callback does to them") {
+  simulated machine;
+  machine.context_is_lost = true;
+  const log_file log;
+  cg::call_options how;
+  how.deterministic = true;
+  cg::options o;
+  o.reclaim_hooks.emplace_back([&](const auto& /*unused*/) {
+    how = {};
+    machine->raise_sticky(cudaErrorIllegalAddress);
+  });
+  cg::context gpu(o);
+  trial t(small_layer());
+  machine->fail("cudnnBackendExecute", CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, sim::nth(1));
+  failure_of<cg::error>([&] { cg::run_with(gpu, how, t.p, t.buffers()); });
+  REQUIRE_FALSE(how.deterministic);
+  const nlohmann::json last = log.events().back();
+  CHECK((last["kind"] == "error" && last["policy"]["deterministic"] == true));
+}
+
 TEST_CASE("a failure to start is logged, after a line that a killed writer left unfinished") {
   const simulated machine;
   const log_file log;

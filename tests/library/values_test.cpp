@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <new>
 #include <random>
 #include <vector>
 
@@ -104,6 +105,24 @@ TEST_CASE("the map of problems agrees with a plain list, in a fixed order and at
       latest_last.erase(found != nullptr ? listed : latest_last.begin());
     latest_last.push_back(key);
   }
+}
+
+TEST_CASE("the map of problems keeps no way to an entry that made room for a failed one") {
+  struct value {
+    explicit value(bool fails) : fails_to_move(fails) {}
+    // NOLINTNEXTLINE(performance-noexcept-move-constructor)
+    value(value&& other) : fails_to_move(other.fails_to_move) {
+      if (fails_to_move) throw std::bad_alloc();
+    }
+    bool fails_to_move;
+  };
+  const auto key = [](std::int64_t batch) { return cg::with_batch(small_layer(), batch); };
+  cg::detail::lru<value> map(2);
+  for (const int batch : {1, 2}) map.insert(key(batch), value(false));
+  for (const int batch : {1, 2, 1}) REQUIRE(map.find(key(batch)) != nullptr);
+  CHECK_THROWS_AS(map.insert(key(3), value(true)), std::bad_alloc);
+  CHECK(map.find(key(1)) != nullptr);
+  CHECK(map.find(key(2)) == nullptr);
 }
 
 }  // namespace test

@@ -20,6 +20,11 @@ as_a_user+=(-G Ninja -DCMAKE_DISABLE_FIND_PACKAGE_{Catch2,CLI11,nlohmann_json,be
 
 simulate() { quietly "$build/bin/convguard-sim" -- "$@"; }
 
+check_installs_nothing() {
+  quietly cmake --install "$work/$1/build" --prefix "$work/$1/prefix"
+  [[ ! -e $work/$1/prefix ]] || die "$1 installs our files with its own"
+}
+
 # consume NAME SOURCE CMAKE_ARGUMENT...: builds and runs SOURCE with the headers alone.
 consume() {
   local project=$work/$1
@@ -41,8 +46,7 @@ consume() {
   if grep -iE '^(Catch2|CLI11|nlohmann_json|benchmark)_' "$project/build/CMakeCache.txt"; then
     die "$1 looked for our test or tool libraries"
   fi
-  quietly cmake --install "$project/build" --prefix "$project/prefix"
-  [[ ! -e $project/prefix ]] || die "$1 installs our files with its own"
+  check_installs_nothing "$1"
 }
 
 # consume_compiled NAME: builds and runs all of that consumer that links convguard::compiled. Once for a
@@ -53,6 +57,7 @@ consume_compiled() {
   for program in "$work/$1"/build/programs/with_*; do simulate "$program"; done
   objects=$(find "$work/$1/build" -name implementation.cpp.o)
   [[ -f $objects ]] || die "$1 did not compile the library exactly once: $objects"
+  check_installs_nothing "$1"
 }
 
 say "Archive"

@@ -74,10 +74,10 @@ CONVGUARD_COLD inline std::shared_ptr<prepared_state> prepare(context& gpu, cons
   const auto work = [&](stream_state& on) {
     validate(p);
     auto made = std::make_shared<prepared_state>(parent.on, p, label);
+    made->prepares_on_call = how != nullptr && how->workspace;
     plan_entry& entry = how != nullptr ? entry_for_call(on, made->main.entry, p) : made->main.entry;
     recovery(on, entry, p, nullptr, label).run(false, nullptr);
     made->ran_last = &entry;
-    made->prepares_on_call = how != nullptr && how->workspace;
     return made;
   };
   return enter(parent, &p, label, work, how);

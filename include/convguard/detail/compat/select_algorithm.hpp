@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <utility>
 
 #include <convguard/compat.h>
@@ -49,12 +50,13 @@ CONVGUARD_DETAIL_OPAQUE cudnnStatus_t select_algorithm(const char* heuristic, cu
                                                        std::size_t given_limit, Algorithm* chosen, Rank rank,
                                                        Measure measure) {
   cudnnStatus_t ranked = CUDNN_STATUS_SUCCESS;
+  std::optional<translation> translated;
   const auto select = [&] {
     require_handle(handle);  // the heuristic would crash
     if (chosen == nullptr)
       invalid({"algo is a null pointer"}, {"pass the address of a variable to receive the algorithm"});
     const std::size_t limit = limit_for(preference, given_limit);
-    const translation read(layer);
+    const translation& read = translated.emplace(layer);
     if (read.uncovered == nullptr) validate(read.what);
 
     std::array<Result, 32> results{};  // room for each algorithm under each math type
@@ -76,11 +78,12 @@ CONVGUARD_DETAIL_OPAQUE cudnnStatus_t select_algorithm(const char* heuristic, cu
     }
     refuse_selection(read, least, limit);
   };
-  return without_exceptions(select, [&](report& r) {
+  const auto judge = [&](report& r) {
     r.label = heuristic;
     if (ranked != CUDNN_STATUS_SUCCESS) return ranked;
     return r.cause == cause::invalid_problem ? CUDNN_STATUS_BAD_PARAM : CUDNN_STATUS_NOT_SUPPORTED;
-  });
+  };
+  return without_exceptions(select, judge, &translated);
 }
 
 }  // namespace convguard::detail

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 
 #include <convguard/detail/execution/plan_entry.hpp>
 #include <convguard/detail/execution/stream_state.hpp>
@@ -17,9 +18,9 @@ inline void set_numerics(policy& rules, const policy& usual, const call_options&
 }
 
 /// The policy and limit that held for a call whose `call_scope` has ended.
-CONVGUARD_COLD inline policy policy_of_call(const stream_state& on, const call_options* how) {
+CONVGUARD_COLD inline policy policy_of_call(const stream_state& on, const std::optional<call_options>& how) {
   policy rules = on.policy_with_limit();
-  if (how == nullptr) return rules;
+  if (!how) return rules;
   set_numerics(rules, on.policy, *how);
   if (how->workspace) rules.workspace_limit = std::min(on.policy.workspace_limit, how->workspace->bytes);
   return rules;

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <new>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -95,7 +96,8 @@ CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
 
 /// For the exception that is being handled.
 [[noreturn]] CONVGUARD_COLD inline void raise_as_error(stream_state& on, const problem* p,
-                                                       std::string_view label, const call_options* how) try {
+                                                       std::string_view label,
+                                                       const std::optional<call_options>& how) try {
   try {
     try {
       throw;
@@ -120,6 +122,8 @@ auto enter(call_owner& caller, const problem* p, std::string_view label, Work wo
   stream_state& on = *caller.on;
   const call_lock lock(caller);
   const traced_range range(on.tracer, p, label);
+  std::optional<call_options> for_errors;  // a copy, since a callback may destroy the caller's
+  if (how != nullptr) for_errors = *how;
   try {
     const device_scope on_device(on.device_to_select);
     const call_scope brought(on, how);
@@ -130,7 +134,7 @@ auto enter(call_owner& caller, const problem* p, std::string_view label, Work wo
       warn_of_moved_handle(on);
     return work(on);
   } catch (const std::exception&) {
-    raise_as_error(on, p, label, how);
+    raise_as_error(on, p, label, for_errors);
   }
 }
 
