@@ -75,6 +75,6 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 # For the programs of the GPU kit, which may meet an older cuDNN 9 than the one that they were built with.
-_convguard_add_compiled_library(convguard_any_cudnn "${PROJECT_SOURCE_DIR}/src/implementation.cpp")
+_convguard_add_compiled_library(convguard_any_cudnn "${PROJECT_SOURCE_DIR}/cmake/implementation.cpp")
 target_compile_definitions(convguard_any_cudnn PUBLIC CONVGUARD_DETAIL_ANY_CUDNN_MINOR)
 convguard_program(convguard_any_cudnn)

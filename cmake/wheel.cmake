@@ -6,7 +6,7 @@ set(CMAKE_SKIP_RPATH ON) # the doctor must see what the loader shows any program
 include(cmake/package.cmake)
 include(cmake/programs.cmake)
 add_subdirectory(tools/doctor)
-add_subdirectory(tools/preload)
+add_subdirectory(tools/exec)
 
 # The wheel may be used with an older libstdc++ than the compiler's, such as a conda environment's.
 check_linker_flag(CXX "-static-libstdc++;-static-libgcc" convguard_has_static_runtime)

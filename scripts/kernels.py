@@ -23,7 +23,7 @@ COMPILE = [
     *("clang++-14", "-x", "cuda", "-std=c++17", "--cuda-device-only", "-nocudainc", "-nocudalib"),
     *("--cuda-gpu-arch=sm_50", "-Xclang", "-target-feature", "-Xclang", "+ptx60", "--cuda-path=/nonexistent"),
     *("-O2", "-mllvm", "-inline-threshold=100000", "-Wall", "-Wextra", "-Wconversion", "-Werror"),
-    *("-I", str(ROOT / "include"), "-S", "-o", "-", str(ROOT / "kernels/device.cu")),
+    *("-I", str(ROOT / "include"), "-S", "-o", "-", str(FOLDER / "device.cu")),
 ]
 ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 LINE = 2000
@@ -31,7 +31,7 @@ LINES_IN_A_LITERAL = 8  # MSVC takes at most 16,380 characters in one
 
 OPENING = """\
 // The PTX of our kernels, which the driver compiles for the card at hand. `./run kernels` writes this file
-// from kernels.hpp and kernels/device.cu.
+// from kernels.hpp and device.cu.
 // clang-format off
 #pragma once
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import doc_examples
 import header_graph
+import layers
 
 ROOT = Path(__file__).resolve().parent.parent
 WARNINGS = ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
@@ -129,7 +130,7 @@ def check_tidy(runner: Runner) -> None:
     for unit in filter(has_code, units):
         exempt = []
         # Tests run programs through the shell, keep strings as constants, and read numbers that they wrote.
-        if "tests" in Path(os.path.relpath(unit, ROOT)).parts:
+        if {"tests", "sim"} & set(Path(os.path.relpath(unit, ROOT)).parts):
             exempt += [
                 "bugprone-command-processor",
                 "bugprone-throwing-static-initialization",
@@ -177,6 +178,11 @@ def check_headers(runner: Runner) -> None:
     runner.run(commands)
 
 
+def check_layers(runner: Runner) -> None:
+    for complaint in layers.upward_includes(Path("include/convguard")):
+        runner.fail(complaint)
+
+
 def check_windows(runner: Runner) -> None:
     units = sorted(Path("tests/windows").glob("*.cpp"))
     runner.run(
@@ -207,6 +213,7 @@ def check_docs(runner: Runner) -> None:
 CHECKS: dict[str, Callable[[Runner], None]] = {
     "format": check_format,
     "scripts": check_scripts,
+    "layers": check_layers,
     "docs": check_docs,
     "kernels": check_kernels,
     "windows": check_windows,

@@ -13,8 +13,7 @@ namespace convguard {
 
 /// For `options.tuning`. The first use of each problem then waits for the stream and times candidates on
 /// scratch tensors, for about `budget_per_problem` at most. Throws `usage_error` unless that is positive.
-std::shared_ptr<detail::tuner> autotune(
-    std::chrono::milliseconds budget_per_problem = std::chrono::seconds(2));
+std::shared_ptr<tuner> autotune(std::chrono::milliseconds budget_per_problem = std::chrono::seconds(2));
 
 }  // namespace convguard
 

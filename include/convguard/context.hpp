@@ -11,8 +11,8 @@
 
 #include <convguard/core/borrow.hpp>
 #include <convguard/core/choice.hpp>
+#include <convguard/core/null_stream.hpp>
 #include <convguard/core/shape.hpp>
-#include <convguard/detail/cuda/null_stream.hpp>
 #include <convguard/options.hpp>
 
 namespace convguard {

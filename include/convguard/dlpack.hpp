@@ -9,7 +9,7 @@
 
 #include <cstddef>
 
-#include <convguard/detail/util/validate.hpp>
+#include <convguard/detail/problem/validate.hpp>
 
 namespace convguard {
 namespace detail {

@@ -1,45 +1,7 @@
-// Engines that are known to be wrong, and when. docs/verification.md describes the format.
+// Engines that are known to be wrong, and when.
 #pragma once
 
 #include <convguard/core/config.hpp>
 #if CONVGUARD_DETAIL_LANGUAGE_OK
-
-#include <memory>
-#include <string>
-#include <string_view>
-#include <vector>
-
-#include <convguard/core/errors.hpp>
-
-namespace convguard {
-namespace detail {
-struct engine_use;
-class erratum;
-}  // namespace detail
-
-/// Rules that ban engines: the built-in ones and your own. A call that throws has added nothing.
-class errata {
- public:
-  /// The built-in rules.
-  errata();
-
-  /// Adds rules, one to a line, such as "direction=forward engine=23 cudnn=9.8-9.14". Throws `usage_error`,
-  /// in which `source` names the text.
-  errata& add(std::string_view rules, std::string_view source = "errata");
-
-  /// Adds the rules in a file. Throws `usage_error`.
-  errata& add_file(const std::string& path);
-
-  /// The text of the first rule that bans this use, or null.
-  [[nodiscard]] const std::string* find(const detail::engine_use& use) const;
-
- private:
-  std::vector<std::shared_ptr<const detail::erratum>> rules_;
-};
-
-}  // namespace convguard
-
-#if CONVGUARD_DETAIL_DEFINITIONS
-#include <convguard/detail/api/errata.hpp>
-#endif
+#include <convguard/core/errata.hpp>
 #endif

@@ -13,9 +13,9 @@ namespace convguard {
 
 /// For `options.tracer`. Each convolution, with any planning and recovery that it needs, becomes a range that
 /// is named by its label, or without one by its direction.
-inline const detail::tracer* nvtx_ranges() {
-  static constexpr detail::tracer ranges{[](const char* name) noexcept { nvtxRangePushA(name); },
-                                         []() noexcept { nvtxRangePop(); }};
+inline const tracer* nvtx_ranges() {
+  static constexpr tracer ranges{[](const char* name) noexcept { nvtxRangePushA(name); },
+                                 []() noexcept { nvtxRangePop(); }};
   return &ranges;
 }
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include <convguard/core/borrow.hpp>
-#include <convguard/detail/cuda/resources.hpp>
-#include <convguard/detail/cudnn/handle.hpp>
+#include <convguard/detail/gpu/handle.hpp>
+#include <convguard/detail/gpu/resources.hpp>
 #include <convguard/options.hpp>
 
 namespace convguard {

@@ -7,7 +7,7 @@ build=$(readlink -f "$1")
 cd "$(dirname "${BASH_SOURCE[0]}")"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-includes=(-I../../include -I../sim/include)
+includes=(-I../../include -I../../tools/sim/include)
 while read -r folder; do includes+=(-isystem "$folder"); done <"$build/nvidia-includes.txt"
 mapfile -t libraries <"$build/nvidia-libraries.txt"
 for library in "${libraries[@]}"; do libraries+=("-Wl,-rpath,$(dirname "$library")"); done

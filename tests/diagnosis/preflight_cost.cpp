@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <convguard/detail/cudnn/preflight.hpp>
+#include <convguard/detail/report/installation.hpp>
 #include "../../tools/doctor/child.hpp"
 
 namespace {

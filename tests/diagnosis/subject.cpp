@@ -12,7 +12,7 @@
 #include <string>
 
 #include <convguard/convguard.hpp>
-#include <convguard/detail/cudnn/explain.hpp>
+#include <convguard/detail/report/explain.hpp>
 
 namespace {
 

@@ -1,7 +1,7 @@
 # Programs that know only cuDNN, under convguard-exec. Real frameworks are in ../frameworks.
 add_executable(exec_test graph_test.cpp start_test.cpp)
 convguard_program(exec_test UNITY NO_SANITIZE OPTIMIZE 0)
-target_include_directories(exec_test PRIVATE ..)
+target_include_directories(exec_test PRIVATE .. "${PROJECT_SOURCE_DIR}/tools")
 target_link_libraries(exec_test PRIVATE cuDNN::cuDNN CUDARuntime::cudart convguard::sim_control Catch2::Catch2WithMain)
 
 # A process for each tag, since the preload remembers what it has said and set aside.
@@ -39,7 +39,7 @@ endforeach()
 set_tests_properties(exec_installations PROPERTIES SKIP_RETURN_CODE 4)
 
 # Each constant in the preload's stand-ins for NVIDIA's headers becomes an assertion.
-set(abi "${PROJECT_SOURCE_DIR}/tools/preload/abi")
+set(abi "${PROJECT_SOURCE_DIR}/tools/exec/abi")
 set(assertions "")
 foreach(header "${abi}/cuda_types.h" "${abi}/cudnn_types.h")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${header}")

@@ -4,15 +4,15 @@
 #include <type_traits>
 
 namespace ours {
-#include "preload/abi/cuda_types.h"
-#include "preload/abi/cudnn_types.h"
+#include "exec/abi/cuda_types.h"
+#include "exec/abi/cudnn_types.h"
 }  // namespace ours
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
-#include "preload/abi/cudnn_functions.h"
+#include "exec/abi/cudnn_functions.h"
 
 #if CUDNN_VERSION >= 90800
 #include "abi_constants.inc"

@@ -12,7 +12,7 @@
 #include <vector>
 
 #include <convguard/convguard.hpp>
-#include <convguard/detail/execution/compare.hpp>
+#include <convguard/detail/verify/compare.hpp>
 
 namespace card {
 

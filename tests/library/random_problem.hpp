@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <random>
 
-#include <convguard/detail/util/canonical.hpp>
+#include <convguard/detail/problem/canonical.hpp>
 
 #include "library/trial.hpp"
 

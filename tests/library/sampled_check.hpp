@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include <convguard/detail/execution/compare.hpp>
+#include <convguard/detail/verify/compare.hpp>
 
 namespace test {
 

@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include <convguard/detail/util/lru.hpp>
+#include <convguard/detail/problem/problem_map.hpp>
 
 #include "library/harness.hpp"
 
@@ -90,7 +90,7 @@ TEST_CASE("tensors that are called apart share no element") {
 
 TEST_CASE("the map of problems agrees with a plain list, in a fixed order and at random") {
   const std::size_t capacity = GENERATE(1U, 2U, 5U);
-  cg::detail::lru<int> map(capacity);
+  cg::detail::problem_map<int> map(capacity);
   std::vector<int> latest_last;
   std::minstd_rand random(1);
   for (int step = 0, key = 0; step < 2000; ++step) {
@@ -117,7 +117,7 @@ TEST_CASE("the map of problems keeps no way to an entry that made room for a fai
     bool fails_to_move;
   };
   const auto key = [](std::int64_t batch) { return cg::with_batch(small_layer(), batch); };
-  cg::detail::lru<value> map(2);
+  cg::detail::problem_map<value> map(2);
   for (const int batch : {1, 2}) map.insert(key(batch), value(false));
   for (const int batch : {1, 2, 1}) REQUIRE(map.find(key(batch)) != nullptr);
   CHECK_THROWS_AS(map.insert(key(3), value(true)), std::bad_alloc);

@@ -14,7 +14,7 @@
 #include <convguard/autotune.hpp>
 #include <convguard/cache_file.hpp>
 #include <convguard/convguard.hpp>
-#include <convguard/detail/util/lines.hpp>
+#include <convguard/detail/base/lines.hpp>
 #include <convguard_sim/control.hpp>
 
 namespace cg = convguard;

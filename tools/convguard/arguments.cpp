@@ -9,8 +9,8 @@
 #include <utility>
 
 #include <convguard/core/errors.hpp>
-#include <convguard/detail/util/lines.hpp>
-#include <convguard/detail/util/raise.hpp>
+#include <convguard/detail/base/lines.hpp>
+#include <convguard/detail/problem/refuse.hpp>
 
 namespace convguard::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <string_view>
 
-#include <convguard/detail/util/text.hpp>
+#include <convguard/detail/base/text.hpp>
 
 namespace convguard::cli {
 namespace {

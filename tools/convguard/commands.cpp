@@ -10,9 +10,9 @@
 #include <convguard/autotune.hpp>
 #include <convguard/cache_file.hpp>
 #include <convguard/convguard.hpp>
-#include <convguard/detail/cudnn/description.hpp>
+#include <convguard/detail/execution/choice_sources.hpp>
 #include <convguard/detail/execution/settings.hpp>
-#include <convguard/detail/planning/choice_sources.hpp>
+#include <convguard/detail/gpu/description.hpp>
 #include <convguard/detail/tuning/cache_key.hpp>
 
 #if defined(__linux__)

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include <convguard/core/shape.hpp>
-#include <convguard/detail/util/validate.hpp>
+#include <convguard/detail/problem/validate.hpp>
 
 #include "replay.hpp"
 

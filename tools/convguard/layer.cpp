@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include <convguard/detail/util/lines.hpp>
+#include <convguard/detail/base/lines.hpp>
 
 namespace convguard::cli {
 namespace {

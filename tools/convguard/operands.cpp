@@ -4,8 +4,8 @@
 #include <cstring>
 #include <random>
 
-#include <convguard/detail/cudnn/diagnosed.hpp>
-#include <convguard/detail/execution/compare.hpp>
+#include <convguard/detail/report/fail.hpp>
+#include <convguard/detail/verify/compare.hpp>
 
 namespace convguard::cli {
 namespace {
@@ -38,7 +38,8 @@ void repeat(std::byte* data, std::size_t filled, std::size_t total, Copy copy) {
 }
 
 void copy_on_device(void* to, const void* from, std::size_t count) {
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaMemcpy(to, from, count, cudaMemcpyDeviceToDevice)));
+  detail::diagnosed(
+      [&] { CONVGUARD_DETAIL_CUDA(cudaMemcpy(to, from, count, cudaMemcpyDeviceToDevice)).check(); });
 }
 
 // A failure names what all the tensors need, and not just the one that came last.
@@ -99,7 +100,8 @@ const device_buffer& operands::output() const {
 
 void operands::spoil_output() {
   if (detail::reads_output(problem_) || output().bytes() == 0) return;
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaMemset(output().data(), spoiled, output().bytes())));
+  detail::diagnosed(
+      [&] { CONVGUARD_DETAIL_CUDA(cudaMemset(output().data(), spoiled, output().bytes())).check(); });
 }
 
 bool operands::output_is_spoiled() const {

@@ -1,6 +1,6 @@
 #include "printer.hpp"
 
-#include <convguard/detail/util/report_json.hpp>
+#include <convguard/detail/report/report_json.hpp>
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include <iterator>
 
 #include <convguard/core/report_text.hpp>
-#include <convguard/detail/util/attempts_text.hpp>
+#include <convguard/detail/report/attempts_text.hpp>
 
 #if defined(_WIN32)
 #include <io.h>

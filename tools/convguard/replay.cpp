@@ -8,7 +8,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include <convguard/detail/util/text.hpp>
+#include <convguard/detail/base/text.hpp>
 
 #include "shapes.hpp"
 #include "shapes_table.hpp"

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <convguard/detail/base/text.hpp>
 #include <convguard/detail/os/system.hpp>
-#include <convguard/detail/util/text.hpp>
 
 #include "doctor.hpp"
 

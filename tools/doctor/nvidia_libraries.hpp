@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include <convguard/detail/util/lines.hpp>
+#include <convguard/detail/base/lines.hpp>
 
 namespace doctor {
 

@@ -12,8 +12,8 @@
 #include <string>
 #include <vector>
 
+#include <convguard/detail/base/json_reader.hpp>
 #include <convguard/detail/diagnosis/gather_machine.hpp>
-#include <convguard/detail/util/json_reader.hpp>
 
 #include "lists.hpp"
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <string>
 
-#include <convguard/detail/util/text.hpp>
+#include <convguard/detail/base/text.hpp>
 
 namespace doctor {
 

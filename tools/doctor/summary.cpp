@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <convguard/core/report_text.hpp>
-#include <convguard/detail/util/report_json.hpp>
+#include <convguard/detail/report/report_json.hpp>
 
 #include "doctor.hpp"
 #include "rows.hpp"

@@ -1,6 +1,6 @@
 #include "verdict.hpp"
 
-#include <convguard/detail/util/text.hpp>
+#include <convguard/detail/base/text.hpp>
 
 namespace doctor {
 namespace {

@@ -10,13 +10,13 @@
 #include <utility>
 
 #include <convguard/compat/last_report.hpp>
-#include <convguard/detail/cuda/health.hpp>
-#include <convguard/detail/cudnn/diagnosed.hpp>
+#include <convguard/detail/gpu/health.hpp>
+#include <convguard/detail/report/fail.hpp>
 
 namespace convguard::detail {
 
 /// What the process can tell about a call of the caller's that has just failed.
-CONVGUARD_COLD inline symptom symptom_after(const call_failure& failure) {
+inline symptom symptom_after(const call_failure& failure) {
   symptom s;
   note_failure(s, failure);
   if (is_refusal(s.cudnn_status)) return s;
@@ -32,7 +32,7 @@ CONVGUARD_COLD inline symptom symptom_after(const call_failure& failure) {
 }
 
 /// Throws for a call of the caller's own. `r` may already hold a label and evidence.
-[[noreturn]] CONVGUARD_COLD inline void raise_for_caller(const call_failure& failure, report&& r) {
+[[noreturn]] inline void raise_for_caller(const call_failure& failure, report&& r) {
   const int status = failure.cudnn_status();
   if (failure.what_failed.call == "cudnnCreate") r.kind = error_kind::handle;
   if (is_bad_param(status)) {
@@ -44,7 +44,10 @@ CONVGUARD_COLD inline symptom symptom_after(const call_failure& failure) {
     r.cause = cause::unsupported_problem;
     r.remedy = "try another algorithm, type or layout";
   }
-  raise_failure(failure, std::move(r), symptom_after(failure));
+  symptom s = symptom_after(failure);
+  r.attempts.push_back(failure.what_failed);
+  describe_failure(r, s, failure);
+  fail(std::move(r), s);
 }
 
 /// Made before the call, so that it can tell a report which the call leaves from an older one.
@@ -60,7 +63,7 @@ class call_site {
   }
 
  private:
-  [[noreturn]] CONVGUARD_COLD void fail(cudnnStatus_t status) const {
+  [[noreturn]] void fail(cudnnStatus_t status) const {
     if (reports_of_this_thread().failures != failures_before_ && last_report() != nullptr) {
       raise(located(*last_report()));
     }
@@ -70,11 +73,11 @@ class call_site {
   }
 
   /// The exception now carries the error, so CUDA's last error is cleared.
-  [[noreturn]] CONVGUARD_COLD void fail(cudaError_t error) const {
+  [[noreturn]] void fail(cudaError_t error) const {
     raise_for_caller(cuda_result(text_, cudaSuccess, error).failure(), located({}));
   }
 
-  [[nodiscard]] CONVGUARD_COLD report located(report r) const {
+  [[nodiscard]] report located(report r) const {
     if (file_ != nullptr) r.label = concat({file_, ":", line_});
     return r;
   }

@@ -5,8 +5,8 @@
 #if CONVGUARD_DETAIL_LANGUAGE_OK
 
 #include <convguard/compat/check.hpp>
-#include <convguard/detail/cuda/owner.hpp>
-#include <convguard/detail/cudnn/preflight.hpp>
+#include <convguard/detail/gpu/owner.hpp>
+#include <convguard/detail/report/installation.hpp>
 
 namespace convguard {
 namespace detail {

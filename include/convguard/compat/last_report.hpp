@@ -33,7 +33,7 @@ inline thread_reports& reports_of_this_thread() noexcept {
 /// For a failure that left no memory to describe it. An older report must not pass for its own.
 inline void drop_report() noexcept { delete std::exchange(reports_of_this_thread().last, nullptr); }
 
-CONVGUARD_COLD inline void keep_report(const report& r) {
+inline void keep_report(const report& r) {
   struct at_thread_exit {
     ~at_thread_exit() { drop_report(); }
   };

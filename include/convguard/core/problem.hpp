@@ -9,7 +9,7 @@
 #include <convguard/core/epilogue.hpp>
 #include <convguard/core/geometry.hpp>
 #include <convguard/core/tensor.hpp>
-#include <convguard/detail/util/finite.hpp>
+#include <convguard/detail/base/finite.hpp>
 
 namespace convguard {
 

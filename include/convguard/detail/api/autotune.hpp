@@ -15,7 +15,7 @@ class timing_tuner final : public tuner {
  public:
   explicit timing_tuner(std::chrono::milliseconds budget) : budget_(budget) {}
 
-  CONVGUARD_COLD std::unique_ptr<plan> fastest(const plan_request& request) override {
+  std::unique_ptr<plan> fastest(const plan_request& request) override {
     std::unique_ptr<plan> ladders_pick = request.search.best(request.limit);
     if (!ladders_pick || ladders_pick->sub_problems().empty()) return nullptr;
     std::vector<engine_ban>& bans = request.search.engines.bans;
@@ -39,9 +39,8 @@ class timing_tuner final : public tuner {
   }
 
  private:
-  CONVGUARD_COLD std::unique_ptr<plan> run_benchmark(const plan_request& request,
-                                                     std::unique_ptr<plan> ladders_pick,
-                                                     std::string& why_not_tuned) const {
+  std::unique_ptr<plan> run_benchmark(const plan_request& request, std::unique_ptr<plan> ladders_pick,
+                                      std::string& why_not_tuned) const {
     const last_error_scope clean;
     const bool had_launched = request.call.has_launched;
     std::unique_ptr<plan> winner;
@@ -67,7 +66,7 @@ class timing_tuner final : public tuner {
 
 }  // namespace detail
 
-CONVGUARD_DETAIL_API std::shared_ptr<detail::tuner> autotune(std::chrono::milliseconds budget_per_problem) {
+CONVGUARD_DETAIL_API std::shared_ptr<tuner> autotune(std::chrono::milliseconds budget_per_problem) {
   if (budget_per_problem.count() <= 0) {
     detail::refuse(cause::invalid_usage,
                    {"the time budget for tuning is ", budget_per_problem.count(), " ms"},

@@ -11,7 +11,7 @@
 
 #include <convguard/cache_file.hpp>
 #include <convguard/detail/execution/call_record.hpp>
-#include <convguard/detail/planning/choice_sources.hpp>
+#include <convguard/detail/execution/choice_sources.hpp>
 #include <convguard/detail/planning/ladder.hpp>
 #include <convguard/detail/tuning/cache_key.hpp>
 #include <convguard/detail/tuning/cache_log.hpp>
@@ -24,7 +24,7 @@ class file_store final : public choice_store {
  public:
   explicit file_store(std::string path) : log_(std::move(path)) {}
 
-  CONVGUARD_COLD std::optional<stored_choice> recall(const plan_request& request, bool tuned_only) override {
+  std::optional<stored_choice> recall(const plan_request& request, bool tuned_only) override {
     const problem exact = canonical(request.what), typical = with_typical_scales(exact);
     std::optional<stored_choice> found;
     const auto take = [&](const cache_entry* entry, bool same_size) {
@@ -46,7 +46,7 @@ class file_store final : public choice_store {
     return found;
   }
 
-  CONVGUARD_COLD void keep(const plan_request& request, const choice& chosen, bool tuned) override {
+  void keep(const plan_request& request, const choice& chosen, bool tuned) override {
     with_key(request, with_typical_scales(canonical(request.what)), [&](const std::string& key) {
       if (std::string wrong = write_wrong_engines(request.search.engines.bans); !wrong.empty())
         log_.add(wrong_engines_key(key), {false, std::move(wrong)});
@@ -85,7 +85,7 @@ class file_store final : public choice_store {
   }
 
   /// Asking for a device's properties can take milliseconds.
-  CONVGUARD_COLD const std::string& machine_of(const stream_state& on) {
+  const std::string& machine_of(const stream_state& on) {
     const auto device = static_cast<std::size_t>(on.shared->device);
     if (machines_.size() <= device) machines_.resize(device + 1);
     if (machines_[device].empty()) {
@@ -104,7 +104,7 @@ class file_store final : public choice_store {
 
 }  // namespace detail
 
-CONVGUARD_DETAIL_API std::shared_ptr<detail::choice_store> cache_file(const std::string& path) {
+CONVGUARD_DETAIL_API std::shared_ptr<choice_store> cache_file(const std::string& path) {
   if (path.empty() || path.find('\0') != std::string::npos) {
     detail::refuse(cause::invalid_usage, {"the path of the cache file is '", detail::printable(path), "'"},
                    {"name a file, or leave options.cache unset"});

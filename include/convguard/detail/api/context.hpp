@@ -5,9 +5,9 @@
 
 #include <convguard/context.hpp>
 #include <convguard/detail/execution/context_state.hpp>
+#include <convguard/detail/execution/dry_run.hpp>
 #include <convguard/detail/execution/enter.hpp>
 #include <convguard/detail/execution/settings.hpp>
-#include <convguard/detail/planning/dry_run.hpp>
 
 namespace convguard {
 

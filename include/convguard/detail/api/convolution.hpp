@@ -6,7 +6,7 @@
 
 #include <convguard/convolution.hpp>
 #include <convguard/detail/execution/launch.hpp>
-#include <convguard/detail/util/resized.hpp>
+#include <convguard/detail/problem/resized.hpp>
 
 namespace convguard {
 namespace detail {
@@ -22,7 +22,7 @@ struct prepared_state : call_owner {
     std::list<variant> others;
   };
 
-  CONVGUARD_COLD prepared_state(std::shared_ptr<stream_state> stream, const problem& valid, std::string name)
+  prepared_state(std::shared_ptr<stream_state> stream, const problem& valid, std::string name)
       : call_owner(std::move(stream), true),
         label(std::move(name)),
         main{valid, plan_entry(valid)},
@@ -30,7 +30,7 @@ struct prepared_state : call_owner {
 
   /// Addresses that are less aligned than promised, or a residual that now is the output, get a plan of their
   /// own.
-  CONVGUARD_COLD variant& variant_for(const addresses& at) {
+  variant& variant_for(const addresses& at) {
     const problem actual = suited(main.what, at);
     for (variant& known : others) {
       if (known.what == actual) return known;
@@ -40,7 +40,7 @@ struct prepared_state : call_owner {
   }
 
   /// Inside `enter`.
-  CONVGUARD_COLD void resize(const dims& input) {
+  void resize(const dims& input) {
     constexpr std::size_t most_sizes = 32;
     const problem valid = resized(as_prepared, input);
     if (valid == main.what) return;
@@ -68,8 +68,8 @@ struct prepared_state : call_owner {
   const plan_entry* ran_last = &main.entry;
 };
 
-CONVGUARD_COLD inline std::shared_ptr<prepared_state> prepare(context& gpu, const call_options* how,
-                                                              const problem& p, std::string label) {
+inline std::shared_ptr<prepared_state> prepare(context& gpu, const call_options* how, const problem& p,
+                                               std::string label) {
   context_state& parent = state_of(gpu);
   const auto work = [&](stream_state& on) {
     validate(p);

@@ -1,10 +1,10 @@
-// Defines what <convguard/errata.hpp> declares.
+// Defines what <convguard/core/errata.hpp> declares.
 #pragma once
 
 #include <utility>
 
+#include <convguard/core/errata.hpp>
 #include <convguard/detail/planning/errata_file.hpp>
-#include <convguard/errata.hpp>
 
 namespace convguard {
 

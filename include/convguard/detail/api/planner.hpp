@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
-#include <convguard/detail/cudnn/cublaslt.hpp>
-#include <convguard/detail/cudnn/description.hpp>
+#include <convguard/detail/execution/dry_run.hpp>
 #include <convguard/detail/execution/enter.hpp>
 #include <convguard/detail/execution/settings.hpp>
-#include <convguard/detail/planning/dry_run.hpp>
+#include <convguard/detail/gpu/cublaslt.hpp>
+#include <convguard/detail/gpu/description.hpp>
 #include <convguard/planner.hpp>
 
 namespace convguard {
@@ -18,7 +18,7 @@ inline constexpr const char* missing_engines =
     "cuBLASLt does not start without a driver and a GPU; a real card may get another plan";
 
 struct planner_state {
-  CONVGUARD_COLD planner_state(std::string_view description, const options& wishes)
+  planner_state(std::string_view description, const options& wishes)
       : settings(effective(wishes)), device(described_target(description)) {}
 
   effective_options settings;
@@ -47,10 +47,8 @@ CONVGUARD_DETAIL_API plan_info planner::plan(const problem& p) const try {
   detail::ladder search(p, {state.device, state.settings.policy, state.settings.errata}, r.attempts);
   return detail::dry_run(search, p, {}, std::min(r.memory.workspace_limit, r.memory.cap_bytes),
                          state.settings.policy, r, s);
-} catch (const invalid_problem& refusal) {
-  detail::raise_in_context(refusal, &p, {});
-} catch (const std::bad_alloc&) {
-  detail::raise_out_of_cpu_memory(&p, {}, false);
+} catch (const std::exception&) {
+  detail::rethrow_as_error(&p);
 }
 
 }  // namespace convguard

@@ -2,12 +2,12 @@
 #pragma once
 
 #include <convguard/core/problem_text.hpp>
-#include <convguard/detail/util/text.hpp>
+#include <convguard/detail/base/text.hpp>
 
 namespace convguard {
 namespace detail {
 
-CONVGUARD_COLD inline std::string describe(const tensor_desc& t) {
+inline std::string describe(const tensor_desc& t) {
   std::string out = to_string(t.shape);
   if (t.strides != packed_strides(t.shape, layout::nchw)) {
     const bool nhwc = t.strides == packed_strides(t.shape, layout::nhwc);

@@ -3,8 +3,8 @@
 
 #include <convguard/core/report_text.hpp>
 #include <convguard/detail/diagnosis/facts_text.hpp>
-#include <convguard/detail/util/attempts_text.hpp>
-#include <convguard/detail/util/report_json.hpp>
+#include <convguard/detail/report/attempts_text.hpp>
+#include <convguard/detail/report/report_json.hpp>
 
 namespace convguard {
 

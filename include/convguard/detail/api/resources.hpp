@@ -16,29 +16,32 @@ CONVGUARD_DETAIL_API handle::handle(const options& wishes)
 
 CONVGUARD_DETAIL_API stream::stream(unsigned flags) {
   cudaStream_t raw = nullptr;
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaStreamCreateWithFlags(&raw, flags)));
+  detail::diagnosed([&] { CONVGUARD_DETAIL_CUDA(cudaStreamCreateWithFlags(&raw, flags)).check(); });
   owner_ = detail::stream_owner(raw);
 }
 
 CONVGUARD_DETAIL_API void stream::wait_for(cudaStream_t raw) {
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(detail::explicit_stream(raw))));
+  detail::diagnosed(
+      [&] { CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(detail::explicit_stream(raw))).check(); });
 }
 
 CONVGUARD_DETAIL_API event::event(unsigned flags)
     : owner_(detail::diagnosed([flags] { return detail::make_event(flags); })) {}
 
 CONVGUARD_DETAIL_API void event::record_on(cudaStream_t on) {
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaEventRecord(get(), detail::explicit_stream(on))));
+  detail::diagnosed(
+      [&] { CONVGUARD_DETAIL_CUDA(cudaEventRecord(get(), detail::explicit_stream(on))).check(); });
 }
 
 CONVGUARD_DETAIL_API void event::synchronize() const {
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaEventSynchronize(get())));
+  detail::diagnosed([&] { CONVGUARD_DETAIL_CUDA(cudaEventSynchronize(get())).check(); });
 }
 
 CONVGUARD_DETAIL_API float event::milliseconds_since(const event& start) const {
   synchronize();
   float elapsed = 0;
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaEventElapsedTime(&elapsed, start.get(), get())));
+  detail::diagnosed(
+      [&] { CONVGUARD_DETAIL_CUDA(cudaEventElapsedTime(&elapsed, start.get(), get())).check(); });
   return elapsed;
 }
 
@@ -49,7 +52,10 @@ CONVGUARD_DETAIL_API device_buffer::device_buffer(std::size_t bytes) : bytes_(by
   if (!made.ok()) {
     report r;
     r.memory.needed_bytes = bytes;
-    detail::raise_failure(made.failure(), std::move(r));
+    detail::symptom s;
+    r.attempts.push_back(made.failure().what_failed);
+    detail::describe_failure(r, s, made.failure());
+    detail::fail(std::move(r), s);
   }
   owner_ = detail::memory_owner(raw);
 }
@@ -62,8 +68,8 @@ CONVGUARD_DETAIL_API void device_buffer::copy(void* to, const void* from, std::s
   }
   if (count == 0) return;
   cudaStream_t on = detail::explicit_stream(null.resolve(nullptr));
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaMemcpyAsync(to, from, count, kind, on)));
-  detail::require(CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(on)));
+  detail::diagnosed([&] { CONVGUARD_DETAIL_CUDA(cudaMemcpyAsync(to, from, count, kind, on)).check(); });
+  detail::diagnosed([&] { CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(on)).check(); });
 }
 
 }  // namespace convguard

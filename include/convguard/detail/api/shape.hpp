@@ -2,7 +2,7 @@
 #pragma once
 
 #include <convguard/core/shape.hpp>
-#include <convguard/detail/util/validate.hpp>
+#include <convguard/detail/problem/validate.hpp>
 
 namespace convguard {
 

@@ -42,7 +42,7 @@ class plain_allocator final : public allocator {
 
 /// Where a call runs, and under which rules.
 struct context_key {
-  CONVGUARD_COLD context_key(cudnnHandle_t callers_handle, contract promised, bool needs_room)
+  context_key(cudnnHandle_t callers_handle, contract promised, bool needs_room)
       : handle(callers_handle),
         stream(explicit_stream(stream_of(handle))),
         terms(promised),
@@ -82,7 +82,7 @@ struct drop_in_context {
 
   /// A context that holds no memory does not wait for the device when it goes. The caller's allocator needs
   /// that wait, as the stream may be gone.
-  CONVGUARD_COLD ~drop_in_context() {
+  ~drop_in_context() {
     stream_state& on = *state_of(gpu).on;
     if (on.settings().allocator != plain_allocator::instance()) {
       on.memory.forget_stream();
@@ -117,7 +117,7 @@ class drop_in_contexts {
   }
 
   /// Throws `error`.
-  CONVGUARD_COLD pointer at(const context_key& place) {
+  pointer at(const context_key& place) {
     if (pointer known = find(place)) return known;
     std::size_t kept = 1;
     drop([&](const pointer& c) {
@@ -130,22 +130,22 @@ class drop_in_contexts {
     return *newest_first_.insert(newest_first_.begin(), std::move(made));
   }
 
-  CONVGUARD_COLD void forget(cudnnHandle_t handle) {
+  void forget(cudnnHandle_t handle) {
     drop([&](const pointer& c) { return c->where.handle == handle; });
   }
 
   /// Later calls get new contexts.
-  CONVGUARD_COLD void retire_all() {
+  void retire_all() {
     drop([](const pointer& c) { return c->retired = true, !c->captured; });
   }
 
   /// Gives back the memory that neither a call nor a graph is using.
-  CONVGUARD_COLD void forget_idle() {
+  void forget_idle() {
     drop([](const pointer& c) { return !c->captured && c.use_count() == 1; });
   }
 
  private:
-  CONVGUARD_COLD pointer find(const context_key& place) {
+  pointer find(const context_key& place) {
     const std::lock_guard lock(mutex_);
     const auto serves = [&](const pointer& c) {
       return place.is_served_by(c->where) && !c->retired && !c->was_reset();
@@ -158,7 +158,7 @@ class drop_in_contexts {
   }
 
   /// As a sibling where it can, to share the memory cap and what was learned.
-  CONVGUARD_COLD context open(const context_key& place) {
+  context open(const context_key& place) {
     options wishes = drop_in_options::all().wishes();
     wishes.device.reset();
     wishes.host = {place.stream, place.handle, std::nullopt};
@@ -176,7 +176,7 @@ class drop_in_contexts {
     return made;
   }
 
-  CONVGUARD_COLD pointer relative_of(const context_key& place) {
+  pointer relative_of(const context_key& place) {
     const std::lock_guard lock(mutex_);
     for (const pointer& c : newest_first_) {
       if (place.has_rules_of(c->where) && !c->retired) return c;

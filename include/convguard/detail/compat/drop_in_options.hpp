@@ -25,20 +25,20 @@ class drop_in_options {
   }
 
   /// Throws `usage_error`, and then changes nothing.
-  CONVGUARD_COLD void set(const options& wishes) {
+  void set(const options& wishes) {
     const auto checked = std::make_shared<const effective_options>(effective(wishes));
     const std::lock_guard lock(mutex_);
     wishes_ = wishes;
     install(checked);
   }
 
-  [[nodiscard]] CONVGUARD_COLD options wishes() {
+  [[nodiscard]] options wishes() {
     const std::lock_guard lock(mutex_);
     return wishes_;
   }
 
   /// With the environment as it was at the first call, or at the last `set`. Throws `usage_error`.
-  CONVGUARD_COLD std::shared_ptr<const effective_options> settings() {
+  std::shared_ptr<const effective_options> settings() {
     const std::lock_guard lock(mutex_);
     if (!settings_) {
       calls_may_be_watched = false;  // if a variable is bad, the first fallback says so
@@ -59,7 +59,7 @@ class drop_in_options {
 };
 
 /// Throws `usage_error`.
-CONVGUARD_COLD inline options options_from(const convguardOptions_t& given) {
+inline options options_from(const convguardOptions_t& given) {
   struct callers_allocator final : allocator {
     explicit callers_allocator(const convguardOptions_t& functions) : c(functions) {}
     void* allocate(std::size_t bytes, cudaStream_t stream) override {

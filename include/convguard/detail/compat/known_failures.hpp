@@ -12,9 +12,9 @@
 #include <vector>
 
 #include <convguard/detail/compat/translate.hpp>
-#include <convguard/detail/cuda/origin.hpp>
-#include <convguard/detail/util/canonical.hpp>
-#include <convguard/detail/util/lru.hpp>
+#include <convguard/detail/gpu/origin.hpp>
+#include <convguard/detail/problem/canonical.hpp>
+#include <convguard/detail/problem/problem_map.hpp>
 
 namespace convguard::detail {
 
@@ -66,7 +66,7 @@ class known_failures {
   /// A child must not take a lock that a thread of its parent may have held.
   [[nodiscard]] bool inherited() const { return origin_.forked(); }
 
-  CONVGUARD_COLD std::optional<verdict> find(const legacy_call& call, const translation& read) {
+  std::optional<verdict> find(const legacy_call& call, const translation& read) {
     const circumstances wanted(call, read, of_failures_);
     const std::lock_guard lock(mutex_);
     if (const std::vector<entry>* entries = layers_.find(layer_of(read.what))) {
@@ -78,7 +78,7 @@ class known_failures {
   }
 
   /// With no outcome, the call is forgotten.
-  CONVGUARD_COLD void set(const legacy_call& call, const translation& read, std::optional<verdict> outcome) {
+  void set(const legacy_call& call, const translation& read, std::optional<verdict> outcome) {
     const circumstances when(call, read, of_failures_);
     const std::lock_guard lock(mutex_);
     std::vector<entry>& entries = layers_[layer_of(read.what)];
@@ -135,7 +135,7 @@ class known_failures {
   bool of_failures_;
   process_origin origin_;
   std::mutex mutex_;
-  lru<std::vector<entry>> layers_{most_layers};
+  problem_map<std::vector<entry>> layers_{most_layers};
 };
 
 }  // namespace convguard::detail

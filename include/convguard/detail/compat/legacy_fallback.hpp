@@ -10,7 +10,7 @@
 #include <convguard/detail/compat/to_status.hpp>
 #include <convguard/detail/compat/watched_call.hpp>
 #include <convguard/detail/execution/launch.hpp>
-#include <convguard/detail/util/validate.hpp>
+#include <convguard/detail/problem/validate.hpp>
 
 namespace convguard::detail {
 
@@ -23,7 +23,7 @@ class legacy_fallback {
   legacy_fallback(const legacy_call& call, const translation& read) : call_(call), given_(&read) {}
 
   /// The whole call, where it may be known to fail, or have to be watched.
-  CONVGUARD_COLD cudnnStatus_t serve(bool would_be_wrong, own_call own) {
+  cudnnStatus_t serve(bool would_be_wrong, own_call own) {
     if (const std::optional<cudnnStatus_t> served = in_place_of_cudnn(would_be_wrong)) return *served;
     watched_ = watch_if_asked(own);
     const cudnnStatus_t status = watched_.status ? *watched_.status : own();
@@ -31,7 +31,7 @@ class legacy_fallback {
     return after_cudnn(watched_.fault ? CUDNN_STATUS_EXECUTION_FAILED : status);
   }
 
-  CONVGUARD_COLD cudnnStatus_t after_cudnn(cudnnStatus_t status) {
+  cudnnStatus_t after_cudnn(cudnnStatus_t status) {
     known_ = {status, false, false, watched_.fault.has_value()};
     cudnn_may_have_written_ = !is_refusal(status) && !watched_.restored;
     return reported([&] {
@@ -52,7 +52,7 @@ class legacy_fallback {
   }
 
   /// Gets the ladder's plans and workspace ready, for beta 0 and 1, without a launch.
-  CONVGUARD_COLD cudnnStatus_t prepare() {
+  cudnnStatus_t prepare() {
     const auto work = [&] {
       require_handle(call_.handle);
       translate();
@@ -90,7 +90,7 @@ class legacy_fallback {
   void translate() { given_ != nullptr ? read_.emplace(*given_) : read_.emplace(call_); }
 
   /// Whatever is amiss with the call or the options is left for cuDNN and the fallback to find.
-  CONVGUARD_COLD watched_outcome watch_if_asked(own_call own) try {
+  watched_outcome watch_if_asked(own_call own) try {
     if (known_failures::all().inherited()) return {};
     const std::shared_ptr<const effective_options> settings = drop_in_options::all().settings();
     if (!calls_may_be_watched || !read_ || read_->uncovered != nullptr) return {};
@@ -114,7 +114,7 @@ class legacy_fallback {
     return {};
   }
 
-  CONVGUARD_COLD void log_first_call(const effective_options& settings) const {
+  void log_first_call(const effective_options& settings) const {
     if (!settings.log) return;
     notice news{notice_kind::plan, {}, call_.name, read_->what, {}};
     news.message = concat({"runs on the program's own choice, ",
@@ -133,7 +133,7 @@ class legacy_fallback {
   }
 
   /// Serves a call that cuDNN should not see. Nothing if cuDNN is to have it after all.
-  CONVGUARD_COLD std::optional<cudnnStatus_t> in_place_of_cudnn(bool would_be_wrong) {
+  std::optional<cudnnStatus_t> in_place_of_cudnn(bool would_be_wrong) {
     if (!is_known_bad(would_be_wrong)) return std::nullopt;
     const cudnnStatus_t status = reported([&] {
       try {
@@ -151,7 +151,7 @@ class legacy_fallback {
   }
 
   /// Whatever is amiss with the arguments is left for cuDNN to find first.
-  CONVGUARD_COLD bool is_known_bad(bool would_be_wrong) noexcept try {
+  bool is_known_bad(bool would_be_wrong) noexcept try {
     if (call_.handle == nullptr || known_failures::all().inherited()) return false;
     translate();
     if (read_->uncovered != nullptr) return false;
@@ -169,7 +169,7 @@ class legacy_fallback {
   void remember() { known_failures::all().set(call_, *read_, known_); }
 
   /// A call for which no engine fits the modest workspace gets a context without that limit.
-  CONVGUARD_COLD drop_in_contexts::pointer context_for(bool is_new) {
+  drop_in_contexts::pointer context_for(bool is_new) {
     const auto get = [this] {
       return drop_in_contexts::all().at(context_key(call_.handle, read_->terms, known_.needs_room));
     };
@@ -184,7 +184,7 @@ class legacy_fallback {
 
   /// A graph runs in the call's own workspace, as it would with cuDNN, so that graphs can run side by side.
   /// Ours serves only a plan that is ready, and needs more.
-  CONVGUARD_COLD plan_info launch_on(context& gpu) const {
+  plan_info launch_on(context& gpu) const {
     context_state& state = state_of(gpu);
     const plan_entry* const known = state.plans.find(read_->what);
     const memory_span callers{call_.workspace, call_.workspace_bytes};
@@ -194,7 +194,7 @@ class legacy_fallback {
     return launch_with(state, {std::nullopt, callers}, read_->what, used_data(), call_.name);
   }
 
-  CONVGUARD_COLD void run_on_ladder() {
+  void run_on_ladder() {
     const bool is_new = !std::exchange(known_.has_run, true);
     const drop_in_contexts::pointer borrowed = context_for(is_new);
     const std::shared_ptr<shared_state> shared = state_of(borrowed->gpu).on->shared;
@@ -220,21 +220,21 @@ class legacy_fallback {
            logged_policy(shared->settings, read_->terms));
   }
 
-  [[nodiscard]] CONVGUARD_COLD attempt own_attempt() const {
+  [[nodiscard]] attempt own_attempt() const {
     attempt own = (own_failure_ ? *own_failure_ : unread_failure(known_.status, call_.name)).what_failed;
     if (read_ && !own_failure_) own.reason = "not called, since it is known to fail or to give wrong results";
     own.workspace_bytes = call_.workspace_bytes;
     return own;
   }
 
-  [[noreturn]] CONVGUARD_COLD void pass_through() const {
+  [[noreturn]] void pass_through() const {
     report r;
     r.evidence.push_back(concat({"convguard has no fallback for ", read_->uncovered}));
     raise_for_caller(unread_failure(known_.status, call_.name), std::move(r));
   }
 
   /// A retry never writes twice.
-  [[noreturn]] CONVGUARD_COLD void refuse_retry() const {
+  [[noreturn]] void refuse_retry() const {
     const symptom s = symptom_after(*own_failure_);
     report r;
     r.problem = read_->what;
@@ -243,13 +243,13 @@ class legacy_fallback {
     r.remedy =
         "restore the output's contents and call again, since the next call will use a fallback; or set "
         "CONVGUARD_SNAPSHOT=1, so that such a launch can be undone";
-    raise_diagnosed(std::move(r), s);
+    fail(std::move(r), s);
   }
 
-  [[noreturn]] CONVGUARD_COLD static void refuse_child() {
+  [[noreturn]] static void refuse_child() {
     symptom s;
     s.forked = true;
-    raise_diagnosed({}, s);
+    fail({}, s);
   }
 
   template <class Work>
@@ -259,7 +259,7 @@ class legacy_fallback {
   }
 
   /// The status stays cuDNN's, unless that would mislead.
-  CONVGUARD_COLD cudnnStatus_t complete(report& r) const {
+  cudnnStatus_t complete(report& r) const {
     r.label = call_.name;
     r.output_touched = r.output_touched || cudnn_may_have_written_;
     if (read_ && read_->uncovered != nullptr) return known_.status;

@@ -12,7 +12,7 @@
 
 namespace convguard::detail {
 
-CONVGUARD_COLD inline std::size_t limit_for(convguardPreference_t preference, std::size_t given) {
+inline std::size_t limit_for(convguardPreference_t preference, std::size_t given) {
   if (preference == CONVGUARD_NO_WORKSPACE) return 0;
   if (preference == CONVGUARD_PREFER_FASTEST) return unlimited;
   if (preference != CONVGUARD_SPECIFY_WORKSPACE_LIMIT) {
@@ -22,8 +22,7 @@ CONVGUARD_COLD inline std::size_t limit_for(convguardPreference_t preference, st
 }
 
 /// `least` is the smallest workspace of any algorithm, or `unlimited` if there is no algorithm.
-[[noreturn]] CONVGUARD_COLD inline void refuse_selection(const translation& read, std::size_t least,
-                                                         std::size_t limit) {
+[[noreturn]] inline void refuse_selection(const translation& read, std::size_t least, std::size_t limit) {
   report r;
   if (read.uncovered == nullptr) r.problem = read.what;
   r.kind = error_kind::selection;
@@ -39,7 +38,7 @@ CONVGUARD_COLD inline std::size_t limit_for(convguardPreference_t preference, st
     r.memory.needed_bytes = least;
     r.memory.workspace_limit = limit;
   }
-  raise_diagnosed(std::move(r), {});
+  fail(std::move(r), {});
 }
 
 /// `rank(wanted, &count, results)` is cuDNN's heuristic and `measure(algorithm, &bytes)` its workspace query.

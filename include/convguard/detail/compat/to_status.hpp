@@ -6,7 +6,7 @@
 #include <convguard/compat/check.hpp>
 #include <convguard/detail/compat/drop_in_options.hpp>
 #include <convguard/detail/compat/translate.hpp>
-#include <convguard/detail/cudnn/diagnosed.hpp>
+#include <convguard/detail/report/fail.hpp>
 
 namespace convguard::detail {
 
@@ -18,7 +18,7 @@ inline policy logged_policy(const effective_options& settings, const contract& t
 }
 
 /// As the caller gets it, which may be more than a context has logged.
-CONVGUARD_COLD inline void log_for_drop_in(const report& r, const contract& terms = {}) try {
+inline void log_for_drop_in(const report& r, const contract& terms = {}) try {
   if (r.cause == cause::forked_process) return;
   const auto settings = drop_in_options::all().settings();
   log_error(*settings, r, logged_policy(*settings, terms));
@@ -33,7 +33,8 @@ cudnnStatus_t without_exceptions(Work work, Judge judge, const std::optional<tra
     try {
       return work();
     } catch (const call_failure& failure) {
-      raise_failure(failure, {}, symptom_after(failure));
+      report r;
+      rethrow_as_error(r, symptom_after(failure));
     }
   };
   try {
@@ -59,7 +60,7 @@ inline void require_handle(cudnnHandle_t handle) {
 }
 
 /// A failure of cuDNN's whose reason stays in cudnnGetLastErrorString, for the caller.
-CONVGUARD_COLD inline call_failure unread_failure(cudnnStatus_t status, const char* call) {
+inline call_failure unread_failure(cudnnStatus_t status, const char* call) {
   return {call_failure::library::cudnn, {call, status, cudnnGetErrorString(status), {}, {}}};
 }
 

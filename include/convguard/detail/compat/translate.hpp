@@ -6,9 +6,9 @@
 #include <cstddef>
 
 #include <convguard/detail/compat/legacy_call.hpp>
-#include <convguard/detail/cudnn/descriptor.hpp>
-#include <convguard/detail/execution/compare.hpp>
-#include <convguard/detail/util/validate.hpp>
+#include <convguard/detail/gpu/descriptor.hpp>
+#include <convguard/detail/problem/validate.hpp>
+#include <convguard/detail/verify/compare.hpp>
 
 namespace convguard::detail {
 
@@ -29,7 +29,7 @@ class translation {
   /// For a call that is read in another way.
   translation() = default;
 
-  CONVGUARD_COLD explicit translation(const legacy_descriptors& layer) {
+  explicit translation(const legacy_descriptors& layer) {
     what.direction = layer.way;
     what.x = read_tensor(role::x, layer.x);
     what.w = read_filter(layer.w);
@@ -39,7 +39,7 @@ class translation {
       uncovered = "integer gradients";
   }
 
-  CONVGUARD_COLD explicit translation(const legacy_call& call) : translation(call.layer) {
+  explicit translation(const legacy_call& call) : translation(call.layer) {
     if (uncovered != nullptr) return;
     terms.deterministic = !uses_atomics(call);
     note_transforms(call);
@@ -91,7 +91,7 @@ class translation {
     if (descriptor == nullptr) invalid({"the descriptor of ", name, " is null"}, {"create it and set it"});
   }
 
-  CONVGUARD_COLD tensor_desc describe(const char* name, cudnnDataType_t type, const dims& shape) {
+  tensor_desc describe(const char* name, cudnnDataType_t type, const dims& shape) {
     if (shape.empty())
       invalid({"the descriptor of ", name, " was never set"},
               {"set the descriptor first, and check that setting it succeeded"});
@@ -103,7 +103,7 @@ class translation {
     return {};
   }
 
-  CONVGUARD_COLD tensor_desc read_tensor(role r, cudnnTensorDescriptor_t descriptor) {
+  tensor_desc read_tensor(role r, cudnnTensorDescriptor_t descriptor) {
     const char* name = r == role::residual ? "z" : argument_name(what, r);
     require_descriptor(name, descriptor);
     cudnnDataType_t type{};
@@ -119,7 +119,7 @@ class translation {
     return t;
   }
 
-  CONVGUARD_COLD tensor_desc read_filter(cudnnFilterDescriptor_t descriptor) {
+  tensor_desc read_filter(cudnnFilterDescriptor_t descriptor) {
     const char* name = argument_name(what, role::w);
     require_descriptor(name, descriptor);
     cudnnDataType_t type{};
@@ -134,7 +134,7 @@ class translation {
     return t;
   }
 
-  CONVGUARD_COLD void read_convolution(cudnnConvolutionDescriptor_t descriptor) {
+  void read_convolution(cudnnConvolutionDescriptor_t descriptor) {
     require_descriptor("the convolution", descriptor);
     int axes = 0;
     int groups = 1;
@@ -167,7 +167,7 @@ class translation {
                      mode == CUDNN_CONVOLUTION ? filter_mode::convolution : filter_mode::cross_correlation};
   }
 
-  [[nodiscard]] CONVGUARD_COLD double read_scale(const char* name, const void* at) const {
+  [[nodiscard]] double read_scale(const char* name, const void* at) const {
     const bool wide = what.x.type == dtype::f64;
     if (at == nullptr)
       invalid({name, " is a null pointer"}, {"point it at a ", wide ? "double" : "float", " in CPU memory"});
@@ -175,8 +175,8 @@ class translation {
   }
 
   /// cuDNN's fused call refuses these.
-  CONVGUARD_COLD void read_activation(cudnnActivationDescriptor_t descriptor, cudnnActivationMode_t mode,
-                                      double coefficient) {
+  void read_activation(cudnnActivationDescriptor_t descriptor, cudnnActivationMode_t mode,
+                       double coefficient) {
     double beta = 0;
     if (mode == CUDNN_ACTIVATION_SWISH)
       check_cudnn(cudnnGetActivationDescriptorSwishBeta(descriptor, &beta),
@@ -193,7 +193,7 @@ class translation {
   }
 
   /// y = activation(alpha1 * convolution + alpha2 * z + bias). With alpha2 = 0, z is not read.
-  CONVGUARD_COLD void read_epilogue(const legacy_call& call) {
+  void read_epilogue(const legacy_call& call) {
     require_descriptor("the activation", call.activation);
     cudnnActivationMode_t mode{};
     cudnnNanPropagation_t nans{};

@@ -7,7 +7,7 @@
 #include <convguard/detail/compat/drop_in_contexts.hpp>
 #include <convguard/detail/execution/enter.hpp>
 #include <convguard/detail/execution/output_guard.hpp>
-#include <convguard/detail/execution/verify.hpp>
+#include <convguard/detail/verify/verification.hpp>
 
 namespace convguard::detail {
 
@@ -33,8 +33,8 @@ struct watched_outcome {
 };
 
 /// Not during a capture. Whatever goes wrong with the watching only leaves the call unwatched.
-CONVGUARD_COLD inline watched_outcome watch(const context_key& place, const translation& read,
-                                            const buffers& data, bool verify, own_call own) {
+inline watched_outcome watch(const context_key& place, const translation& read, const buffers& data,
+                             bool verify, own_call own) {
   watched_outcome seen;
   const problem& p = read.what;
   const addresses at = addresses_of(data, p);

@@ -47,7 +47,7 @@ constexpr bool is_environment(cause why) {
 }
 
 /// All that the facts show to be wrong. What lies lower in the stack is to be fixed first.
-CONVGUARD_COLD inline findings judge(const report& r, const symptom& s) {
+inline findings judge(const report& r, const symptom& s) {
   findings out;
   judge_context(out, r, s);
   const bool process_is_sound = out.blocking.empty();
@@ -60,7 +60,7 @@ CONVGUARD_COLD inline findings judge(const report& r, const symptom& s) {
 
 /// On entry `r` holds the facts and the finding that the failure itself suggests.
 /// That finding stays unless the evidence shows a truer one.
-CONVGUARD_COLD inline void diagnose(report& r, const symptom& s) {
+inline void diagnose(report& r, const symptom& s) {
   if (is_callers_mistake(r.cause) && !s.forked) return;
   findings found = judge(r, s);
   for (finding& f : found.blocking) {

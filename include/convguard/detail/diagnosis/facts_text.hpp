@@ -6,21 +6,19 @@
 #include <string_view>
 
 #include <convguard/core/facts.hpp>
-#include <convguard/detail/util/json_writer.hpp>
-#include <convguard/detail/util/lines.hpp>
+#include <convguard/detail/base/json_writer.hpp>
+#include <convguard/detail/base/lines.hpp>
 
 namespace convguard::detail {
 
 constexpr int cudnn_major(int version) { return version >= 90000 ? version / 10000 : version / 1000; }
 constexpr int cudnn_minor(int version) { return version / 100 % (version >= 90000 ? 100 : 10); }
 
-CONVGUARD_COLD inline std::string cudnn_text(int version) {
+inline std::string cudnn_text(int version) {
   return concat({cudnn_major(version), ".", cudnn_minor(version), ".", version % 100});
 }
 
-CONVGUARD_COLD inline std::string cuda_text(int version) {
-  return concat({version / 1000, ".", version % 1000 / 10});
-}
+inline std::string cuda_text(int version) { return concat({version / 1000, ".", version % 1000 / 10}); }
 
 inline const facts::device* device_in_use(const facts& known) {
   const auto index = static_cast<std::size_t>(known.device_in_use);
@@ -28,7 +26,7 @@ inline const facts::device* device_in_use(const facts& known) {
 }
 
 /// The value of one of the recorded environment variables, or null when it is unset.
-CONVGUARD_COLD inline const std::string* variable_value(const facts& known, std::string_view name) {
+inline const std::string* variable_value(const facts& known, std::string_view name) {
   for (const facts::variable& v : known.variables) {
     if (v.name == name) return &v.value;
   }
@@ -36,14 +34,14 @@ CONVGUARD_COLD inline const std::string* variable_value(const facts& known, std:
 }
 
 /// "pid 2211 python3 (5011 MiB)".
-CONVGUARD_COLD inline std::string describe(const facts::process& holder, const facts& known) {
+inline std::string describe(const facts::process& holder, const facts& known) {
   std::string out = holder.pid == known.host.pid ? "this process" : concat({"pid ", holder.pid});
   if (!holder.name.empty() && holder.pid != known.host.pid) append(out, {" ", holder.name});
   if (holder.bytes > 0) append(out, {" (", format_bytes(holder.bytes), ")"});
   return out;
 }
 
-CONVGUARD_COLD inline std::string describe_holders(const facts::device& device, const facts& known) {
+inline std::string describe_holders(const facts::device& device, const facts& known) {
   constexpr std::size_t shown = 3;
   std::string out;
   for (std::size_t i = 0; i < std::min(shown, device.holders.size()); ++i)
@@ -53,7 +51,7 @@ CONVGUARD_COLD inline std::string describe_holders(const facts::device& device, 
 }
 
 /// "GeForce GTX 1660 Ti, 41 MiB free of 5944 MiB".
-CONVGUARD_COLD inline std::string describe(const facts::device& device) {
+inline std::string describe(const facts::device& device) {
   std::string out = device.name;
   if (device.memory_known)
     append(out, {", ", format_bytes(device.free_bytes), " free of ", format_bytes(device.total_bytes)});
@@ -62,7 +60,7 @@ CONVGUARD_COLD inline std::string describe(const facts::device& device) {
   return out;
 }
 
-CONVGUARD_COLD inline std::string describe(const facts::library& library) {
+inline std::string describe(const facts::library& library) {
   if (library.path.empty()) return concat({library.name, ": not found"});
   std::string out = library.path;
   if (!library.release.empty()) append(out, {" (", library.release, ")"});
@@ -72,14 +70,14 @@ CONVGUARD_COLD inline std::string describe(const facts::library& library) {
   return out;
 }
 
-CONVGUARD_COLD inline void append_device_lines(std::string& out, const facts& known) {
+inline void append_device_lines(std::string& out, const facts& known) {
   const facts::device* const device = device_in_use(known);
   if (device == nullptr) return;
   append_line(out, concat({"device ", known.device_in_use}), {describe(*device)});
   if (!device->holders.empty()) append_line(out, "held by", {describe_holders(*device, known)});
 }
 
-CONVGUARD_COLD inline void append_version_lines(std::string& out, const facts& known) {
+inline void append_version_lines(std::string& out, const facts& known) {
   const facts::driver_info& driver = known.driver;
   std::string line;
   if (driver.cuda_version > 0) {
@@ -97,14 +95,13 @@ CONVGUARD_COLD inline void append_version_lines(std::string& out, const facts& k
     append_line(out, "host", {known.host.name, ", rank ", known.host.rank, ", pid ", known.host.pid});
 }
 
-CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name,
-                                      const std::vector<std::string>& lines) {
+inline void write_json(json_writer& json, std::string_view name, const std::vector<std::string>& lines) {
   json.begin_array(name);
   for (const std::string& line : lines) json.text({}, line);
   json.end_array();
 }
 
-CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<facts::library>& libraries) {
+inline void write_json(json_writer& json, const std::vector<facts::library>& libraries) {
   static constexpr std::array needs{"everything", "precompiled-engines", "legacy-calls",
                                     "runtime-compilation", "nothing"};
   static constexpr std::array states{"ok",     "missing", "damaged", "other-release", "lacks-dependency",
@@ -122,7 +119,7 @@ CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<facts
   json.end_array();
 }
 
-CONVGUARD_COLD inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
+inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
   json.begin_object("cudnn").boolean("examined", cudnn.examined).text("path", cudnn.path);
   json.integer("version", cudnn.version).integer("header_version", cudnn.header_version);
   json.integer("cuda_version", cudnn.cuda_version).integer("load_status", cudnn.load_status);
@@ -132,7 +129,7 @@ CONVGUARD_COLD inline void write_json(json_writer& json, const facts::cudnn_info
   json.end_object();
 }
 
-CONVGUARD_COLD inline void write_json(json_writer& json, const facts::device& device) {
+inline void write_json(json_writer& json, const facts::device& device) {
   static constexpr std::array modes{"shared", "exclusive", "prohibited"};
   json.begin_object().text("name", device.name).text("pci_bus_id", device.pci_bus_id);
   json.integer("compute_capability", device.compute_capability);
@@ -147,7 +144,7 @@ CONVGUARD_COLD inline void write_json(json_writer& json, const facts::device& de
   json.end_array().end_object();
 }
 
-CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, const facts& known) {
+inline void write_json(json_writer& json, std::string_view name, const facts& known) {
   const facts::driver_info& driver = known.driver;
   json.begin_object(name).begin_object("driver").boolean("examined", driver.examined);
   json.text("path", driver.path).text("origin", driver.origin).text("error", driver.error);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <convguard/core/cause.hpp>
-#include <convguard/detail/util/lines.hpp>
+#include <convguard/detail/base/lines.hpp>
 
 namespace convguard::detail {
 
@@ -19,7 +19,7 @@ struct findings {
   std::vector<std::string> doubts{};
   std::vector<std::string> to_try{};
 
-  [[nodiscard]] CONVGUARD_COLD bool has(cause why) const {
+  [[nodiscard]] bool has(cause why) const {
     for (const finding& f : blocking) {
       if (f.cause == why) return true;
     }
@@ -27,7 +27,7 @@ struct findings {
   }
 
   /// Returns the new finding's evidence, to be added to.
-  CONVGUARD_COLD std::vector<std::string>& add(cause why, pieces message, pieces remedy, bool blocks = true) {
+  std::vector<std::string>& add(cause why, pieces message, pieces remedy, bool blocks = true) {
     std::vector<finding>& list = blocks ? blocking : lesser;
     list.push_back({why, concat(message), concat(remedy), {}});
     return list.back().evidence;

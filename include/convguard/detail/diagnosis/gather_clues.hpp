@@ -12,12 +12,12 @@
 
 namespace convguard::detail {
 
-CONVGUARD_COLD inline std::string uuid_of(void* nvml, void* handle) {
+inline std::string uuid_of(void* nvml, void* handle) {
   std::array<char, 97> text{};
   return call_by_name(nvml, "nvmlDeviceGetUUID", handle, text.data(), 96U) == 0 ? text.data() : "";
 }
 
-CONVGUARD_COLD inline card gather_card(void* nvml, void* handle) {
+inline card gather_card(void* nvml, void* handle) {
   constexpr int uncorrected = 1, since_loading = 0;  // nvmlMemoryErrorType_t, nvmlEccCounterType_t
   card found;
   found.uuid = uuid_of(nvml, handle);
@@ -43,7 +43,7 @@ struct clue_search : clues {
   std::string bus_id;  ///< Of the device in use.
 };
 
-CONVGUARD_COLD inline void gather_cards(clue_search& search) {
+inline void gather_cards(clue_search& search) {
   void* const nvml = os::load_library(os::nvml_library).handle;
   search.nvml_status = call_by_name(nvml, "nvmlInit_v2");
   if (search.nvml_status != 0) return;
@@ -65,7 +65,7 @@ CONVGUARD_COLD inline void gather_cards(clue_search& search) {
   call_by_name(nvml, "nvmlShutdown");
 }
 
-CONVGUARD_COLD inline std::string find_other_driver(const facts::driver_info& driver) {
+inline std::string find_other_driver(const facts::driver_info& driver) {
   std::vector<std::string> folders = os::driver_folders();
   const std::string nvml = os::library_path(os::loaded_library(os::nvml_library));
   if (!nvml.empty()) add_line(folders, {os::folder_of(os::real_path(nvml))});
@@ -77,7 +77,7 @@ CONVGUARD_COLD inline std::string find_other_driver(const facts::driver_info& dr
 }
 
 /// After the rest of the facts. A driver that was not examined, or did not answer, is left alone.
-CONVGUARD_COLD inline clues gather_clues(const facts& known) {
+inline clues gather_clues(const facts& known) {
   clue_search search;
   search.limits = os::read_limits();
   if (!known.driver.examined) return std::move(search);

@@ -21,14 +21,14 @@
 namespace convguard::detail {
 
 /// Calls one of cuDNN's functions that return a version; 0 if it has none of that name.
-CONVGUARD_COLD inline int ask_version(void* library, const char* function) {
+inline int ask_version(void* library, const char* function) {
   auto* const ask = os::symbol<std::size_t()>(library, function);
   return ask != nullptr ? static_cast<int>(ask()) : 0;
 }
 
 /// Adds a library to the facts, or brings its entry up to date.
-CONVGUARD_COLD inline void* record(facts::cudnn_info& cudnn, const library_search& search,
-                                   std::string_view stem, facts::need needed_by, bool load) {
+inline void* record(facts::cudnn_info& cudnn, const library_search& search, std::string_view stem,
+                    facts::need needed_by, bool load) {
   facts::library library;
   library.needed_by = needed_by;
   void* const handle = search.find(library, stem, load);
@@ -45,7 +45,7 @@ CONVGUARD_COLD inline void* record(facts::cudnn_info& cudnn, const library_searc
 }
 
 /// Whether calling cuDNN would abort or fail, whatever the call.
-CONVGUARD_COLD inline bool is_unusable(const facts::cudnn_info& cudnn) {
+inline bool is_unusable(const facts::cudnn_info& cudnn) {
   for (const facts::library& library : cudnn.libraries) {
     if (library.needed_by == facts::need::everything && library.state != facts::library_state::ok)
       return true;
@@ -54,7 +54,7 @@ CONVGUARD_COLD inline bool is_unusable(const facts::cudnn_info& cudnn) {
 }
 
 /// Has cuDNN load its sub-libraries, and notes what it makes of them.
-CONVGUARD_COLD inline void ask_verdict(facts::cudnn_info& cudnn, void* graph) {
+inline void ask_verdict(facts::cudnn_info& cudnn, void* graph) {
   constexpr int sublibrary_loading_failed = 1008;  // cuDNN 9.0 and 9.1 lack it, and say NOT_INITIALIZED
   trial_graph trial(graph);
   trial.tensor(trial_graph::image, 0);
@@ -73,7 +73,7 @@ CONVGUARD_COLD inline void ask_verdict(facts::cudnn_info& cudnn, void* graph) {
       trial.status() == cudnn_abi::status_success && engines < fewest_with_precompiled;
 }
 
-CONVGUARD_COLD inline bool lacks_an_engine_library(const facts::cudnn_info& cudnn) {
+inline bool lacks_an_engine_library(const facts::cudnn_info& cudnn) {
   for (const facts::library& library : cudnn.libraries) {
     if (library.needed_by != facts::need::legacy_calls && library.state != facts::library_state::ok)
       return true;
@@ -82,7 +82,7 @@ CONVGUARD_COLD inline bool lacks_an_engine_library(const facts::cudnn_info& cudn
 }
 
 /// Finds cuBLASLt and NVRTC. `precompiled` is null when those engines are not loaded.
-CONVGUARD_COLD inline void examine_dependencies(facts::cudnn_info& cudnn, void* graph, void* precompiled) {
+inline void examine_dependencies(facts::cudnn_info& cudnn, void* graph, void* precompiled) {
   const std::string major = concat({cudnn.cuda_version / 1000});
   if (precompiled != nullptr) {
     // Loading takes 70 ms, which releases before 9.19 put off until an engine asks for it.
@@ -98,7 +98,7 @@ CONVGUARD_COLD inline void examine_dependencies(facts::cudnn_info& cudnn, void* 
 }
 
 /// Adds the engine libraries that only some releases have, those newer than convguard too.
-CONVGUARD_COLD inline void record_further_engines(facts::cudnn_info& cudnn, const library_search& search) {
+inline void record_further_engines(facts::cudnn_info& cudnn, const library_search& search) {
   const std::string graph = cudnn.libraries[0].path;
   std::vector<std::string> stems;
   add_line(stems, {"cudnn_engines_tensor_ir"});
@@ -121,7 +121,7 @@ CONVGUARD_COLD inline void record_further_engines(facts::cudnn_info& cudnn, cons
 }
 
 /// `front` is the loaded libcudnn. What cuDNN will load anyway is left loaded.
-CONVGUARD_COLD inline void examine_cudnn(facts::cudnn_info& cudnn, void* front, int major) {
+inline void examine_cudnn(facts::cudnn_info& cudnn, void* front, int major) {
   using need = facts::need;
   cudnn.examined = true;
   cudnn.path = os::library_path(front);

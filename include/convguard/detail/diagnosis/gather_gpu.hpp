@@ -30,7 +30,7 @@ struct nvml_memory {  // nvmlMemory_t
 };
 
 /// Which setting made the loader look where `path` lies.
-CONVGUARD_COLD inline const char* origin_of(const std::string& path) {
+inline const char* origin_of(const std::string& path) {
   if (contains(concat({os::environment("LD_PRELOAD")}), path)) return "LD_PRELOAD";
   const std::string folder = os::real_path(std::string(os::folder_of(path)));
   const std::string listed = concat({os::environment(os::library_path_variable)});
@@ -44,7 +44,7 @@ CONVGUARD_COLD inline const char* origin_of(const std::string& path) {
   return "the loader's cache (/etc/ld.so.conf.d)";
 }
 
-CONVGUARD_COLD inline facts::device gather_device(void* cuda, int ordinal) {
+inline facts::device gather_device(void* cuda, int ordinal) {
   constexpr int compute_mode = 20, capability_major = 75, capability_minor = 76;  // CUdevice_attribute
   constexpr int prohibited = 2;
   facts::device device;
@@ -68,7 +68,7 @@ CONVGUARD_COLD inline facts::device gather_device(void* cuda, int ordinal) {
   return device;
 }
 
-CONVGUARD_COLD inline void gather_driver(facts& known) {
+inline void gather_driver(facts& known) {
   facts::driver_info& driver = known.driver;
   driver.examined = true;
   driver.kernel_module = os::kernel_module_release();
@@ -89,7 +89,7 @@ CONVGUARD_COLD inline void gather_driver(facts& known) {
 }
 
 /// Adds one of NVML's lists of processes, keeping the holders in order and each of them once.
-CONVGUARD_COLD inline void gather_holders(facts::device& device, void* nvml, void* handle, const char* list) {
+inline void gather_holders(facts::device& device, void* nvml, void* handle, const char* list) {
   struct process_info {  // nvmlProcessInfo_v2_t
     unsigned pid;
     unsigned long long bytes;
@@ -117,7 +117,7 @@ CONVGUARD_COLD inline void gather_holders(facts::device& device, void* nvml, voi
   }
 }
 
-CONVGUARD_COLD inline void gather_nvml(facts& known) {
+inline void gather_nvml(facts& known) {
   void* const nvml = os::load_library(os::nvml_library).handle;
   if (const int status = call_by_name(nvml, "nvmlInit_v2"); status != 0) {
     if (known.devices.empty()) return;
@@ -152,7 +152,7 @@ CONVGUARD_COLD inline void gather_nvml(facts& known) {
 }
 
 /// Free memory as this thread's context sees it, which needs no NVML. Without a context it does nothing.
-CONVGUARD_COLD inline void gather_free_memory(facts& known) {
+inline void gather_free_memory(facts& known) {
   void* const cuda = os::loaded_library(os::driver_library);
   int current = -1;
   std::size_t free_bytes = 0, total_bytes = 0;
@@ -169,8 +169,8 @@ CONVGUARD_COLD inline void gather_free_memory(facts& known) {
 /// Runs one kind of gathering with a deadline: a GPU that has fallen off the bus, or a dead network
 /// folder, makes callers hang. A step that was late is not started again until it has ended.
 template <class Facts>
-CONVGUARD_COLD bool gather_in_time(Facts& known, void (*gather)(std::decay_t<Facts>&), const char* what,
-                                   unsigned seconds = 10) {
+bool gather_in_time(Facts& known, void (*gather)(std::decay_t<Facts>&), const char* what,
+                    unsigned seconds = 10) {
   struct job {
     void (*gather)(Facts&);
     Facts known;
@@ -198,12 +198,12 @@ CONVGUARD_COLD bool gather_in_time(Facts& known, void (*gather)(std::decay_t<Fac
 }
 
 /// After `gather_driver`.
-CONVGUARD_COLD inline void gather_memory(facts& known) {
+inline void gather_memory(facts& known) {
   gather_in_time(known, gather_nvml, "NVML");
   gather_free_memory(known);
 }
 
-CONVGUARD_COLD inline void gather_gpu(facts& known) {
+inline void gather_gpu(facts& known) {
   if (gather_in_time(known, gather_driver, "the driver")) gather_memory(known);
 }
 

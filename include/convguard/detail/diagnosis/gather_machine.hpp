@@ -34,7 +34,7 @@ inline constexpr std::array recorded_variables{"CUDA_VISIBLE_DEVICES",
                                                "PYTORCH_CUDA_ALLOC_CONF",
                                                "XLA_PYTHON_CLIENT_PREALLOCATE"};
 
-CONVGUARD_COLD inline void gather_machine(facts& known) {
+inline void gather_machine(facts& known) {
   known.host.name = os::host_name();
   known.host.pid = os::process_id();
   known.host.container = os::container_kind();
@@ -51,7 +51,7 @@ CONVGUARD_COLD inline void gather_machine(facts& known) {
 }
 
 /// Whether the driver has kept compiled kernels on disk, and would use them.
-CONVGUARD_COLD inline bool has_kernel_cache(const facts& known) {
+inline bool has_kernel_cache(const facts& known) {
   if (is_kernel_cache_off(known)) return false;
   if (const std::string* const chosen = variable_value(known, "CUDA_CACHE_PATH")) return os::exists(*chosen);
   return os::exists(concat({os::environment("HOME"), "/.nv/ComputeCache"})) ||
@@ -59,8 +59,7 @@ CONVGUARD_COLD inline bool has_kernel_cache(const facts& known) {
 }
 
 /// Adds the paths under `root` that match `pattern`, in which a star may end any component.
-CONVGUARD_COLD inline void expand(std::vector<std::string>& paths, const std::string& root,
-                                  std::string_view pattern) {
+inline void expand(std::vector<std::string>& paths, const std::string& root, std::string_view pattern) {
   const std::string_view component = take_until(pattern, "/");
   if (component.empty()) {
     if (os::exists(root)) add_line(paths, {root});
@@ -73,7 +72,7 @@ CONVGUARD_COLD inline void expand(std::vector<std::string>& paths, const std::st
 }
 
 /// Where a Python or conda environment, a toolkit or the system keeps libraries; pip's folders first.
-CONVGUARD_COLD inline std::vector<std::string> library_folders(const std::string& prefix) {
+inline std::vector<std::string> library_folders(const std::string& prefix) {
   std::vector<std::string> sites, folders;
   for (const char* site : {"lib/python*/site-packages", "lib/python*/dist-packages", "Lib/site-packages", ""})
     expand(sites, prefix, site);
@@ -86,8 +85,7 @@ CONVGUARD_COLD inline std::vector<std::string> library_folders(const std::string
   return folders;
 }
 
-CONVGUARD_COLD inline void add_copy(facts& known, const char* what, const std::string& path,
-                                    const char* source) {
+inline void add_copy(facts& known, const char* what, const std::string& path, const char* source) {
   const std::string file = os::real_path(path);
   if (!os::exists(file)) return;
   for (const facts::copy& copy : known.copies) {
@@ -104,8 +102,7 @@ CONVGUARD_COLD inline void add_copy(facts& known, const char* what, const std::s
   known.copies.push_back(std::move(copy));
 }
 
-CONVGUARD_COLD inline void add_copies_in(facts& known, const std::vector<std::string>& folders,
-                                         const char* source) {
+inline void add_copies_in(facts& known, const std::vector<std::string>& folders, const char* source) {
   for (const char* stem : {"cudnn", "cudart"}) {
     const std::string name = os::library_name(stem, "*");
     for (const std::string& folder : folders) {
@@ -116,7 +113,7 @@ CONVGUARD_COLD inline void add_copies_in(facts& known, const std::vector<std::st
   }
 }
 
-CONVGUARD_COLD inline void gather_copies(facts& known) {
+inline void gather_copies(facts& known) {
   std::vector<std::string> prefixes;
   add_line(prefixes, {"/usr"});
   add_line(prefixes, {"/usr/local"});

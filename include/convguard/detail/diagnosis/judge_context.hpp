@@ -23,7 +23,7 @@ constexpr const char* hardware_trouble(int nvml_status) {
 }
 
 /// Returns whether NVML reports a fault in the GPU in use, or in any if CUDA has none.
-CONVGUARD_COLD inline bool judge_cards(findings& out, const facts& known, const clues& found) {
+inline bool judge_cards(findings& out, const facts& known, const clues& found) {
   std::string which = "a GPU";
   int status = found.nvml_status;
   for (std::size_t i = 0; i < found.cards.size() && hardware_trouble(status) == nullptr; ++i) {
@@ -38,7 +38,7 @@ CONVGUARD_COLD inline bool judge_cards(findings& out, const facts& known, const 
   return true;
 }
 
-CONVGUARD_COLD inline unsigned long long uncorrected_errors(const facts& known, const clues& found) {
+inline unsigned long long uncorrected_errors(const facts& known, const clues& found) {
   unsigned long long count = 0;
   for (const card& gpu : found.cards) {
     if (gpu.in_use || device_in_use(known) == nullptr) count += gpu.uncorrected_errors;
@@ -47,7 +47,7 @@ CONVGUARD_COLD inline unsigned long long uncorrected_errors(const facts& known, 
 }
 
 /// A context that was made with the driver's own calls shows only in the list of holders.
-CONVGUARD_COLD inline bool is_used_here(const facts::device& device, const facts& known) {
+inline bool is_used_here(const facts::device& device, const facts& known) {
   for (const facts::process& holder : device.holders) {
     if (holder.pid == known.host.pid) return true;
   }
@@ -55,7 +55,7 @@ CONVGUARD_COLD inline bool is_used_here(const facts::device& device, const facts
 }
 
 /// Whether `error` came before this process could have run a kernel.
-CONVGUARD_COLD inline bool precedes_kernels(int error, const report& r, const symptom& s) {
+inline bool precedes_kernels(int error, const report& r, const symptom& s) {
   if (r.facts.driver.start_error == error || (s.check_up && r.kind == error_kind::handle)) return true;
   if (r.kind != error_kind::handle || is_sticky(s.pending_error) || r.facts.devices.empty()) return false;
   for (const facts::device& device : r.facts.devices) {
@@ -79,7 +79,7 @@ inline const char* remedy_for_kernel_fault(const report& r, const symptom& s) {
   return "check that each buffer is as large as its tensor, and run under compute-sanitizer";
 }
 
-CONVGUARD_COLD inline void judge_sticky_error(findings& out, int error, const report& r, const symptom& s) {
+inline void judge_sticky_error(findings& out, int error, const report& r, const symptom& s) {
   const cuda_error_meaning meaning = meaning_of(error);
   const unsigned long long ecc_errors = uncorrected_errors(r.facts, s.clues);
   const bool from_outside = error == cuda_code::mps_client_terminated || error == cuda_code::external_device;
@@ -120,7 +120,7 @@ CONVGUARD_COLD inline void judge_sticky_error(findings& out, int error, const re
     add_line(*evidence, {"uncorrected ECC errors since the driver was loaded: ", ecc_errors});
 }
 
-CONVGUARD_COLD inline void judge_context(findings& out, const report& r, const symptom& s) {
+inline void judge_context(findings& out, const report& r, const symptom& s) {
   const facts& known = r.facts;
   if (s.forked || (known.host.forked && cuda_error_of(known, s) == cuda_code::not_initialized)) {
     out.add(cause::forked_process,

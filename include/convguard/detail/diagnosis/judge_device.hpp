@@ -30,8 +30,8 @@ constexpr bool has_binaries_for(int capability, int cuda_version) {
   }
 }
 
-CONVGUARD_COLD inline void judge_capability(findings& out, const facts::cudnn_info& cudnn,
-                                            std::string_view name, int capability) {
+inline void judge_capability(findings& out, const facts::cudnn_info& cudnn, std::string_view name,
+                             int capability) {
   const int floor = lowest_compute_capability(cudnn.version, cudnn.cuda_version);
   if (cudnn.version == 0 || capability == 0 || capability >= floor) return;
   const char* const last = capability >= 50   ? "9.10.2 for CUDA 12"
@@ -44,8 +44,7 @@ CONVGUARD_COLD inline void judge_capability(findings& out, const facts::cudnn_in
 }
 
 /// A GPU that is newer than its cuDNN may work through PTX, so it is blamed only for a failure that fits.
-CONVGUARD_COLD inline void judge_support(findings& out, const facts& known, const facts::device& device,
-                                         const symptom& s) {
+inline void judge_support(findings& out, const facts& known, const facts::device& device, const symptom& s) {
   constexpr int arch_mismatch = 3007, execution_failed = 5000;
   const facts::cudnn_info& cudnn = known.cudnn;
   const int capability = device.compute_capability;
@@ -73,8 +72,7 @@ CONVGUARD_COLD inline void judge_support(findings& out, const facts& known, cons
   }
 }
 
-CONVGUARD_COLD inline void judge_sharing(findings& out, const facts& known, const facts::device& device,
-                                         const symptom& s) {
+inline void judge_sharing(findings& out, const facts& known, const facts::device& device, const symptom& s) {
   const int error = cuda_error_of(known, s);
   const bool exclusive = device.mode == facts::compute_mode::exclusive;
   if (device.mode == facts::compute_mode::prohibited) {
@@ -95,8 +93,7 @@ CONVGUARD_COLD inline void judge_sharing(findings& out, const facts& known, cons
   }
 }
 
-CONVGUARD_COLD inline void judge_device(findings& out, const facts& known, const facts::device& device,
-                                        const symptom& s) {
+inline void judge_device(findings& out, const facts& known, const facts::device& device, const symptom& s) {
   judge_capability(out, known.cudnn, device.name, device.compute_capability);
   judge_support(out, known, device, s);
   judge_sharing(out, known, device, s);

@@ -13,13 +13,13 @@
 
 namespace convguard::detail {
 
-CONVGUARD_COLD inline std::string put_first_on_path(const std::string& folder) {
+inline std::string put_first_on_path(const std::string& folder) {
   return concat({"put ", folder, " first on the library path: export LD_LIBRARY_PATH=", shell_quoted(folder),
                  "${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"});
 }
 
 /// A remedy that was plainly followed already is not given again.
-CONVGUARD_COLD inline void judge_missing_driver(findings& out, const facts& known, const clues& found) {
+inline void judge_missing_driver(findings& out, const facts& known, const clues& found) {
   const facts::driver_info& driver = known.driver;
   const std::string* const capabilities = variable_value(known, "NVIDIA_DRIVER_CAPABILITIES");
   const bool contained = !known.host.container.empty();
@@ -68,7 +68,7 @@ CONVGUARD_COLD inline void judge_missing_driver(findings& out, const facts& know
     add_line(evidence, {"kernel module ", driver.kernel_module, " is loaded"});
 }
 
-CONVGUARD_COLD inline void judge_driver_age(findings& out, const facts& known, int error) {
+inline void judge_driver_age(findings& out, const facts& known, int error) {
   const int offered = known.driver.cuda_version;
   const int wanted = std::max(known.runtime.version, known.cudnn.cuda_version);
   const bool refused = error == cuda_code::insufficient_driver || error == cuda_code::needs_newer_driver ||
@@ -104,14 +104,14 @@ CONVGUARD_COLD inline void judge_driver_age(findings& out, const facts& known, i
   if (refused) add_line(evidence, {"CUDA error ", error});
 }
 
-CONVGUARD_COLD inline void judge_stub(findings& out, const facts::driver_info& driver) {
+inline void judge_stub(findings& out, const facts::driver_info& driver) {
   auto& evidence =
       out.add(cause::stub_driver, {"the toolkit's stub was loaded in place of the driver: ", driver.path},
               {"take that file or its folder out of ", driver.origin, "; stubs are only for linking"});
   add_line(evidence, {"found through ", driver.origin});
 }
 
-CONVGUARD_COLD inline void judge_mismatch(findings& out, const facts::driver_info& driver, int error) {
+inline void judge_mismatch(findings& out, const facts::driver_info& driver, int error) {
   auto& evidence = out.add(cause::driver_mismatch,
                            {"the driver's library and its kernel module come from different releases"},
                            {error == cuda_code::compat_not_supported || contains(driver.path, "compat")
@@ -124,8 +124,8 @@ CONVGUARD_COLD inline void judge_mismatch(findings& out, const facts::driver_inf
 }
 
 /// In WSL only the library that Windows provides can reach the GPU.
-CONVGUARD_COLD inline void judge_shadowed_wsl(findings& out, const facts::driver_info& driver,
-                                              const std::string& folder, int error) {
+inline void judge_shadowed_wsl(findings& out, const facts::driver_info& driver, const std::string& folder,
+                               int error) {
   auto& evidence =
       out.add(cause::driver_mismatch, {"a Linux driver's library hides WSL's own: ", driver.path},
               {put_first_on_path(folder), "; or remove the Linux driver's packages from WSL"});
@@ -134,7 +134,7 @@ CONVGUARD_COLD inline void judge_shadowed_wsl(findings& out, const facts::driver
 }
 
 /// Returns whether the driver is sound enough for questions about devices to make sense.
-CONVGUARD_COLD inline bool judge_driver(findings& out, const facts& known, const symptom& s) {
+inline bool judge_driver(findings& out, const facts& known, const symptom& s) {
   constexpr int nvml_version_mismatch = 18;
   const facts::driver_info& driver = known.driver;
   const int error = cuda_error_of(known, s);

@@ -18,7 +18,7 @@ namespace convguard::detail {
 
 inline bool is_part_of_cudnn(const facts::library& library) { return contains(library.name, "cudnn"); }
 
-CONVGUARD_COLD inline void add_searched(std::vector<std::string>& evidence, const facts& known) {
+inline void add_searched(std::vector<std::string>& evidence, const facts& known) {
   if (known.cudnn.searched.empty()) return;
   std::string line = "searched in";
   for (const std::string& folder : known.cudnn.searched) {
@@ -28,7 +28,7 @@ CONVGUARD_COLD inline void add_searched(std::vector<std::string>& evidence, cons
   add_line(evidence, {line, " and wherever else the loader looks"});
 }
 
-CONVGUARD_COLD inline void add_other_copies(std::vector<std::string>& evidence, const facts& known) {
+inline void add_other_copies(std::vector<std::string>& evidence, const facts& known) {
   for (const facts::copy& copy : known.copies) {
     if (copy.what != "cudnn" || copy.in_use) continue;
     add_line(evidence, {"not in use: ", copy.path, " (", copy.source, copy.release.empty() ? "" : ", ",
@@ -37,7 +37,7 @@ CONVGUARD_COLD inline void add_other_copies(std::vector<std::string>& evidence, 
 }
 
 /// Whether the precompiled engines were left out on purpose: by cuDNN's switch, or by its small package.
-CONVGUARD_COLD inline bool is_jit_only(const facts& known) {
+inline bool is_jit_only(const facts& known) {
   const std::string* const setting = variable_value(known, "CUDNN_LIB_CONFIG");
   if (setting != nullptr && *setting == "GRAPH_JIT_ONLY") return true;
   if (setting != nullptr && *setting == "FULL") return false;
@@ -52,7 +52,7 @@ CONVGUARD_COLD inline bool is_jit_only(const facts& known) {
 /// What a fault in one library means for the work that failed.
 enum class impact { none, lesser, blocking };
 
-CONVGUARD_COLD inline impact impact_of(const facts::library& library, const facts& known, const symptom& s) {
+inline impact impact_of(const facts::library& library, const facts& known, const symptom& s) {
   constexpr int sublibrary_unavailable = 3009;
   if (library.state == facts::library_state::ok) return impact::none;
   switch (library.needed_by) {
@@ -78,12 +78,12 @@ inline const char* consequence(const facts::library& library, impact weight) {
 }
 
 /// Whether a part's file name or package gives another release than cuDNN reports.
-CONVGUARD_COLD inline bool has_other_release(const facts::library& library, const facts::cudnn_info& cudnn) {
+inline bool has_other_release(const facts::library& library, const facts::cudnn_info& cudnn) {
   return is_part_of_cudnn(library) && cudnn.version != 0 &&
          releases_differ(library.release, cudnn_text(cudnn.version));
 }
 
-CONVGUARD_COLD inline void judge_mixture(findings& out, const facts& known, const symptom& s) {
+inline void judge_mixture(findings& out, const facts& known, const symptom& s) {
   constexpr int sublibrary_version_mismatch = 1002;
   const facts::cudnn_info& cudnn = known.cudnn;
   impact weight = cudnn.load_status == sublibrary_version_mismatch ? impact::blocking : impact::none;
@@ -115,8 +115,8 @@ CONVGUARD_COLD inline void judge_mixture(findings& out, const facts& known, cons
 }
 
 /// For a library that asks the driver for a function that it does not have.
-CONVGUARD_COLD inline void judge_driver_symbol(findings& out, const facts::library& library,
-                                               const facts& known, bool blocks) {
+inline void judge_driver_symbol(findings& out, const facts::library& library, const facts& known,
+                                bool blocks) {
   for (const cause why :
        {cause::no_driver, cause::stub_driver, cause::driver_too_old, cause::driver_mismatch}) {
     if (out.has(why)) return;
@@ -134,7 +134,7 @@ CONVGUARD_COLD inline void judge_driver_symbol(findings& out, const facts::libra
   if (!known.driver.path.empty()) add_line(evidence, {"driver: ", known.driver.path});
 }
 
-CONVGUARD_COLD inline std::string remedy_for_dependency(const std::string& name, const facts& known) {
+inline std::string remedy_for_dependency(const std::string& name, const facts& known) {
   // Only the driver's development package has this name, which some releases of cuDNN 8 ask for.
   if (name == "libcuda.so") {
     return concat({"make a link of that name to ",
@@ -149,8 +149,8 @@ CONVGUARD_COLD inline std::string remedy_for_dependency(const std::string& name,
                  ", or put its folder on the library path"});
 }
 
-CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& library, const facts& known,
-                                         const symptom& s) {
+inline void judge_library(findings& out, const facts::library& library, const facts& known,
+                          const symptom& s) {
   using state = facts::library_state;
   const impact weight = impact_of(library, known, s);
   const bool own = is_part_of_cudnn(library);
@@ -186,7 +186,7 @@ CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& li
   add_line(evidence, {starts_with(library.error, library.path) ? "" : library.path + ": ", library.error});
 }
 
-CONVGUARD_COLD inline void judge_cudnn_version(findings& out, const facts& known) {
+inline void judge_cudnn_version(findings& out, const facts& known) {
   const int built = known.cudnn.header_version;
   const int loaded = known.cudnn.version;
   if (built == 0 || loaded == 0) return;
@@ -204,7 +204,7 @@ CONVGUARD_COLD inline void judge_cudnn_version(findings& out, const facts& known
 }
 
 /// Returns whether the host kept cuDNN from loading. Its other complaints then say nothing of its files.
-CONVGUARD_COLD inline bool judge_blocked(findings& out, const facts& known, const symptom& s) {
+inline bool judge_blocked(findings& out, const facts& known, const symptom& s) {
   const facts::cudnn_info& cudnn = known.cudnn;
   const os::host_limits& limits = s.clues.limits;
   const facts::library* worst = nullptr;
@@ -232,7 +232,7 @@ CONVGUARD_COLD inline bool judge_blocked(findings& out, const facts& known, cons
 
 /// Notes what the examination of the files has shown, and what it could not. A mixture is never ruled out:
 /// cuDNN does not compare the releases of all its parts, and a file may have been copied over another.
-CONVGUARD_COLD inline void note_library_checks(findings& out, const facts::cudnn_info& cudnn) {
+inline void note_library_checks(findings& out, const facts::cudnn_info& cudnn) {
   if (cudnn.libraries.empty() || cudnn.load_status != 0) return;
   bool all_found = true;
   for (const facts::library& library : cudnn.libraries) {
@@ -247,7 +247,7 @@ CONVGUARD_COLD inline void note_library_checks(findings& out, const facts::cudnn
   add_line(out.doubts, {"whether all of cuDNN's files come from one release"});
 }
 
-CONVGUARD_COLD inline void judge_libraries(findings& out, const facts& known, const symptom& s) {
+inline void judge_libraries(findings& out, const facts& known, const symptom& s) {
   const facts::cudnn_info& cudnn = known.cudnn;
   if (!cudnn.examined) return;
   if (cudnn.version == 0 && cudnn.libraries.empty() && cudnn.path.empty()) {

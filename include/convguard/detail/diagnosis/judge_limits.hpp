@@ -27,7 +27,7 @@ struct limit_reached {
   explicit operator bool() const { return !name.empty(); }
 };
 
-CONVGUARD_COLD inline limit_reached size_limit(const os::quota& quota, const char* what, const char* option) {
+inline limit_reached size_limit(const os::quota& quota, const char* what, const char* option) {
   return {concat({"the process's ", what, " is limited to ", format_bytes(quota.limit), " (ulimit ", option,
                   " ", quota.limit / 1024, ")"}),
           concat({"run ulimit ", option,
@@ -36,14 +36,14 @@ CONVGUARD_COLD inline limit_reached size_limit(const os::quota& quota, const cha
 }
 
 /// The tighter of the two limits on memory, if it leaves less than `room`.
-CONVGUARD_COLD inline limit_reached memory_limit(const os::host_limits& limits, std::uint64_t room) {
+inline limit_reached memory_limit(const os::host_limits& limits, std::uint64_t room) {
   if (limits.data.left() < std::min(room, limits.address_space.left()))
     return size_limit(limits.data, "data segment", "-d");
   if (limits.address_space.left() < room) return size_limit(limits.address_space, "address space", "-v");
   return {};
 }
 
-CONVGUARD_COLD inline limit_reached overcommit_limit(const os::host_limits& limits) {
+inline limit_reached overcommit_limit(const os::host_limits& limits) {
   if (!limits.strict_overcommit) return {};
   return {"the kernel does not overcommit memory (vm.overcommit_memory is 2)",
           "run sudo sysctl vm.overcommit_memory=0, or add swap space",
@@ -51,12 +51,12 @@ CONVGUARD_COLD inline limit_reached overcommit_limit(const os::host_limits& limi
 }
 
 /// What would refuse an ordinary allocation or mapping.
-CONVGUARD_COLD inline limit_reached allocation_limit(const os::host_limits& limits) {
+inline limit_reached allocation_limit(const os::host_limits& limits) {
   limit_reached limit = memory_limit(limits, room_to_load);
   return limit ? limit : overcommit_limit(limits);
 }
 
-CONVGUARD_COLD inline limit_reached file_limit(const os::host_limits& limits, std::uint64_t room) {
+inline limit_reached file_limit(const os::host_limits& limits, std::uint64_t room) {
   const os::quota& files = limits.open_files;
   if (files.left() >= room) return {};
   return {concat({"the process may have only ", files.limit, " files open (ulimit -n)"}),
@@ -65,7 +65,7 @@ CONVGUARD_COLD inline limit_reached file_limit(const os::host_limits& limits, st
 }
 
 /// What would keep the driver from starting. `for_memory` says that the driver itself blames memory.
-CONVGUARD_COLD inline limit_reached start_limit(const os::host_limits& limits, bool for_memory) {
+inline limit_reached start_limit(const os::host_limits& limits, bool for_memory) {
   if (for_memory && limits.shadow_gap) {
     return {"AddressSanitizer protects its shadow gap, where CUDA maps memory",
             "run with ASAN_OPTIONS=protect_shadow_gap=0",
@@ -82,16 +82,16 @@ CONVGUARD_COLD inline limit_reached start_limit(const os::host_limits& limits, b
 }
 
 /// Returns the finding's evidence.
-CONVGUARD_COLD inline std::vector<std::string>& add_limit(findings& out, std::string_view failure,
-                                                          const limit_reached& limit, bool blocks = true) {
+inline std::vector<std::string>& add_limit(findings& out, std::string_view failure,
+                                           const limit_reached& limit, bool blocks = true) {
   auto& evidence = out.add(cause::host_limit, {failure, ": ", limit.name}, {limit.remedy}, blocks);
   if (!limit.evidence.empty()) add_line(evidence, {limit.evidence});
   return evidence;
 }
 
 /// For a library that the host would not load; `error` is the loader's.
-CONVGUARD_COLD inline void judge_refused_library(findings& out, std::string_view name, std::string_view error,
-                                                 const os::host_limits& limits, bool blocks = true) {
+inline void judge_refused_library(findings& out, std::string_view name, std::string_view error,
+                                  const os::host_limits& limits, bool blocks = true) {
   limit_reached limit = file_limit(limits, contains(error, "open files") ? files_to_start : 1);
   if (contains(error, "static TLS")) {
     limit = {"the loader has no static thread-local storage left",

@@ -14,7 +14,7 @@ namespace convguard::detail {
 
 /// Lack of memory also surfaces as NOT_INITIALIZED, INTERNAL_ERROR and EXECUTION_FAILED, but those are
 /// put down to it only when very little is free.
-CONVGUARD_COLD inline bool memory_is_suspect(const report& r, const symptom& s, const facts::device& device) {
+inline bool memory_is_suspect(const report& r, const symptom& s, const facts::device& device) {
   const int family = s.cudnn_status / 1000;
   const std::size_t little = r.kind == error_kind::handle ? room_to_start : room_to_launch;
   return r.cause == cause::unknown && (s.cudnn_status == 1001 || family == 4 || family == 5) &&
@@ -27,7 +27,7 @@ struct memory_shares {
   const facts::process* largest_other = nullptr;
 };
 
-CONVGUARD_COLD inline memory_shares shares_of(const facts::device& device, const report& r) {
+inline memory_shares shares_of(const facts::device& device, const report& r) {
   memory_shares shares;
   bool listed = false;
   for (const facts::process& holder : device.holders) {
@@ -46,8 +46,7 @@ CONVGUARD_COLD inline memory_shares shares_of(const facts::device& device, const
 }
 
 /// Returns whether it was the host that refused memory. Device memory takes the process's addresses too.
-CONVGUARD_COLD inline bool judge_host_memory(findings& out, const report& r, const symptom& s,
-                                             const facts::device& device) {
+inline bool judge_host_memory(findings& out, const report& r, const symptom& s, const facts::device& device) {
   constexpr int host_allocation_failed = 4003;
   const os::host_limits& limits = s.clues.limits;
   const std::size_t needed = std::max(r.memory.needed_bytes, room_to_start);
@@ -77,7 +76,7 @@ CONVGUARD_COLD inline bool judge_host_memory(findings& out, const report& r, con
   return true;
 }
 
-CONVGUARD_COLD inline void judge_memory(findings& out, const report& r, const symptom& s) {
+inline void judge_memory(findings& out, const report& r, const symptom& s) {
   static const facts::device unknown_device;
   const facts::device& device = device_in_use(r.facts) != nullptr ? *device_in_use(r.facts) : unknown_device;
   if (judge_host_memory(out, r, s, device)) return;

@@ -12,7 +12,7 @@
 namespace convguard::detail {
 
 /// Returns whether CUDA_VISIBLE_DEVICES hides device `wanted`.
-CONVGUARD_COLD inline bool judge_hidden(findings& out, int wanted, const facts& known, const clues& found) {
+inline bool judge_hidden(findings& out, int wanted, const facts& known, const clues& found) {
   if (!is_hidden(wanted, known, found)) return false;
   const std::string& value = *variable_value(known, "CUDA_VISIBLE_DEVICES");
   const int installed = known.driver.installed_devices;
@@ -30,7 +30,7 @@ CONVGUARD_COLD inline bool judge_hidden(findings& out, int wanted, const facts& 
 inline bool is_empty_mig(const card& gpu) { return gpu.mig && gpu.instances.empty(); }
 
 /// Returns whether a GPU that CUDA was to use is in MIG mode, and has no instance to offer.
-CONVGUARD_COLD inline bool judge_mig(findings& out, const facts& known, const clues& found) {
+inline bool judge_mig(findings& out, const facts& known, const clues& found) {
   const std::string* const value = variable_value(known, "CUDA_VISIBLE_DEVICES");
   // If all are like that, no value of the variable would help.
   const bool any = value == nullptr || std::all_of(found.cards.begin(), found.cards.end(), is_empty_mig);
@@ -48,7 +48,7 @@ CONVGUARD_COLD inline bool judge_mig(findings& out, const facts& known, const cl
 }
 
 /// For when nothing explains why CUDA has no GPU at all.
-CONVGUARD_COLD inline void judge_no_gpu(findings& out, const facts& known, const clues& found) {
+inline void judge_no_gpu(findings& out, const facts& known, const clues& found) {
   const std::string* const value = variable_value(known, "CUDA_VISIBLE_DEVICES");
   const int installed = known.driver.installed_devices;
   const bool in_doubt = value != nullptr && read_device_list(*value, installed, found).unchecked;
@@ -68,7 +68,7 @@ CONVGUARD_COLD inline void judge_no_gpu(findings& out, const facts& known, const
 }
 
 /// For when CUDA has some devices, but not the one asked for.
-CONVGUARD_COLD inline void judge_missing_device(findings& out, const facts& known, const symptom& s) {
+inline void judge_missing_device(findings& out, const facts& known, const symptom& s) {
   const int wanted = std::max({s.device, known.device_in_use, 0});
   if (judge_hidden(out, wanted, known, s.clues)) return;
   if (wanted < known.driver.installed_devices && judge_mig(out, known, s.clues)) return;

@@ -12,8 +12,7 @@
 namespace convguard::detail {
 
 /// Returns whether there is a GPU on the bus, and no kernel module for it.
-CONVGUARD_COLD inline bool judge_kernel_module(findings& out, const facts& known,
-                                               const os::kernel_view& kernel) {
+inline bool judge_kernel_module(findings& out, const facts& known, const os::kernel_view& kernel) {
   if (kernel.pci_gpu.empty() || kernel.pci_driver == "nvidia" || !known.driver.kernel_module.empty())
     return false;
   const std::string& other = kernel.pci_driver;
@@ -28,7 +27,7 @@ CONVGUARD_COLD inline bool judge_kernel_module(findings& out, const facts& known
   return true;
 }
 
-CONVGUARD_COLD inline std::string remedy_for(const os::device_node& node, const facts& known) {
+inline std::string remedy_for(const os::device_node& node, const facts& known) {
   using outcome = os::device_node::outcome;
   const std::string path = shell_quoted(node.path);
   const bool uvm = contains(node.path, "uvm"), wsl = contains(node.path, "dxg");
@@ -60,7 +59,7 @@ CONVGUARD_COLD inline std::string remedy_for(const os::device_node& node, const 
 
 /// The driver makes the nodes as it starts, so they are also missing when it has given up before that, and
 /// on a machine without a GPU.
-CONVGUARD_COLD inline bool missing_node_explains(const facts& known, const os::kernel_view& kernel) {
+inline bool missing_node_explains(const facts& known, const os::kernel_view& kernel) {
   const int error = known.driver.start_error;
   if (error == cuda_code::unknown || error == cuda_code::operating_system) return true;
   if (!contains(kernel.nodes[0].path, "/nvidia")) return true;  // in WSL and on a Jetson the system makes it
@@ -73,7 +72,7 @@ CONVGUARD_COLD inline bool missing_node_explains(const facts& known, const os::k
 }
 
 /// For a driver that does not start. Returns whether a node is at fault.
-CONVGUARD_COLD inline bool judge_nodes(findings& out, const facts& known, const clues& found) {
+inline bool judge_nodes(findings& out, const facts& known, const clues& found) {
   using outcome = os::device_node::outcome;
   const std::vector<os::device_node>& nodes = found.kernel.nodes;
   const auto first = std::find_if(nodes.begin(), nodes.end(),

@@ -14,7 +14,7 @@
 namespace convguard::detail {
 
 /// Loads `library.path` if `load` is set and that is safe, and notes the outcome.
-CONVGUARD_COLD inline void* inspect(facts::library& library, bool load) {
+inline void* inspect(facts::library& library, bool load) {
   using state = facts::library_state;
   if (os::is_truncated(library.path)) {
     library.state = state::damaged;
@@ -46,7 +46,7 @@ struct library_search {
   bool unversioned = true;  ///< Whether plain .so will do.
 
   /// Fills in `library`, and returns its handle if it is loaded now.
-  CONVGUARD_COLD void* find(facts::library& library, std::string_view stem, bool load) const {
+  void* find(facts::library& library, std::string_view stem, bool load) const {
     library.name = os::library_name(stem, std::string_view(version).substr(0, version.find('.')));
     library.state = facts::library_state::missing;
     library.path.clear();
@@ -70,8 +70,7 @@ struct library_search {
 
 /// The stems of the libraries named in a binary that begin with `prefix`, such as "cudnn_engines_".
 /// This is how the needs of a release newer than convguard are learnt. It reads the whole file.
-CONVGUARD_COLD inline std::vector<std::string> libraries_named_in(const std::string& path,
-                                                                  const char* prefix) {
+inline std::vector<std::string> libraries_named_in(const std::string& path, const char* prefix) {
   constexpr std::size_t overlap = 64;
   std::vector<std::string> stems;
   const os::file stream = os::open_file(path);

@@ -4,14 +4,14 @@
 #include <string>
 #include <string_view>
 
-#include <convguard/detail/util/lines.hpp>
+#include <convguard/detail/base/lines.hpp>
 
 namespace convguard::detail {
 
 inline constexpr std::string_view linux_driver = "libcuda.so.1";
 
 /// Whether the host would not let the file be loaded, which says nothing against the file.
-CONVGUARD_COLD inline bool is_refusal_by_host(std::string_view error) {
+inline bool is_refusal_by_host(std::string_view error) {
   const std::string text = lowercase(error);
   // Windows: ERROR_NOT_ENOUGH_MEMORY, and ERROR_COMMITMENT_LIMIT when the paging file is too small.
   return contains(text, "failed to map segment") || contains(text, "cannot map zero-fill pages") ||
@@ -21,10 +21,10 @@ CONVGUARD_COLD inline bool is_refusal_by_host(std::string_view error) {
 }
 
 /// Whether the loader found no file for the library that it blames, as opposed to one that it cannot use.
-CONVGUARD_COLD inline bool is_not_found(std::string_view error) { return contains(error, "No such file"); }
+inline bool is_not_found(std::string_view error) { return contains(error, "No such file"); }
 
 /// "cuFoo" for "libx.so: undefined symbol: cuFoo, version liby.so.1"; empty for any other complaint.
-CONVGUARD_COLD inline std::string_view undefined_symbol(std::string_view error) {
+inline std::string_view undefined_symbol(std::string_view error) {
   constexpr std::string_view before = "undefined symbol: ";
   if (!contains(error, before)) return {};
   error.remove_prefix(error.find(before) + before.size());
@@ -32,7 +32,7 @@ CONVGUARD_COLD inline std::string_view undefined_symbol(std::string_view error) 
 }
 
 /// The library that should have had the undefined symbol. Empty if that is cuDNN, or none is undefined.
-CONVGUARD_COLD inline std::string owner_of_symbol(std::string_view error) {
+inline std::string owner_of_symbol(std::string_view error) {
   constexpr std::string_view before = ", version ";
   const std::string_view name = undefined_symbol(error);
   const std::string_view version =

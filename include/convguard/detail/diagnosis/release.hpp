@@ -10,13 +10,13 @@
 namespace convguard::detail {
 
 /// The digits and dots that `text` starts with, less a final dot.
-CONVGUARD_COLD inline std::string_view leading_version(std::string_view text) {
+inline std::string_view leading_version(std::string_view text) {
   text = text.substr(0, text.find_first_not_of("0123456789."));
   return text.substr(0, text.find_last_not_of('.') + 1);
 }
 
 /// Compares the numbers that both have, up to the patch: a package's release has a fourth.
-CONVGUARD_COLD inline bool releases_differ(std::string_view a, std::string_view b) {
+inline bool releases_differ(std::string_view a, std::string_view b) {
   for (int i = 0; i < 3 && !a.empty() && !b.empty(); ++i) {
     if (take_until(a, ".") != take_until(b, ".")) return true;
   }
@@ -24,7 +24,7 @@ CONVGUARD_COLD inline bool releases_differ(std::string_view a, std::string_view 
 }
 
 /// "9.19.0" for a link to libcudnn.so.9.19.0; empty when the name holds only the major version.
-CONVGUARD_COLD inline std::string release_in_name(const std::string& path) {
+inline std::string release_in_name(const std::string& path) {
   const std::string file = os::real_path(path);
   const std::size_t suffix = os::name_of(file).find(".so.");
   if (suffix == std::string_view::npos) return {};
@@ -33,7 +33,7 @@ CONVGUARD_COLD inline std::string release_in_name(const std::string& path) {
 }
 
 /// The same, or else the version of the pip package that the file lies in: wheels hold no links.
-CONVGUARD_COLD inline std::string release_of(const std::string& path) {
+inline std::string release_of(const std::string& path) {
   std::string release = release_in_name(path);
   if (!release.empty()) return release;
   const std::string file = os::real_path(path);

@@ -18,7 +18,7 @@ class trial_graph {
   static constexpr shape filter{8, 8, 3, 3};
   static constexpr std::array<std::int64_t, 3> ids{1, 2, 3};  ///< Input, filter and output.
 
-  CONVGUARD_COLD explicit trial_graph(void* library)
+  explicit trial_graph(void* library)
       : create_(os::symbol<cudnn_abi::create_descriptor>(library, "cudnnBackendCreateDescriptor")),
         destroy_(os::symbol<cudnn_abi::destroy_descriptor>(library, "cudnnBackendDestroyDescriptor")),
         set_(os::symbol<cudnn_abi::set_attribute>(library, "cudnnBackendSetAttribute")),
@@ -36,15 +36,15 @@ class trial_graph {
   void forget_failure() { status_ = cudnn_abi::status_success; }
 
   /// Starts a descriptor, which `set` and `finish` then work on.
-  CONVGUARD_COLD void* begin(cudnn_abi::descriptor_type type) {
+  void* begin(cudnn_abi::descriptor_type type) {
     if (count_ == made_.size()) status_ = cudnn_abi::status_internal_error;
     if (ok()) status_ = create_(type, &current_);
     if (ok()) made_[count_++] = current_;
     return current_;
   }
 
-  CONVGUARD_COLD void set(cudnn_abi::attribute_name name, cudnn_abi::attribute_type type, const void* values,
-                          std::int64_t count = 1) {
+  void set(cudnn_abi::attribute_name name, cudnn_abi::attribute_type type, const void* values,
+           std::int64_t count = 1) {
     if (ok()) status_ = set_(current_, name, type, count, values);
   }
 
@@ -52,20 +52,20 @@ class trial_graph {
     set(name, cudnn_abi::type_backend_descriptor, &other);
   }
 
-  CONVGUARD_COLD void* finish() {
+  void* finish() {
     if (ok()) status_ = finalize_(current_);
     return current_;
   }
 
   /// Returns how many values there were.
-  CONVGUARD_COLD std::int64_t get(void* descriptor, cudnn_abi::attribute_name name,
-                                  cudnn_abi::attribute_type type, void* values, std::int64_t room = 1) {
+  std::int64_t get(void* descriptor, cudnn_abi::attribute_name name, cudnn_abi::attribute_type type,
+                   void* values, std::int64_t room = 1) {
     std::int64_t count = 0;
     if (ok()) status_ = get_(descriptor, name, type, room, &count, values);
     return std::min(count, room);
   }
 
-  CONVGUARD_COLD void* tensor(const shape& dims, std::int64_t id) {
+  void* tensor(const shape& dims, std::int64_t id) {
     const shape strides{dims[1] * dims[2] * dims[3], dims[2] * dims[3], dims[3], 1};
     const std::int64_t alignment = 16;
     begin(cudnn_abi::backend_tensor_descriptor);
@@ -78,7 +78,7 @@ class trial_graph {
   }
 
   /// The operation graph. From cuDNN 9.8 on, `handle` may be null.
-  CONVGUARD_COLD void* graph(void* handle) {
+  void* graph(void* handle) {
     void* const x = tensor(image, ids[0]);
     void* const w = tensor(filter, ids[1]);
     void* const y = tensor(image, ids[2]);

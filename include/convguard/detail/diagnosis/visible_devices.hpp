@@ -20,14 +20,14 @@ struct device_list {
 };
 
 /// A leading number counts, whatever follows it. The result is negative if there is none.
-CONVGUARD_COLD inline int leading_index(std::string_view entry) {
+inline int leading_index(std::string_view entry) {
   if (starts_with(entry, "+")) entry.remove_prefix(1);
   const std::size_t end = entry.find_first_not_of("0123456789", starts_with(entry, "-") ? 1 : 0);
   return parse_number<int>(entry.substr(0, end)).value_or(-1);
 }
 
 /// Any unique beginning of a UUID will do.
-CONVGUARD_COLD inline void add_by_uuid(device_list& list, std::string_view entry, const clues& found) {
+inline void add_by_uuid(device_list& list, std::string_view entry, const clues& found) {
   const bool mig = starts_with(entry, "MIG-");
   int matches = 0, index = -1;
   bool all_known = !found.cards.empty() && !starts_with(entry, "MIG-GPU-");  // the form before release 470
@@ -51,8 +51,7 @@ CONVGUARD_COLD inline void add_by_uuid(device_list& list, std::string_view entry
   }
 }
 
-CONVGUARD_COLD inline device_list read_device_list(std::string_view value, int installed,
-                                                   const clues& found) {
+inline device_list read_device_list(std::string_view value, int installed, const clues& found) {
   int numbered = installed;  // each MIG device may have an index of its own
   for (const card& gpu : found.cards) numbered += std::max(static_cast<int>(gpu.instances.size()) - 1, 0);
   device_list list;
@@ -80,7 +79,7 @@ CONVGUARD_COLD inline device_list read_device_list(std::string_view value, int i
 }
 
 /// Whether the variable keeps CUDA from having device `wanted`, which the machine may well have.
-CONVGUARD_COLD inline bool is_hidden(int wanted, const facts& known, const clues& found) {
+inline bool is_hidden(int wanted, const facts& known, const clues& found) {
   const std::string* const value = variable_value(known, "CUDA_VISIBLE_DEVICES");
   const int installed = known.driver.installed_devices;
   if (value == nullptr || (installed >= 0 && installed <= wanted)) return false;

@@ -10,8 +10,7 @@
 
 namespace convguard::detail {
 
-CONVGUARD_COLD inline void validate_bias_gradient(stream_state& on, const tensor& dy, const tensor& db,
-                                                  const epilogue& e) {
+inline void validate_bias_gradient(stream_state& on, const tensor& dy, const tensor& db, const epilogue& e) {
   if (has_epilogue(problem::forward(dy, dy, db, {}, e))) {
     invalid({"a bias gradient cannot have a bias, a residual, a channel scale or an activation"},
             {"set only alpha and beta in its epilogue"});
@@ -30,8 +29,8 @@ CONVGUARD_COLD inline void validate_bias_gradient(stream_state& on, const tensor
 }
 
 /// With more than one part, the partial sums go through scratch memory.
-CONVGUARD_COLD inline schedule schedule_bias_gradient(const tensor& dy, const tensor& db, const epilogue& e,
-                                                      std::int64_t parts) {
+inline schedule schedule_bias_gradient(const tensor& dy, const tensor& db, const epilogue& e,
+                                       std::int64_t parts) {
   view from{dy.desc(), {role::y}};
   view to{db.desc(), {role::bias}};
   spread_per_channel(to.desc, from.desc.shape.size());
@@ -48,8 +47,8 @@ CONVGUARD_COLD inline schedule schedule_bias_gradient(const tensor& dy, const te
 }
 
 /// The quick schedule if there is room for it, and otherwise one that needs none.
-CONVGUARD_COLD inline schedule schedule_bias_gradient(stream_state& on, const tensor& dy, const tensor& db,
-                                                      const epilogue& e, bool capturing) {
+inline schedule schedule_bias_gradient(stream_state& on, const tensor& dy, const tensor& db,
+                                       const epilogue& e, bool capturing) {
   schedule steps = schedule_bias_gradient(dy, db, e, kernels::parts_for_sum(dy.desc()));
   const std::size_t bytes = steps.scratch_bytes, before = on.memory.size();
   if (bytes <= on.limit() && (bytes <= before || (!capturing && !on.memory.grow(bytes, headroom::keep)))) {
@@ -61,8 +60,8 @@ CONVGUARD_COLD inline schedule schedule_bias_gradient(stream_state& on, const te
 }
 
 /// Inside `enter`.
-CONVGUARD_COLD inline void bias_gradient(stream_state& on, const tensor& dy, const tensor& db,
-                                         const epilogue& e, std::string_view label) {
+inline void bias_gradient(stream_state& on, const tensor& dy, const tensor& db, const epilogue& e,
+                          std::string_view label) {
   validate_bias_gradient(on, dy, db, e);
   const addresses at = addresses_of({nullptr, nullptr, dy.data(), db.data()});
   const tensor_desc written = db.desc();

@@ -6,15 +6,15 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/cuda/health.hpp>
 #include <convguard/detail/execution/stream_state.hpp>
+#include <convguard/detail/gpu/health.hpp>
 
 namespace convguard::detail {
 
 /// No callback runs without one, so it is what keeps the caller alive until the call ends.
 class call_record {
  public:
-  CONVGUARD_COLD call_record(stream_state& on, const problem* p, std::string_view label) : on_(on) {
+  call_record(stream_state& on, const problem* p, std::string_view label) : on_(on) {
     on.keepalive = on.caller->shared_from_this();
     details.label = label;
     if (p != nullptr) details.problem = *p;
@@ -30,7 +30,7 @@ class call_record {
   [[nodiscard]] std::vector<attempt>& log() { return details.attempts; }
 
   /// Not during a capture.
-  CONVGUARD_COLD device_health check_health() {
+  device_health check_health() {
     const device_health health = check_device();
     signs.had_room = health.has_unreported_room;
     if (health.sticky != cudaSuccess) signs.cuda_error = health.sticky;
@@ -39,7 +39,7 @@ class call_record {
   }
 
   /// Nothing can be retried in a context that is lost.
-  CONVGUARD_COLD device_health require_live_context() {
+  device_health require_live_context() {
     const device_health health = check_health();
     if (health.sticky == cudaSuccess) return health;
     give_up(error_kind::execution, cause::context_corrupted,
@@ -47,19 +47,19 @@ class call_record {
   }
 
   /// For a stale context, before any call that could crash on it.
-  CONVGUARD_COLD void require_no_reset() {
+  void require_no_reset() {
     if (!on_.origin.was_reset()) return;
     give_up(error_kind::usage, cause::invalid_usage, {"the device was reset after this context was made"},
             {"make a new context"});
   }
 
-  CONVGUARD_COLD void require_can_wait() {
+  void require_can_wait() {
     require_no_reset();
     if (is_capturing(on_.stream)) refuse_capture("wait for it", "end the capture first");
   }
 
   /// Gives our idle memory back to the device.
-  CONVGUARD_COLD void trim() { log().push_back(own_step("trim", {"gave back ", format_bytes(on_.trim())})); }
+  void trim() { log().push_back(own_step("trim", {"gave back ", format_bytes(on_.trim())})); }
 
   /// Asks the caller's hooks for `bytes` and the headroom.
   void reclaim(std::size_t bytes) {
@@ -72,8 +72,8 @@ class call_record {
     reclaim(0);
   }
 
-  CONVGUARD_COLD void tell(notice_kind kind, pieces message, const report* spared = nullptr,
-                           const plan_info* chosen = nullptr) const {
+  void tell(notice_kind kind, pieces message, const report* spared = nullptr,
+            const plan_info* chosen = nullptr) const {
     if (!on_.settings().has_listener()) return;
     notice news{kind, concat(message), details.label, details.problem, details.attempts};
     if (spared != nullptr) news.report = *spared;
@@ -88,29 +88,30 @@ class call_record {
     return details;
   }
 
-  CONVGUARD_COLD void describe(error_kind kind, cause why, pieces message, pieces remedy) {
+  void describe(error_kind kind, cause why, pieces message, pieces remedy) {
     details.kind = kind;
     details.cause = why;
     details.message = concat(message);
     details.remedy = concat(remedy);
   }
 
-  [[noreturn]] CONVGUARD_COLD void give_up(error_kind kind, cause why, pieces message, pieces remedy) {
+  [[noreturn]] void give_up(error_kind kind, cause why, pieces message, pieces remedy) {
     describe(kind, why, message, remedy);
-    raise_diagnosed(std::move(completed()), signs);
+    fail(std::move(completed()), signs);
   }
 
-  [[noreturn]] CONVGUARD_COLD void give_up(const call_failure& failure) {
+  [[noreturn]] void give_up(const call_failure& failure) {
     log().push_back(failure.what_failed);
     give_up_on_logged(failure);
   }
 
-  [[noreturn]] CONVGUARD_COLD void give_up_on_logged(const call_failure& failure) {
+  [[noreturn]] void give_up_on_logged(const call_failure& failure) {
     if (is_sticky(failure.cuda_error()) && !has_launched) signs.pending_error = failure.cuda_error();
-    raise_logged_failure(failure, std::move(completed()), signs);
+    describe_failure(completed(), signs, failure);
+    fail(std::move(details), signs);
   }
 
-  [[noreturn]] CONVGUARD_COLD void refuse_capture(const char* what_it_would_do, const char* remedy) {
+  [[noreturn]] void refuse_capture(const char* what_it_would_do, const char* remedy) {
     give_up(error_kind::usage, cause::capture_unprepared,
             {"the stream is being captured, and this call would have to ", what_it_would_do}, {remedy});
   }

@@ -18,7 +18,7 @@ inline void set_numerics(policy& rules, const policy& usual, const call_options&
 }
 
 /// The policy and limit that held for a call whose `call_scope` has ended.
-CONVGUARD_COLD inline policy policy_of_call(const stream_state& on, const std::optional<call_options>& how) {
+inline policy policy_of_call(const stream_state& on, const std::optional<call_options>& how) {
   policy rules = on.policy_with_limit();
   if (!how) return rules;
   set_numerics(rules, on.policy, *how);
@@ -54,7 +54,7 @@ class call_scope {
   }
 
  private:
-  [[noreturn]] CONVGUARD_COLD static void refuse_workspace(bool is_given) {
+  [[noreturn]] static void refuse_workspace(bool is_given) {
     if (is_given)
       refuse(cause::invalid_usage, {"the call's workspace is not device memory"},
              {"allocate it with cudaMalloc"});
@@ -67,7 +67,7 @@ class call_scope {
   cudaStream_t own_stream_ = nullptr;
 };
 
-CONVGUARD_COLD inline plan_entry& add_variant(stream_state& on, plan_entry& usual, const problem& valid) {
+inline plan_entry& add_variant(stream_state& on, plan_entry& usual, const problem& valid) {
   constexpr std::size_t most = 8;
   if (usual.variants.size() >= most && !(on.can_capture() && is_capturing(on.stream)))
     usual.variants.pop_back();

@@ -7,7 +7,7 @@
 
 #include <convguard/detail/execution/plan_entry.hpp>
 #include <convguard/detail/execution/stream_state.hpp>
-#include <convguard/detail/util/lru.hpp>
+#include <convguard/detail/problem/problem_map.hpp>
 
 namespace convguard::detail {
 
@@ -15,17 +15,15 @@ struct context_state : call_owner {
   explicit context_state(std::shared_ptr<stream_state> stream)
       : call_owner(std::move(stream), false), plans(on->settings().cache_capacity) {}
 
-  lru<plan_entry> plans;
+  problem_map<plan_entry> plans;
   /// From a problem with typical scales to the latest of its kind, once one has fallen back. Made on first
   /// use.
-  std::optional<lru<problem>> latest_fallbacks;
+  std::optional<problem_map<problem>> latest_fallbacks;
 };
 
 /// A sibling if `shared` is given. The handle is made before any memory is taken. Throws `call_failure` too.
-CONVGUARD_COLD inline std::shared_ptr<context_state> open_context(const effective_options& o,
-                                                                  const host_resources& host,
-                                                                  null_stream null,
-                                                                  std::shared_ptr<shared_state> shared) {
+inline std::shared_ptr<context_state> open_context(const effective_options& o, const host_resources& host,
+                                                   null_stream null, std::shared_ptr<shared_state> shared) {
   const bool first = shared == nullptr;
   started begun = first ? start(o, o.device, host.handle, nullptr)
                         : start(o, shared->device, host.handle, &shared->budget, shared->cudnn_fault);
@@ -42,9 +40,9 @@ CONVGUARD_COLD inline std::shared_ptr<context_state> open_context(const effectiv
 }
 
 /// The same, with every failure as an `error`.
-CONVGUARD_COLD inline std::shared_ptr<context_state> open_or_explain(
-    const effective_options& o, const host_resources& host, null_stream null,
-    const std::shared_ptr<shared_state>& shared) try {
+inline std::shared_ptr<context_state> open_or_explain(const effective_options& o, const host_resources& host,
+                                                      null_stream null,
+                                                      const std::shared_ptr<shared_state>& shared) try {
   return diagnosed([&] { return open_context(o, host, null, shared); });
 } catch (const error& failure) {
   log_error(o, failure.report(), o.policy);

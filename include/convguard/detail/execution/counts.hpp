@@ -26,7 +26,7 @@ class counter {
 struct stream_counts {
   counter convolutions, plans_built, handle_retries, recoveries, restorations, last_resorts, slow_plans;
 
-  CONVGUARD_COLD void add_to(counters& sum) const {
+  void add_to(counters& sum) const {
     sum.convolutions += convolutions.get();
     sum.plans_built += plans_built.get();
     sum.handle_retries += handle_retries.get();
@@ -40,18 +40,18 @@ struct stream_counts {
 /// Of a context and its siblings, those that are gone too.
 class total_counts {
  public:
-  CONVGUARD_COLD void join(const stream_counts& member) {
+  void join(const stream_counts& member) {
     const std::lock_guard lock(mutex_);
     members_.push_back(&member);
   }
 
-  CONVGUARD_COLD void leave(const stream_counts& member) {
+  void leave(const stream_counts& member) {
     const std::lock_guard lock(mutex_);
     member.add_to(departed_);
     members_.erase(std::find(members_.begin(), members_.end(), &member));
   }
 
-  [[nodiscard]] CONVGUARD_COLD counters sum() {
+  [[nodiscard]] counters sum() {
     const std::lock_guard lock(mutex_);
     counters all = departed_;
     for (const stream_counts* member : members_) member->add_to(all);

@@ -2,7 +2,7 @@
 // docs/architecture.md has its table.
 #pragma once
 
-#include <convguard/detail/cuda/status.hpp>
+#include <convguard/detail/gpu/cuda_status.hpp>
 
 namespace convguard::detail {
 

@@ -11,7 +11,7 @@
 
 #include <convguard/detail/execution/call_record.hpp>
 #include <convguard/detail/execution/call_scope.hpp>
-#include <convguard/detail/util/validate.hpp>
+#include <convguard/detail/problem/validate.hpp>
 
 namespace convguard::detail {
 
@@ -37,13 +37,13 @@ class call_lock {
   }
 
  private:
-  [[noreturn]] CONVGUARD_COLD static void refuse_fork() {
+  [[noreturn]] static void refuse_fork() {
     report r;
     r.cause = cause::forked_process;
     r.message = "this context was made in the parent of this process";
     symptom s;
     s.forked = true;
-    raise_diagnosed(std::move(r), s);
+    fail(std::move(r), s);
   }
 
   stream_state& on_;
@@ -77,16 +77,7 @@ class traced_range {
   const tracer* begun_ = nullptr;
 };
 
-/// Adds to a refusal what its thrower could not know.
-[[noreturn]] CONVGUARD_COLD inline void raise_in_context(const error& refusal, const problem* p,
-                                                         std::string_view label) {
-  report r = refusal.report();
-  r.label = label;
-  if (p != nullptr) r.problem = *p;
-  raise_diagnosed(std::move(r), {});
-}
-
-CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
+inline void warn_of_moved_handle(stream_state& on) {
   on.follows_handle = false;
   call_record(on, nullptr, {})
       .tell(notice_kind::warning,
@@ -95,20 +86,13 @@ CONVGUARD_COLD inline void warn_of_moved_handle(stream_state& on) {
 }
 
 /// For the exception that is being handled.
-[[noreturn]] CONVGUARD_COLD inline void raise_as_error(stream_state& on, const problem* p,
-                                                       std::string_view label,
-                                                       const std::optional<call_options>& how) try {
-  try {
-    try {
-      throw;
-    } catch (const call_failure& failure) {
-      call_record(on, p, label).give_up(failure);
-    } catch (const invalid_problem& refusal) {
-      raise_in_context(refusal, p, label);
-    }
-  } catch (const std::bad_alloc&) {
-    raise_out_of_cpu_memory(p, label, on.output_touched);
-  }
+[[noreturn]] inline void raise_as_error(stream_state& on, const problem* p, std::string_view label,
+                                        const std::optional<call_options>& how) try {
+  report r;
+  if (p != nullptr) r.problem = *p;
+  r.label = label;
+  r.output_touched = on.output_touched;
+  rethrow_as_error(r, {on.shared->device});
 } catch (const error& failure) {
   log_error(on.settings(), failure.report(), policy_of_call(on, how));
   throw;

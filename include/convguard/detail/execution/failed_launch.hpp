@@ -14,8 +14,7 @@ inline constexpr const char* runs_on_cpu =
 
 /// The driver compiles a kernel on its first use, and needs device memory for it. Making room for that may
 /// give up the workspace.
-CONVGUARD_COLD inline void load_kernels(call_record& call, plan& chosen, tries_so_far& tried,
-                                        bool capturing) {
+inline void load_kernels(call_record& call, plan& chosen, tries_so_far& tried, bool capturing) {
   for (int tries = 0; tries < 2; ++tries) {
     const std::optional<call_failure> failure = chosen.load_kernels(true);
     if (!failure) return;
@@ -26,9 +25,8 @@ CONVGUARD_COLD inline void load_kernels(call_record& call, plan& chosen, tries_s
 }
 
 /// Logs the failure, asks `decide`, and makes room if it says so. In a lost context or a capture it gives up.
-CONVGUARD_COLD inline decision after_failed_launch(call_record& call, const plan& failed,
-                                                   const call_failure& failure, const output_guard& output,
-                                                   tries_so_far& tried, bool capturing) {
+inline decision after_failed_launch(call_record& call, const plan& failed, const call_failure& failure,
+                                    const output_guard& output, tries_so_far& tried, bool capturing) {
   const std::optional<std::size_t> sub_problem = failed.failed_sub_problem();
   note_failure(call.signs, failure);
   const device_health health = capturing ? device_health{} : call.check_health();
@@ -55,7 +53,7 @@ CONVGUARD_COLD inline decision after_failed_launch(call_record& call, const plan
 
 /// For when there were plans, and none would launch. `last` is the last failure that was no refusal, if any
 /// was.
-CONVGUARD_COLD inline void describe_failed_launches(call_record& call, const call_failure& last) {
+inline void describe_failed_launches(call_record& call, const call_failure& last) {
   const attempt& failed = last.what_failed;
   call.signs.cudnn_status = last.cudnn_status();
   if (call.signs.allocation_failed) {

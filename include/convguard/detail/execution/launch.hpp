@@ -41,8 +41,8 @@ inline bool can_repeat(const bound_launch& last, const workspace& memory) {
          (last.memory_bytes == 0 || (memory.data() == last.memory && memory.size() >= last.memory_bytes));
 }
 
-CONVGUARD_COLD inline void recover(stream_state& on, plan_entry& entry, const problem& p, const addresses& at,
-                                   std::string_view label, bool upgrade_due, const call_failure* failed) {
+inline void recover(stream_state& on, plan_entry& entry, const problem& p, const addresses& at,
+                    std::string_view label, bool upgrade_due, const call_failure* failed) {
   entry.bound = {};
   recovery(on, entry, p, &at, label).run(upgrade_due, failed);
 }
@@ -98,7 +98,7 @@ inline bool suits(const problem& p, const addresses& at) {
 }
 
 /// `p` as it is at these addresses.
-CONVGUARD_COLD inline problem suited(problem p, const addresses& at) {
+inline problem suited(problem p, const addresses& at) {
   for (const role r : all_roles) {
     if (tensor_desc* t = find_tensor(p, r)) t->alignment = alignment_of(address_of(at[index(r)]));
   }
@@ -109,7 +109,7 @@ CONVGUARD_COLD inline problem suited(problem p, const addresses& at) {
 
 /// Before a new entry is made, which can evict a plan. Destroying one is no more allowed in a capture than
 /// building one.
-CONVGUARD_COLD inline void admit_new(context_state& state, const problem& p, std::string_view label) {
+inline void admit_new(context_state& state, const problem& p, std::string_view label) {
   validate(p);
   stream_state& on = *state.on;
   if (!on.plans_in_capture && on.can_capture() && is_capturing(on.stream))
@@ -123,11 +123,11 @@ inline plan_entry& entry_of(context_state& state, const problem& p, std::string_
   return state.plans.insert(p, plan_entry(p));
 }
 
-CONVGUARD_COLD inline const plan_info& launch_new(context_state& state, const problem& p, const addresses& at,
-                                                  std::string_view label) {
+inline const plan_info& launch_new(context_state& state, const problem& p, const addresses& at,
+                                   std::string_view label) {
   admit_new(state, p, label);
   const problem exact = p, typical = with_typical_scales(p);  // copies, since a callback may destroy `p`
-  std::optional<lru<problem>>& latest = state.latest_fallbacks;
+  std::optional<problem_map<problem>>& latest = state.latest_fallbacks;
   const problem* const similar = latest ? latest->find(typical) : nullptr;
   const plan_entry* const other = similar != nullptr ? state.plans.find(*similar) : nullptr;
   plan_entry made(p);

@@ -5,10 +5,10 @@
 #include <memory>
 #include <optional>
 
-#include <convguard/detail/cuda/strided_copy.hpp>
 #include <convguard/detail/execution/decision.hpp>
-#include <convguard/detail/execution/plan.hpp>
 #include <convguard/detail/execution/stream_state.hpp>
+#include <convguard/detail/gpu/strided_copy.hpp>
+#include <convguard/detail/planning/plan.hpp>
 
 namespace convguard::detail {
 
@@ -23,7 +23,7 @@ class output_guard {
 
   /// Keeps a copy, once: on the device if that is wanted and there is room, and otherwise on the CPU, which
   /// waits.
-  CONVGUARD_COLD void save(bool prefer_device) {
+  void save(bool prefer_device) {
     if (!is_input_ || is_saved()) return;
     if (prefer_device && !on_.has_foreign_stream &&
         !on_.snapshots.grow(compacted(output_).span_bytes(), headroom::keep)) {
@@ -35,7 +35,7 @@ class output_guard {
   }
 
   /// Gives the failure, if there is one, and notes whether the launch may have written.
-  CONVGUARD_COLD std::optional<call_failure> launch(plan& steps, const addresses& at, void* workspace) {
+  std::optional<call_failure> launch(plan& steps, const addresses& at, void* workspace) {
     const bool was_touched = std::exchange(on_.output_touched, true);
     try {
       steps.launch(on_.handle.get(), on_.stream, at, workspace);
@@ -51,7 +51,7 @@ class output_guard {
   }
 
   /// Makes a restorable output usable again.
-  CONVGUARD_COLD void restore() {
+  void restore() {
     if (state() != output_state::restorable) return;
     if (on_cpu_) on_cpu_->send(at_, on_.stream);
     if (on_device_)

@@ -25,7 +25,7 @@ class plan_acquirer {
   [[nodiscard]] bool has_new_plan() const { return has_new_plan_; }
 
   /// Made on first use, since most calls that come here need no search.
-  CONVGUARD_COLD ladder& search() {
+  ladder& search() {
     if (!ladder_) {
       call_.require_live_context();
       known_ = on_.shared->learned.recall(p_);
@@ -41,13 +41,13 @@ class plan_acquirer {
   }
 
   /// The last rung. If memory is all that keeps an engine from serving, the entry looks again now and then.
-  CONVGUARD_COLD void adopt_builtin() {
+  void adopt_builtin() {
     selection own{search().builtin()};
     own.why_slow = evident_slowness(*own.plan, p_);
     adopt(std::move(own));
   }
 
-  CONVGUARD_COLD void rebuild_inherited() {
+  void rebuild_inherited() {
     selection same = std::exchange(entry_.inherited, {});
     if (!same.plan) return;
     try {
@@ -60,7 +60,7 @@ class plan_acquirer {
   }
 
   /// False when no rung with an engine is left. Once cuDNN is at fault, only the present plan counts.
-  CONVGUARD_COLD bool secure() {
+  bool secure() {
     while (entry_.plan() || (!on_.cudnn_fault && choose())) {
       const std::size_t bytes = entry_.plan()->workspace_bytes();
       if (on_.has_memory_for(*entry_.plan()) || obtain(bytes)) return true;
@@ -72,7 +72,7 @@ class plan_acquirer {
   }
 
   /// In the workspace as it is, and with no wait, as a capture demands.
-  CONVGUARD_COLD void secure_in_capture() {
+  void secure_in_capture() {
     const relaxed_capture_scope relaxed;
     known_ = on_.shared->learned.recall(p_);
     ladder rungs(p_, on_.rules(), call_.log());
@@ -86,7 +86,7 @@ class plan_acquirer {
 
   /// After the entry's plan has failed. `sub_problem` tells whose engine, if that is known; otherwise all are
   /// meant.
-  CONVGUARD_COLD void apply(plan_change change, std::optional<std::size_t> sub_problem) {
+  void apply(plan_change change, std::optional<std::size_t> sub_problem) {
     met_failure_ = true;
     if (change == plan_change::none) return;
     const plan& failed = *entry_.plan();
@@ -111,7 +111,7 @@ class plan_acquirer {
 
   /// When no rung is left, engines that failed to launch get another try, unless they failed in this very
   /// call and failures `persist`. False if that changes nothing.
-  CONVGUARD_COLD bool lift_bans(bool persist) {
+  bool lift_bans(bool persist) {
     const auto lift = [](std::vector<engine_ban>& bans) {
       const auto liftable =
           std::remove_if(bans.begin(), bans.end(), [](const engine_ban& b) { return !b.wrong_results; });
@@ -129,7 +129,7 @@ class plan_acquirer {
   /// Replaces a degraded plan if the best one fits again, has become worth compiling, or has twice the room.
   /// It only takes memory that is free already: no trimming, and no hooks. True if the reason is that memory
   /// came back.
-  CONVGUARD_COLD bool improve() {
+  bool improve() {
     upgrade_backoff& upgrade = entry_.upgrade;
     compiles_now_ = std::exchange(upgrade.awaits_compiling, false);
     upgrade.wait();
@@ -156,7 +156,7 @@ class plan_acquirer {
 
   /// Shares the choice of a plan that this call made or verified. A degraded plan waits for its upgrade
   /// instead.
-  CONVGUARD_COLD void remember(bool verified_now) {
+  void remember(bool verified_now) {
     if (has_new_plan_) note_terms();
     if (wanted_bytes_) {
       entry_.upgrade.wanted_bytes = *wanted_bytes_;
@@ -199,7 +199,7 @@ class plan_acquirer {
  private:
   /// A plan that no lack of room has shaped is the best for any workspace that it fits. Any other will do for
   /// a slightly larger one.
-  CONVGUARD_COLD void note_terms() {
+  void note_terms() {
     const std::size_t limit = on_.limit();
     const auto was_too_large = [limit](const attempt& a) { return a.workspace_bytes > limit; };
     const bool is_best = entry_.info().cached
@@ -211,7 +211,7 @@ class plan_acquirer {
 
   plan_request request(std::size_t limit) { return {on_, p_, search(), limit, call_}; }
 
-  CONVGUARD_COLD selection select() {
+  selection select() {
     const plan_request asked = request(std::min(on_.limit(), ceiling_));
     if (selection known = met_failure_ ? selection{} : recall(asked, known_); known.plan) return known;
     selection found;
@@ -227,12 +227,12 @@ class plan_acquirer {
   }
 
   /// cuDNN loads kernels while it builds a plan, and that takes device memory.
-  CONVGUARD_COLD bool planning_lacked_memory() {
+  bool planning_lacked_memory() {
     const std::optional<call_failure>& fault = search().engines.seen().last_fault;
     return fault && call_.require_live_context().explains(*fault);
   }
 
-  CONVGUARD_COLD bool choose() {
+  bool choose() {
     const std::optional<std::size_t> wanted_before = wanted_bytes_;
     selection found = select();
     if (planning_lacked_memory() && !std::exchange(tried_.made_room, true)) {
@@ -252,7 +252,7 @@ class plan_acquirer {
     return true;
   }
 
-  CONVGUARD_COLD void adopt(selection found) {
+  void adopt(selection found) {
     try {
       if (on_.policy.verify && !found.verified && !known_.nearby.empty())
         found.verified = known_.has_verified(found.plan->to_choice());
@@ -262,13 +262,13 @@ class plan_acquirer {
     chose_ = true;
   }
 
-  CONVGUARD_COLD void install(selection found) {
+  void install(selection found) {
     entry_.adopt(std::move(found));
     has_new_plan_ = true;
     ++on_.counts.plans_built;
   }
 
-  CONVGUARD_COLD bool obtain(std::size_t bytes) {
+  bool obtain(std::size_t bytes) {
     const std::optional<shortage::source> refused_by = try_grow(bytes);
     if (!refused_by) return true;
     met_failure_ = true;
@@ -287,7 +287,7 @@ class plan_acquirer {
   }
 
   /// What refused, if anything did.
-  CONVGUARD_COLD std::optional<shortage::source> try_grow(std::size_t bytes) {
+  std::optional<shortage::source> try_grow(std::size_t bytes) {
     std::optional<shortage> refused = on_.memory.grow(bytes, margin_);
     if (!refused) return std::nullopt;
     refused->refusal.engine = entry_.info().engine;

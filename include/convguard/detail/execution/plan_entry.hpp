@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/execution/plan.hpp>
+#include <convguard/detail/planning/plan.hpp>
 #include <convguard/detail/planning/selector.hpp>
 
 namespace convguard::detail {
@@ -76,7 +76,7 @@ enum class plan_state {
 
 class plan_entry {
  public:
-  CONVGUARD_COLD explicit plan_entry(const problem& valid) {
+  explicit plan_entry(const problem& valid) {
     for (const role r : all_roles) {
       if (const tensor_desc* t = find_tensor(valid, r)) spans[index(r)] = t->span_bytes();
     }
@@ -95,7 +95,7 @@ class plan_entry {
   }
 
   /// A new entry goes on where a fallback for other scales has got to, and so needs no search.
-  CONVGUARD_COLD void continue_from(const plan_entry& other) {
+  void continue_from(const plan_entry& other) {
     if (other.state_ == plan_state::delegated) delegate();
     upgrade = other.upgrade;
     bans_until_memory_returns = other.bans_until_memory_returns;
@@ -103,7 +103,7 @@ class plan_entry {
   }
 
   /// To planned.
-  CONVGUARD_COLD void adopt(selection found) {
+  void adopt(selection found) {
     plan_info described = found.plan->info();
     described.cached = found.cached;
     described.tuned = found.tuned;
@@ -116,7 +116,7 @@ class plan_entry {
   }
 
   /// To supervised or steady, after a launch that succeeded.
-  CONVGUARD_COLD void has_run(bool needs_supervision) {
+  void has_run(bool needs_supervision) {
     const bool used_cpu = std::exchange(info_.uses_host, plan_->uses_host());
     if (info_.uses_host && !used_cpu)
       append(info_.why_slow, {info_.why_slow.empty() ? "" : "; ", "some steps run on the CPU"});
@@ -130,7 +130,7 @@ class plan_entry {
   }
 
   /// To delegated, from unplanned.
-  CONVGUARD_COLD void delegate() {
+  void delegate() {
     info_ = {};
     info_.rung = "last-resort";
     info_.why_slow = "options.last_resort serves, in place of cuDNN";

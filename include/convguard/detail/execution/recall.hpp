@@ -8,8 +8,8 @@
 #include <utility>
 
 #include <convguard/detail/execution/call_record.hpp>
+#include <convguard/detail/execution/choice_sources.hpp>
 #include <convguard/detail/execution/plan_entry.hpp>
-#include <convguard/detail/planning/choice_sources.hpp>
 #include <convguard/detail/planning/slow_plan.hpp>
 
 namespace convguard::detail {
@@ -29,7 +29,7 @@ inline bool has_cached_kernel(const choice& how) {
 
 /// A choice for this very size comes first. Of those for nearby sizes, only the ones that were costly to make
 /// are taken over: a search of its own gives any other problem cuDNN's first choice.
-CONVGUARD_COLD inline selection recall(const plan_request& request, const choice_record& known) {
+inline selection recall(const plan_request& request, const choice_record& known) {
   const options& o = request.on.settings();
   selection found;
   found.cached = true;

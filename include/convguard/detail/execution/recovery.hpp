@@ -11,8 +11,8 @@
 
 #include <convguard/detail/execution/failed_launch.hpp>
 #include <convguard/detail/execution/plan_acquirer.hpp>
-#include <convguard/detail/execution/verify.hpp>
 #include <convguard/detail/planning/no_plan_error.hpp>
+#include <convguard/detail/verify/verification.hpp>
 
 namespace convguard::detail {
 
@@ -22,8 +22,8 @@ inline constexpr const char* how_to_prepare =
 /// Lives for one call. With no addresses it only prepares.
 class recovery {
  public:
-  CONVGUARD_COLD recovery(stream_state& on, plan_entry& entry, const problem& valid, const addresses* at,
-                          std::string_view label)
+  recovery(stream_state& on, plan_entry& entry, const problem& valid, const addresses* at,
+           std::string_view label)
       : on_(on),
         entry_(entry),
         p_(valid),
@@ -34,7 +34,7 @@ class recovery {
         acquirer_(on, entry, p_, call_, tried_) {}
 
   /// `failed` is the failure of the launch on the fast path, if there was one.
-  CONVGUARD_COLD void run(bool upgrade_due, const call_failure* failed) try {
+  void run(bool upgrade_due, const call_failure* failed) try {
     call_.require_no_reset();
     if (is_capturing(on_.stream)) return capture(upgrade_due, failed);
     const relaxed_capture_scope relaxed;
@@ -66,7 +66,7 @@ class recovery {
   }
 
   /// Nothing here may wait, and only the drop-ins plan or allocate.
-  CONVGUARD_COLD void capture(bool upgrade_was_due, const call_failure* failed) {
+  void capture(bool upgrade_was_due, const call_failure* failed) {
     if (upgrade_was_due) entry_.upgrade.wait();
     const std::shared_ptr<plan>& captured = entry_.plan();
     if (failed != nullptr) after_failed_launch(call_, *captured, *failed, output_, tried_, true);
@@ -92,7 +92,7 @@ class recovery {
     ++on_.counts.convolutions;
   }
 
-  CONVGUARD_COLD bool secure_plan() {
+  bool secure_plan() {
     if (left_engines_) return entry_.plan() != nullptr;
     while (!acquirer_.secure()) {
       if (on_.cudnn_fault || !acquirer_.lift_bans(failed_launches_ >= most_tries)) return false;
@@ -100,7 +100,7 @@ class recovery {
     return true;
   }
 
-  CONVGUARD_COLD result launch() {
+  result launch() {
     if (entry_.state() == plan_state::planned) call_.require_live_context();
     plan& chosen = *entry_.plan();
     std::optional<verification> check;
@@ -127,7 +127,7 @@ class recovery {
     return check && check->conclusive() ? result::done_and_verified : result::done;
   }
 
-  CONVGUARD_COLD result on_failure(const call_failure& failure) {
+  result on_failure(const call_failure& failure) {
     ++failed_launches_;
     const plan& failed = *entry_.plan();
     const std::size_t logged = call_.log().size();
@@ -138,7 +138,7 @@ class recovery {
     return carry_out(next, failed.failed_sub_problem());
   }
 
-  CONVGUARD_COLD result on_wrong_result(const std::string& fault) {
+  result on_wrong_result(const std::string& fault) {
     const plan& failed = *entry_.plan();
     // With several engines in one plan there is no telling which it was.
     for (std::size_t i = 0; i < failed.sub_problems().size(); ++i) {
@@ -154,13 +154,13 @@ class recovery {
     return carry_out(decide({failure_kind::wrong_result}, output_.state(), tried_), std::nullopt);
   }
 
-  CONVGUARD_COLD result carry_out(const decision& next, std::optional<std::size_t> sub_problem) {
+  result carry_out(const decision& next, std::optional<std::size_t> sub_problem) {
     acquirer_.apply(next.change, sub_problem);
     undo();
     return next.launch_again ? result::try_again : result::failure_persists;
   }
 
-  CONVGUARD_COLD void undo() {
+  void undo() {
     if (output_.state() == output_state::lost) {
       call_.give_up(error_kind::execution,
                     call_.signs.allocation_failed ? cause::out_of_memory : cause::unknown,
@@ -170,7 +170,7 @@ class recovery {
     output_.restore();
   }
 
-  CONVGUARD_COLD void finish(result outcome, bool upgraded) {
+  void finish(result outcome, bool upgraded) {
     const plan_state before = entry_.state();
     const bool used_cpu = before != plan_state::planned && entry_.info().uses_host;
     if (outcome == result::done_and_verified) entry_.note_verified();
@@ -187,7 +187,7 @@ class recovery {
     announce(upgraded);
   }
 
-  CONVGUARD_COLD void announce(bool upgraded) {
+  void announce(bool upgraded) {
     const plan_info& now = entry_.info();
     const plan_info* const chosen = acquirer_.has_new_plan() ? &now : nullptr;
     const bool recovered = acquirer_.met_failure();
@@ -217,7 +217,7 @@ class recovery {
   }
 
   /// Asks the caller's last resort, once in a call. True if that did the convolution.
-  CONVGUARD_COLD bool delegate() {
+  bool delegate() {
     const last_resort_function& callback = on_.settings().last_resort;
     if (!callback || std::exchange(asked_last_resort_, true)) return false;
     if (at_ == nullptr) return true;
@@ -241,7 +241,7 @@ class recovery {
 
   /// When no engine serves: the caller's last resort, and then our own convolution. False if the first has
   /// served.
-  CONVGUARD_COLD bool fall_back(result outcome) {
+  bool fall_back(result outcome) {
     const bool own_steps_fail = outcome == result::failure_persists && last_was_own_;
     entry_.drop();
     if (!std::exchange(left_engines_, true)) {
@@ -261,7 +261,7 @@ class recovery {
     }
     if (own_steps_fail) {
       describe_failed_launches(call_, *last_failure_);
-      raise_diagnosed(std::move(call_.completed()), call_.signs);
+      fail(std::move(call_.completed()), call_.signs);
     }
     if (!why_builtin_) why_builtin_ = on_.cudnn_fault ? *on_.cudnn_fault : why_no_engine();
     acquirer_.adopt_builtin();
@@ -269,7 +269,7 @@ class recovery {
   }
 
   /// Throws if cuDNN is at fault, unless the policy says to go on.
-  CONVGUARD_COLD report why_no_engine() {
+  report why_no_engine() {
     const auto is_wrong_result = [](const attempt& a) { return a.call == "verify"; };
     bool cudnn_at_fault = true;
     report& why = call_.completed();

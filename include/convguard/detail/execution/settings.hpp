@@ -7,7 +7,7 @@
 
 #include <convguard/detail/os/process.hpp>
 #include <convguard/detail/planning/frontend_errata.hpp>
-#include <convguard/detail/util/notify.hpp>
+#include <convguard/detail/report/notify.hpp>
 
 namespace convguard::detail {
 
@@ -16,7 +16,7 @@ inline bool is_share(double value) { return is_finite(value) && value >= 0 && va
 /// An environment variable in lower case; empty counts as unset.
 class variable {
  public:
-  CONVGUARD_COLD explicit variable(const char* name) : name_(name) {
+  explicit variable(const char* name) : name_(name) {
     if (const char* found = os::environment(name)) value_ = lowercase(trimmed(found));
   }
 
@@ -26,7 +26,7 @@ class variable {
   [[nodiscard]] std::optional<std::size_t> bytes() const { return parse_limit(value_); }
 
   /// Whoever writes 50 hardly means bytes.
-  CONVGUARD_COLD void warn_if_unit_is_missing(const effective_options& o) const {
+  void warn_if_unit_is_missing(const effective_options& o) const {
     constexpr std::size_t least_likely = 65536;
     const std::size_t number = parse_number<std::size_t>(value_).value_or(0);
     if (number > 0 && number < least_likely)
@@ -34,10 +34,10 @@ class variable {
                       number, "MiB"}));
   }
 
-  [[nodiscard]] CONVGUARD_COLD bool is_yes() const {
+  [[nodiscard]] bool is_yes() const {
     return value_ == "1" || value_ == "true" || value_ == "yes" || value_ == "on";
   }
-  [[nodiscard]] CONVGUARD_COLD bool is_no() const {
+  [[nodiscard]] bool is_no() const {
     return value_ == "0" || value_ == "false" || value_ == "no" || value_ == "off";
   }
   [[nodiscard]] bool yes_or_no() const {
@@ -46,7 +46,7 @@ class variable {
   }
 
   /// Such as "0.5" or "50%".
-  [[nodiscard]] CONVGUARD_COLD std::optional<double> fraction() const {
+  [[nodiscard]] std::optional<double> fraction() const {
     const bool percent = value_.back() == '%';
     const auto number = parse_number<double>(trimmed(text().substr(0, value_.size() - (percent ? 1 : 0))));
     if (!number || (!percent && value_.find('.') == std::string::npos)) return std::nullopt;
@@ -54,7 +54,7 @@ class variable {
     return is_share(share) ? std::optional(share) : std::nullopt;
   }
 
-  [[noreturn]] CONVGUARD_COLD void reject(const char* expected) const {
+  [[noreturn]] void reject(const char* expected) const {
     refuse(cause::invalid_usage, {name_, " is '", os::environment(name_), "'"},
            {"set it to ", expected, ", or unset it"});
   }
@@ -65,7 +65,7 @@ class variable {
 };
 
 /// The variable is cudnn-frontend's, and may be set for another program. So no fault of its file stops ours.
-CONVGUARD_COLD inline void apply_frontend_errata(effective_options& o) {
+inline void apply_frontend_errata(effective_options& o) {
   constexpr const char* name = "CUDNN_ERRATA_JSON_FILE";
   if (!variable(name)) return;
   const std::string path = os::environment(name);
@@ -78,7 +78,7 @@ CONVGUARD_COLD inline void apply_frontend_errata(effective_options& o) {
 }
 
 /// Null if there is to be none.
-CONVGUARD_COLD inline std::shared_ptr<event_log> log_from_environment() {
+inline std::shared_ptr<event_log> log_from_environment() {
   constexpr const char* name = "CONVGUARD_LOG";
   const variable v(name);
   if (!v || v.is_no() || v.text() == "none" || v.text() == "/dev/null") return nullptr;
@@ -88,7 +88,7 @@ CONVGUARD_COLD inline std::shared_ptr<event_log> log_from_environment() {
       to_stderr ? "" : os::file_calls::absolute(std::string(trimmed(os::environment(name)))));
 }
 
-CONVGUARD_COLD inline void apply_environment(effective_options& o) {
+inline void apply_environment(effective_options& o) {
   if (const variable v("CONVGUARD_GROWTH"); v) {
     if (v.text() != "on-demand" && v.text() != "on_demand" && v.text() != "reserve")
       v.reject("on-demand or reserve");
@@ -121,12 +121,11 @@ CONVGUARD_COLD inline void apply_environment(effective_options& o) {
   }
 }
 
-CONVGUARD_COLD inline void check_option(bool holds, const char* name, const piece& value,
-                                        const char* expected) {
+inline void check_option(bool holds, const char* name, const piece& value, const char* expected) {
   if (!holds) refuse(cause::invalid_usage, {"options.", name, " is ", value}, {"make it ", expected});
 }
 
-CONVGUARD_COLD inline effective_options effective(const options& wishes) {
+inline effective_options effective(const options& wishes) {
   effective_options o{wishes, log_from_environment()};
   const double share = o.memory.cap_fraction;
   check_option(is_share(share), "memory.cap_fraction", share, "between 0 and 1");

@@ -9,12 +9,12 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/cudnn/diagnosed.hpp>
-#include <convguard/detail/cudnn/explain.hpp>
-#include <convguard/detail/cudnn/handle.hpp>
-#include <convguard/detail/cudnn/preflight.hpp>
-#include <convguard/detail/memory/reclaim.hpp>
-#include <convguard/detail/util/notify.hpp>
+#include <convguard/detail/gpu/handle.hpp>
+#include <convguard/detail/gpu/reclaim.hpp>
+#include <convguard/detail/report/explain.hpp>
+#include <convguard/detail/report/fail.hpp>
+#include <convguard/detail/report/installation.hpp>
+#include <convguard/detail/report/notify.hpp>
 
 namespace convguard::detail {
 
@@ -28,8 +28,7 @@ struct started {
 };
 
 /// Throws `call_failure`.
-CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t lent, started& result,
-                                      symptom& s) {
+inline void start_once(std::optional<int> device, cudnnHandle_t lent, started& result, symptom& s) {
   result.cuda_works = false;
   CONVGUARD_DETAIL_CUDA(cudaGetDeviceCount(&result.device_count)).check();
   result.device = device ? *device : current_device();
@@ -41,7 +40,7 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
         concat({"device ", result.device, " was asked for, but this process sees ", result.device_count});
     r.remedy =
         concat({"ask for a device below ", result.device_count, "; those that are visible count from 0"});
-    raise_diagnosed(std::move(r), {result.device});
+    fail(std::move(r), {result.device});
   }
   const int capability = compute_capability(result.device);
   result.cuda_works = true;
@@ -63,9 +62,8 @@ CONVGUARD_COLD inline void start_once(std::optional<int> device, cudnnHandle_t l
 }
 
 /// `pool` is that of the context's siblings, if it has any.
-CONVGUARD_COLD inline void start_with_retries(const effective_options& o, std::optional<int> device,
-                                              cudnnHandle_t lent, const memory_budget* pool,
-                                              started& result) {
+inline void start_with_retries(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,
+                               const memory_budget* pool, started& result) {
   constexpr std::chrono::milliseconds longest_delay{2000};
   static const process_origin first_start;
   symptom s;
@@ -89,7 +87,7 @@ CONVGUARD_COLD inline void start_with_retries(const effective_options& o, std::o
         r.message = concat({"cuDNN could not start: ", failure.what_failed.call, " failed with ",
                             failure.what_failed.status_name});
         r.memory.held_bytes = pool != nullptr ? pool->held() : 0;
-        raise_diagnosed(std::move(r), s);
+        fail(std::move(r), s);
       }
     }
     r.attempts.push_back(
@@ -110,8 +108,8 @@ CONVGUARD_COLD inline void start_with_retries(const effective_options& o, std::o
 }
 
 /// For a caller that will call cuDNN itself, and so cannot go on without it.
-CONVGUARD_COLD inline handle_owner start_cudnn(const effective_options& o, std::optional<int> device) {
-  prepare_for_no_cpu_memory();
+inline handle_owner start_cudnn(const effective_options& o, std::optional<int> device) {
+  spare_error();
   preflight();
   started result;
   start_with_retries(o, device, nullptr, nullptr, result);
@@ -120,10 +118,9 @@ CONVGUARD_COLD inline handle_owner start_cudnn(const effective_options& o, std::
 
 /// Makes a handle, or takes the lent one. If cuDNN is at fault and the policy allows it, or a sibling has
 /// already found `cudnn_fault`, it starts CUDA alone.
-CONVGUARD_COLD inline started start(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,
-                                    const memory_budget* pool,
-                                    std::shared_ptr<const report> cudnn_fault = nullptr) {
-  prepare_for_no_cpu_memory();
+inline started start(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,
+                     const memory_budget* pool, std::shared_ptr<const report> cudnn_fault = nullptr) {
+  spare_error();
   started result;
   result.cudnn_fault = std::move(cudnn_fault);
   const bool was_known = result.cudnn_fault != nullptr;
@@ -136,7 +133,11 @@ CONVGUARD_COLD inline started start(const effective_options& o, std::optional<in
     if (was_known || !result.cuda_works || is_callers_mistake(failure.cause()) ||
         failure.cause() == cause::context_corrupted)
       throw;
-    if (!o.policy.finish_without_cudnn) raise_with_offer(report(failure.report()));
+    if (!o.policy.finish_without_cudnn) {
+      report r = failure.report();
+      r.remedy += offer_to_finish;
+      raise(std::move(r));
+    }
     result.cudnn_fault = std::make_shared<const report>(failure.report());
   }
   start_with_retries(o, device, lent, pool, result);

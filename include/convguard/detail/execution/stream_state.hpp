@@ -8,17 +8,17 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/cuda/pointer_check.hpp>
 #include <convguard/detail/execution/counts.hpp>
-#include <convguard/detail/execution/plan.hpp>
 #include <convguard/detail/execution/start.hpp>
-#include <convguard/detail/memory/workspace.hpp>
+#include <convguard/detail/gpu/pointer_check.hpp>
+#include <convguard/detail/gpu/workspace.hpp>
 #include <convguard/detail/planning/choice_cache.hpp>
+#include <convguard/detail/planning/plan.hpp>
 
 namespace convguard::detail {
 
 struct shared_state {
-  CONVGUARD_COLD shared_state(effective_options chosen, const started& first)
+  shared_state(effective_options chosen, const started& first)
       : settings(std::move(chosen)),
         device(first.device),
         gpu(figures_of(device)),
@@ -28,7 +28,7 @@ struct shared_state {
   shared_state(const shared_state&) = delete;
   shared_state& operator=(const shared_state&) = delete;
 
-  CONVGUARD_COLD ~shared_state() {
+  ~shared_state() {
     if (!settings.log || origin.forked()) return;
     exception_from([this] {
       json_writer event;
@@ -52,8 +52,8 @@ struct call_owner;
 
 struct stream_state {
   /// With the device current.
-  CONVGUARD_COLD stream_state(std::shared_ptr<shared_state> with_siblings, started begun,
-                              const host_resources& host, null_stream null_means)
+  stream_state(std::shared_ptr<shared_state> with_siblings, started begun, const host_resources& host,
+               null_stream null_means)
       : shared(std::move(with_siblings)),
         null(null_means),
         handle(std::move(begun.handle)),
@@ -101,14 +101,14 @@ struct stream_state {
   [[nodiscard]] bool can_capture() const { return explicit_stream(stream) != cudaStreamLegacy; }
   [[nodiscard]] bool has_memory_for(const plan& p) const { return p.workspace_bytes() <= memory.size(); }
 
-  [[nodiscard]] CONVGUARD_COLD memory_figures figures() const {
+  [[nodiscard]] memory_figures figures() const {
     const std::size_t cap = shared->budget.cap();
     return {0, shared->budget.held(), memory.limit() == cap ? settings().policy.workspace_limit : limit(),
             cap};
   }
 
   /// Nothing can be allocated during a capture, so `trim` leaves room for this plan while it lives.
-  CONVGUARD_COLD void keep_room_for(const std::shared_ptr<plan>& prepared) {
+  void keep_room_for(const std::shared_ptr<plan>& prepared) {
     if (memory.is_borrowing()) return;
     const auto is_stale = [&](const std::weak_ptr<plan>& p) { return p.expired() || p.lock() == prepared; };
     capturable_.erase(std::remove_if(capturable_.begin(), capturable_.end(), is_stale), capturable_.end());
@@ -116,7 +116,7 @@ struct stream_state {
   }
 
   /// Waits for the stream, and returns what went back to the device.
-  CONVGUARD_COLD std::size_t trim() {
+  std::size_t trim() {
     const std::size_t before = shared->budget.usage().reserved_bytes;
     std::size_t needed = 0;
     for (const std::weak_ptr<plan>& known : capturable_) {
@@ -130,7 +130,7 @@ struct stream_state {
   }
 
   /// Takes what the policy allows, or half of that if the device refuses, and so on.
-  CONVGUARD_COLD void reserve() {
+  void reserve() {
     constexpr std::size_t grain = std::size_t{32} << 20;  // in which CUDA's pools grow
     const std::size_t spare = shared->budget.reported_room();
     std::size_t bytes = std::min(shared->budget.cap(), spare / grain * grain);
@@ -146,7 +146,7 @@ struct stream_state {
   cudaStream_t stream;
   int device_to_select;  ///< -1 when it is the only one.
   device_origin origin = device_origin::here();
-  const detail::tracer* const tracer = shared->settings.tracer;
+  const convguard::tracer* const tracer = shared->settings.tracer;
   stream_counts counts;
   target device;
   workspace memory;
@@ -180,7 +180,7 @@ struct call_owner : std::enable_shared_from_this<call_owner> {
       : on(std::move(stream)), is_prepared(prepared) {}
 
   /// For a plan or a workspace that a captured graph refers to.
-  CONVGUARD_COLD void keep_for_graph(std::shared_ptr<const void> used) {
+  void keep_for_graph(std::shared_ptr<const void> used) {
     if (std::find(in_graphs_.begin(), in_graphs_.end(), used) == in_graphs_.end())
       in_graphs_.push_back(std::move(used));
   }

@@ -1,7 +1,7 @@
 // What our kernels are given. Like them, it compiles for the GPU and for the CPU.
 //
 // A kernel is a function of a `Machine`, which stands for one thread and offers the few things that differ
-// between the two. kernels/device.cu has the GPU's, and cpu_machine.hpp the CPU's.
+// between the two. device.cu has the GPU's, and cpu_machine.hpp the CPU's.
 #pragma once
 
 #include <array>

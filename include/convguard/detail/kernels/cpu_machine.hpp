@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include <convguard/detail/kernels/kernels.hpp>
-#include <convguard/detail/util/element.hpp>
+#include <convguard/detail/problem/element.hpp>
 
 namespace convguard::detail::kernels {
 
@@ -63,7 +63,7 @@ struct cpu_machine {
 };
 
 template <class Machine>
-CONVGUARD_COLD void run_grid(kernel which, uint32_t blocks, Machine m, const arguments& a) {
+void run_grid(kernel which, uint32_t blocks, Machine m, const arguments& a) {
   m.threads = int64_t{blocks} * block_size;
   for (m.thread = 0; m.thread < m.threads; ++m.thread) run_thread(which, m, a);
 }

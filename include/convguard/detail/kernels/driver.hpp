@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include <convguard/detail/cuda/origin.hpp>
+#include <convguard/detail/gpu/origin.hpp>
 #include <convguard/detail/kernels/launches.hpp>
 #include <convguard/detail/kernels/ptx.hpp>
 
@@ -34,7 +34,7 @@ Function* require_driver_function(const char* name) {
 
 /// A CUkernel. It belongs to no CUDA context, and so outlives a device reset. It is never unloaded, since a
 /// captured graph may refer to it. Throws `call_failure`.
-CONVGUARD_COLD inline void* compiled(kernel which) {
+inline void* compiled(kernel which) {
   struct table {
     std::mutex mutex;
     std::array<void*, module_texts.size()> libraries{}, kernels{};
@@ -65,8 +65,7 @@ CONVGUARD_COLD inline void* compiled(kernel which) {
 /// A kernel that is loaded on the current device. Both calls throw `call_failure`.
 class loaded_kernel {
  public:
-  CONVGUARD_COLD explicit loaded_kernel(kernel which)
-      : launch_(require_driver_function<launch_function>("cuLaunchKernel")) {
+  explicit loaded_kernel(kernel which) : launch_(require_driver_function<launch_function>("cuLaunchKernel")) {
     void* const code = compiled(which);
     auto* const get_function = require_driver_function<int(void**, void*)>("cuKernelGetFunction");
     check_driver(in_context([&] { return get_function(&function_, code); }), "cuKernelGetFunction");

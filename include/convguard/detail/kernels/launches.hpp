@@ -5,7 +5,9 @@
 #include <vector>
 
 #include <convguard/detail/kernels/kernels.hpp>
-#include <convguard/detail/planning/schedule.hpp>
+#include <convguard/detail/kernels/work.hpp>
+#include <convguard/detail/problem/canonical.hpp>
+#include <convguard/detail/problem/overlap.hpp>
 
 namespace convguard::detail::kernels {
 
@@ -38,7 +40,7 @@ inline int64_t parts_for_sum(const tensor_desc& summed) {
 using axis_order = std::array<int, rank>;
 
 /// A tensor with no shape is absent. Until the launch, any other has the address 1.
-CONVGUARD_COLD inline operand operand_of(const tensor_desc* t, const axis_order& order) {
+inline operand operand_of(const tensor_desc* t, const axis_order& order) {
   operand described;
   if (t == nullptr || t->shape.empty()) return described;
   described.address = 1;
@@ -52,7 +54,7 @@ CONVGUARD_COLD inline operand operand_of(const tensor_desc* t, const axis_order&
 }
 
 /// The axes with the smallest stride come last.
-CONVGUARD_COLD inline axis_order order_in_memory(const tensor_desc& t) {
+inline axis_order order_in_memory(const tensor_desc& t) {
   axis_order order{-1, -1, -1, -1, -1};
   size_t next = rank;
   for (const int64_t axis : axes_by_stride(t)) order[--next] = static_cast<int>(axis);
@@ -72,7 +74,7 @@ constexpr std::array<role, 3> roles_of(direction way) {
                                          : std::array{role::x, role::y, role::w};
 }
 
-CONVGUARD_COLD inline void set_addresses(arguments& a, direction way, const addresses& at) {
+inline void set_addresses(arguments& a, direction way, const addresses& at) {
   const auto set = [&at](operand& t, role r) {
     if (t.address != 0) t.address = address_of(at[index(r)]);
   };
@@ -87,8 +89,8 @@ CONVGUARD_COLD inline void set_addresses(arguments& a, direction way, const addr
 class launch_planner {
  public:
   /// `p` is canonical. Without `wide_accesses` it takes no kernel for packed tensors.
-  CONVGUARD_COLD static std::vector<launch> plan(kernel_work work, const problem& p, int multiprocessors,
-                                                 bool wide_accesses) {
+  static std::vector<launch> plan(kernel_work work, const problem& p, int multiprocessors,
+                                  bool wide_accesses) {
     launch_planner made(p, multiprocessors);
     if (work == kernel_work::convolution) made.convolution();
     if (work == kernel_work::channel_sum) made.channel_sum();
@@ -102,7 +104,7 @@ class launch_planner {
         resident_(multiprocessors * threads_for_each_multiprocessor),
         wide_(p.output().type == dtype::f64 || p.output().type == dtype::int32) {}
 
-  CONVGUARD_COLD void describe(const axis_order& order) {
+  void describe(const axis_order& order) {
     const auto of = [&](role r) { return operand_of(find_tensor(p_, r), order); };
     const std::array<role, 3> roles = roles_of(p_.direction);
     a_ = {of(roles[0]),
@@ -128,7 +130,7 @@ class launch_planner {
         ceil_div(std::clamp<int64_t>(items * a_.lanes, 1, waves * resident_), block_size));
   }
 
-  CONVGUARD_COLD void strided_epilogue() {
+  void strided_epilogue() {
     describe(order_in_memory(p_.y));
     a_.items.last = product(a_.output.extents);
     const uint32_t blocks = blocks_for(a_.items.last);
@@ -138,7 +140,7 @@ class launch_planner {
 
   /// False unless the output is packed and aligned, and so are the input and the residual, in the same
   /// layout.
-  CONVGUARD_COLD bool packed_epilogue() {
+  bool packed_epilogue() {
     const layout order = evident_layout(p_.y).value_or(layout::nchw);
     const tensor_desc packed{p_.y.type, full_alignment, p_.y.shape, packed_strides(p_.y.shape, order)};
     const int64_t samples = packed.shape[0], channels = packed.shape[1];
@@ -169,7 +171,7 @@ class launch_planner {
     return true;
   }
 
-  CONVGUARD_COLD void channel_sum() {
+  void channel_sum() {
     tensor_desc summed = p_.x;
     summed.shape[1] = 1;
     axis_order order = order_in_memory(summed);
@@ -183,7 +185,7 @@ class launch_planner {
         product(a_.first.extents, 1), parts * a_.lanes);
   }
 
-  CONVGUARD_COLD void convolution() {
+  void convolution() {
     const size_t missing = rank - p_.x.shape.size();
     describe(missing == 0 ? axis_order{0, 1, 2, 3, 4} : axis_order{0, 1, -1, 2, 3});
     a_.groups = static_cast<uint32_t>(p_.geometry.group_count);
@@ -210,14 +212,14 @@ class launch_planner {
 
   /// For sums whose terms are shared by that many threads. A long one takes several launches, which add to
   /// the output.
-  CONVGUARD_COLD void cut(kernel which, int64_t items, int64_t terms, int64_t sharing) {
+  void cut(kernel which, int64_t items, int64_t terms, int64_t sharing) {
     for (int64_t first = 0; first < terms; first = a_.terms.last, a_.beta = 1) {
       a_.terms = {first, std::min(terms, first + most_rounds * sharing)};
       cut_items(which, items, ceil_div(a_.terms.last - first, sharing));
     }
   }
 
-  CONVGUARD_COLD void cut_items(kernel which, int64_t items, int64_t rounds) {
+  void cut_items(kernel which, int64_t items, int64_t rounds) {
     constexpr int64_t for_the_epilogue = 64;
     const int64_t most =
         resident_ / a_.lanes * std::max<int64_t>(most_rounds / (rounds + for_the_epilogue), 1);

@@ -1,5 +1,5 @@
 // The PTX of our kernels, which the driver compiles for the card at hand. `./run kernels` writes this file
-// from kernels.hpp and kernels/device.cu.
+// from kernels.hpp and device.cu.
 // clang-format off
 #pragma once
 

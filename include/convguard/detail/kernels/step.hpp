@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include <convguard/detail/cuda/strided_copy.hpp>
+#include <convguard/detail/gpu/strided_copy.hpp>
 #include <convguard/detail/kernels/cpu_machine.hpp>
 #include <convguard/detail/kernels/driver.hpp>
 
@@ -21,7 +21,7 @@ class step {
   [[nodiscard]] bool is_loaded() const { return code_.has_value(); }
 
   /// `known` holds the kernels that other steps have loaded. Throws `call_failure`.
-  CONVGUARD_COLD void load(loaded& known, int multiprocessors) {
+  void load(loaded& known, int multiprocessors) {
     launches_ = launch_planner::plan(work_, task_.p, multiprocessors, true);
     std::optional<loaded_kernel>& code = known[static_cast<size_t>(launches_[0].which)];
     if (!code) code.emplace(launches_[0].which);
@@ -48,7 +48,7 @@ class step {
   [[nodiscard]] bool has_begun() const { return has_begun_; }
 
  private:
-  CONVGUARD_COLD void run_on_cpu(cudaStream_t stream) {
+  void run_on_cpu(cudaStream_t stream) {
     const role written = output_role(task_.p.direction);
     problem compact = task_.p;
     std::array<cpu_copy, all_roles.size()> copies;

@@ -10,9 +10,9 @@
 #include <string_view>
 #include <vector>
 
+#include <convguard/detail/base/lines.hpp>
 #include <convguard/detail/os/host.hpp>
 #include <convguard/detail/os/process.hpp>
-#include <convguard/detail/util/lines.hpp>
 
 namespace convguard::detail::os {
 
@@ -24,15 +24,14 @@ using file = std::unique_ptr<std::FILE, file_closer>;
 inline file open_file(const std::string& path);
 inline bool exists(const std::string& path);
 /// Absolute, and with symbolic links followed.
-CONVGUARD_COLD inline std::string real_path(const std::string& path);
+inline std::string real_path(const std::string& path);
 /// The names in a folder that begin with `prefix`, in no particular order.
-CONVGUARD_COLD inline std::vector<std::string> list_folder(const std::string& folder,
-                                                           std::string_view prefix);
+inline std::vector<std::string> list_folder(const std::string& folder, std::string_view prefix);
 
 /// The start of a file.
 inline std::string read_file(const std::string& path, std::size_t limit = 1 << 16);
 
-CONVGUARD_COLD inline std::string read_start(const file& stream, std::size_t limit) {
+inline std::string read_start(const file& stream, std::size_t limit) {
   std::string text(stream ? limit : 0, '\0');
   if (stream) text.resize(std::fread(text.data(), 1, limit, stream.get()));
   return text;
@@ -47,19 +46,19 @@ struct library {
 };
 
 /// "libcudnn.so.9" or "cudnn64_9.dll" for "cudnn" and "9".
-CONVGUARD_COLD inline std::string library_name(std::string_view stem, std::string_view version);
-CONVGUARD_COLD inline library load_library(const std::string& name_or_path);
+inline std::string library_name(std::string_view stem, std::string_view version);
+inline library load_library(const std::string& name_or_path);
 /// Null unless the process already has that library.
 inline void* loaded_library(const std::string& name);
-CONVGUARD_COLD inline std::string library_path(void* handle);
+inline std::string library_path(void* handle);
 /// With a null `handle`, the definition that a linked program would reach.
 inline void* symbol_address(void* handle, const char* name);
 /// The folders in which the library `loader`, or the program if that is null, looks for libraries.
-CONVGUARD_COLD inline std::vector<std::string> search_folders(void* loader);
+inline std::vector<std::string> search_folders(void* loader);
 /// The file that `loader` would get by asking for `name`. Nothing is loaded.
-CONVGUARD_COLD inline std::string find_library(const std::string& name, void* loader);
+inline std::string find_library(const std::string& name, void* loader);
 /// Whether the file ends before its code does. Loading such a library kills the process.
-CONVGUARD_COLD inline bool is_truncated(const std::string& path);
+inline bool is_truncated(const std::string& path);
 
 template <class Function>
 Function* symbol(void* handle, const char* name) {
@@ -67,24 +66,24 @@ Function* symbol(void* handle, const char* name) {
 }
 
 inline unsigned process_id();
-CONVGUARD_COLD inline std::string host_name();
+inline std::string host_name();
 /// "docker", "podman", "kubernetes", "apptainer" and so on.
-CONVGUARD_COLD inline std::string container_kind();
-CONVGUARD_COLD inline bool is_wsl();
+inline std::string container_kind();
+inline bool is_wsl();
 /// Whether this process is a fork that has not started a program of its own.
-CONVGUARD_COLD inline bool is_bare_fork();
+inline bool is_bare_fork();
 /// The release of NVIDIA's kernel module, such as "580.65.06".
-CONVGUARD_COLD inline std::string kernel_module_release();
-CONVGUARD_COLD inline host_limits read_limits();
+inline std::string kernel_module_release();
+inline host_limits read_limits();
 /// It tries: several limits count threads, and some cannot be read from inside a container.
-CONVGUARD_COLD inline bool can_start_thread();
+inline bool can_start_thread();
 /// It opens the device nodes, which wakes a GPU and may hang.
-CONVGUARD_COLD inline kernel_view read_kernel_view();
+inline kernel_view read_kernel_view();
 /// Where some systems keep the driver's library, though the loader does not look there by itself.
-CONVGUARD_COLD inline std::vector<std::string> driver_folders();
+inline std::vector<std::string> driver_folders();
 
 /// Runs `work(state)` on a thread of its own. If that is late it is left running, and `state` must live on.
-CONVGUARD_COLD inline bool finishes_within(unsigned milliseconds, void (*work)(void*), void* state);
+inline bool finishes_within(unsigned milliseconds, void (*work)(void*), void* state);
 
 /// What comes before the last separator.
 inline std::string_view folder_of(std::string_view path) {

@@ -32,13 +32,12 @@ inline std::string read_file(const std::string& path, std::size_t limit) {
 
 inline bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 
-CONVGUARD_COLD inline std::string real_path(const std::string& path) {
+inline std::string real_path(const std::string& path) {
   std::array<char, PATH_MAX> resolved{};
   return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path.c_str();
 }
 
-CONVGUARD_COLD inline std::vector<std::string> list_folder(const std::string& folder,
-                                                           std::string_view prefix) {
+inline std::vector<std::string> list_folder(const std::string& folder, std::string_view prefix) {
   struct closer {
     void operator()(DIR* open) const noexcept { closedir(open); }
   };
@@ -53,12 +52,12 @@ CONVGUARD_COLD inline std::vector<std::string> list_folder(const std::string& fo
 
 inline unsigned process_id() { return static_cast<unsigned>(getpid()); }
 
-CONVGUARD_COLD inline std::string host_name() {
+inline std::string host_name() {
   std::array<char, 256> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
 }
 
-CONVGUARD_COLD inline std::string container_kind() {
+inline std::string container_kind() {
   if (environment("KUBERNETES_SERVICE_HOST") != nullptr) return "kubernetes";
   if (exists("/.singularity.d")) return "apptainer";
   if (exists("/run/.containerenv")) return "podman";
@@ -67,11 +66,11 @@ CONVGUARD_COLD inline std::string container_kind() {
   return kind == "wsl" ? "" : kind;
 }
 
-CONVGUARD_COLD inline bool is_wsl() {
+inline bool is_wsl() {
   return contains(lowercase(read_file("/proc/sys/kernel/osrelease", 256)), "microsoft");
 }
 
-CONVGUARD_COLD inline bool is_bare_fork() {
+inline bool is_bare_fork() {
   constexpr unsigned forked_without_exec = 0x40;  // PF_FORKNOEXEC, in the seventh field after the name
   const std::string status = read_file("/proc/self/stat", 1024);
   std::string_view rest = std::string_view(status).substr(status.rfind(')') + 1);
@@ -79,7 +78,7 @@ CONVGUARD_COLD inline bool is_bare_fork() {
   return (parse_number<unsigned>(take_until(rest, " ")).value_or(0) & forked_without_exec) != 0;
 }
 
-CONVGUARD_COLD inline std::string kernel_module_release() {
+inline std::string kernel_module_release() {
   // Unlike /sys/module/nvidia, this file is also there in containers.
   const std::string text = read_file("/proc/driver/nvidia/version", 256);
   std::string_view all = text;
@@ -91,7 +90,7 @@ CONVGUARD_COLD inline std::string kernel_module_release() {
   return {};
 }
 
-CONVGUARD_COLD inline bool finishes_within(unsigned milliseconds, void (*work)(void*), void* state) {
+inline bool finishes_within(unsigned milliseconds, void (*work)(void*), void* state) {
   struct job {
     void (*work)(void*);
     void* state;

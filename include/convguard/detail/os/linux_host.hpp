@@ -21,14 +21,14 @@
 namespace convguard::detail::os {
 
 /// The bytes in a line of /proc/self/status, such as "VmSize:  1024 kB".
-CONVGUARD_COLD inline std::uint64_t status_bytes(std::string_view status, std::string_view field) {
+inline std::uint64_t status_bytes(std::string_view status, std::string_view field) {
   if (!contains(status, field)) return 0;
   std::string_view rest = trimmed(status.substr(status.find(field) + field.size()));
   return parse_number<std::uint64_t>(take_until(rest, " ")).value_or(0) * 1024;
 }
 
 /// It opens nothing, since it matters most when nothing can be opened.
-CONVGUARD_COLD inline std::uint64_t descriptors_in_use(std::uint64_t limit) {
+inline std::uint64_t descriptors_in_use(std::uint64_t limit) {
   constexpr std::uint64_t plenty = 256;
   std::uint64_t unused = 0;
   for (auto next = static_cast<int>(std::min<std::uint64_t>(limit, INT_MAX)); next > 0 && unused < plenty;) {
@@ -37,7 +37,7 @@ CONVGUARD_COLD inline std::uint64_t descriptors_in_use(std::uint64_t limit) {
   return unused < plenty ? limit - unused : 0;
 }
 
-CONVGUARD_COLD inline bool protects_shadow_gap() {
+inline bool protects_shadow_gap() {
   // A sanitizer that is linked statically may export nothing, but on x86-64 its gap has fixed addresses.
   if (contains(read_file("/proc/self/maps", 4096), "8fff7000-2008fff7000 ---p")) return true;
   if (symbol_address(nullptr, "__asan_init") == nullptr) return false;
@@ -46,7 +46,7 @@ CONVGUARD_COLD inline bool protects_shadow_gap() {
   return !contains(options, "protect_shadow_gap=0") && !contains(options, "protect_shadow_gap=false");
 }
 
-CONVGUARD_COLD inline host_limits read_limits() {
+inline host_limits read_limits() {
   const auto limit_of = [](auto resource) -> std::uint64_t {
     rlimit value{};
     return getrlimit(resource, &value) == 0 && value.rlim_cur != RLIM_INFINITY ? value.rlim_cur : no_limit;
@@ -62,14 +62,14 @@ CONVGUARD_COLD inline host_limits read_limits() {
   return limits;
 }
 
-CONVGUARD_COLD inline bool can_start_thread() {
+inline bool can_start_thread() {
   pthread_t thread{};
   const auto nothing = [](void*) -> void* { return nullptr; };
   return pthread_create(&thread, nullptr, nothing, nullptr) == 0 && pthread_join(thread, nullptr) == 0;
 }
 
 /// Only opening tells: a control group's rules do not show in the file's mode.
-CONVGUARD_COLD inline device_node try_node(const std::string& path) {
+inline device_node try_node(const std::string& path) {
   using outcome = device_node::outcome;
   const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK);
   const int error = errno;
@@ -86,7 +86,7 @@ CONVGUARD_COLD inline device_node try_node(const std::string& path) {
 }
 
 /// One /dev/nvidiaN that opens, if any does: a scheduler denies a job the GPUs of the others.
-CONVGUARD_COLD inline device_node try_gpu_nodes() {
+inline device_node try_gpu_nodes() {
   constexpr std::string_view prefix = "nvidia";
   device_node node{"/dev/nvidia0", device_node::outcome::missing, std::generic_category().message(ENOENT)};
   for (const std::string& name : list_folder("/dev", prefix)) {
@@ -97,7 +97,7 @@ CONVGUARD_COLD inline device_node try_gpu_nodes() {
   return node;
 }
 
-CONVGUARD_COLD inline kernel_view read_kernel_view() {
+inline kernel_view read_kernel_view() {
   kernel_view view;
   if (is_wsl() || exists("/dev/dxg")) {
     view.nodes.push_back(try_node("/dev/dxg"));
@@ -125,7 +125,7 @@ CONVGUARD_COLD inline kernel_view read_kernel_view() {
   return view;
 }
 
-CONVGUARD_COLD inline std::vector<std::string> driver_folders() {
+inline std::vector<std::string> driver_folders() {
   // WSL, Kubernetes on some clouds, Colab, Apptainer, NixOS, and Jetson before and after JetPack 6.
   return {"/usr/lib/wsl/lib",
           "/usr/local/nvidia/lib64",

@@ -26,11 +26,11 @@ T read_integer(std::string_view bytes, std::size_t offset) {
   return value;
 }
 
-CONVGUARD_COLD inline std::string library_name(std::string_view stem, std::string_view version) {
+inline std::string library_name(std::string_view stem, std::string_view version) {
   return concat({"lib", stem, version.empty() ? ".so" : ".so.", version});
 }
 
-CONVGUARD_COLD inline library load_library(const std::string& name_or_path) {
+inline library load_library(const std::string& name_or_path) {
   library result;
   result.handle = dlopen(name_or_path.c_str(), RTLD_NOW);
   if (result.handle != nullptr) return result;
@@ -47,7 +47,7 @@ CONVGUARD_COLD inline library load_library(const std::string& name_or_path) {
 
 inline void* loaded_library(const std::string& name) { return dlopen(name.c_str(), RTLD_LAZY | RTLD_NOLOAD); }
 
-CONVGUARD_COLD inline std::string library_path(void* handle) {
+inline std::string library_path(void* handle) {
   struct link_map_head {
     std::uintptr_t address;
     const char* name;
@@ -59,7 +59,7 @@ inline void* symbol_address(void* handle, const char* name) {
   return dlsym(handle != nullptr ? handle : RTLD_DEFAULT, name);
 }
 
-CONVGUARD_COLD inline std::vector<std::string> search_folders([[maybe_unused]] void* loader) {
+inline std::vector<std::string> search_folders([[maybe_unused]] void* loader) {
   std::vector<std::string> folders;
 #if defined(__GLIBC__)
   if (loader == nullptr) loader = dlopen(nullptr, RTLD_LAZY);
@@ -74,7 +74,7 @@ CONVGUARD_COLD inline std::vector<std::string> search_folders([[maybe_unused]] v
 }
 
 /// Whether the loader takes this file, where it passes over one for another processor.
-CONVGUARD_COLD inline bool is_candidate(const std::string& path) {
+inline bool is_candidate(const std::string& path) {
   if (access(path.c_str(), R_OK) != 0) return false;
   constexpr std::size_t word_size = 4, processor = 18, length = 20;  // in an ELF header
   const std::string header = read_file(path, length);
@@ -84,7 +84,7 @@ CONVGUARD_COLD inline bool is_candidate(const std::string& path) {
 }
 
 /// Looks a name up in what ldconfig wrote.
-CONVGUARD_COLD inline std::string find_in_cache(const std::string& name) {
+inline std::string find_in_cache(const std::string& name) {
   static const std::string contents = [] {
     const bool inhibited = contains(read_file("/proc/self/cmdline", 4096), "--inhibit-cache");
     return inhibited ? std::string() : read_file("/etc/ld.so.cache", 1 << 20);
@@ -110,7 +110,7 @@ inline bool is_system_folder(std::string_view folder) {
   return folder == "/lib" || folder == "/lib64";
 }
 
-CONVGUARD_COLD inline std::string find_library(const std::string& name, void* loader) {
+inline std::string find_library(const std::string& name, void* loader) {
   // The cache comes after the library path and the run path, and before the system's folders.
   const std::vector<std::string> folders = search_folders(loader);
   std::size_t cache_at = folders.size();
@@ -130,7 +130,7 @@ CONVGUARD_COLD inline std::string find_library(const std::string& name, void* lo
   return library_path(dlopen(name.c_str(), RTLD_NOW));
 }
 
-CONVGUARD_COLD inline bool is_truncated(const std::string& path) {
+inline bool is_truncated(const std::string& path) {
   const std::string head = read_file(path, 4096);
   const file stream = open_file(path);
   if (!starts_with(head, "\177ELF\2") || !stream || std::fseek(stream.get(), 0, SEEK_END) != 0) return false;

@@ -127,7 +127,7 @@ class shared_file {
   enum class purpose { read, update };
 
   /// To update, it is made if need be, with its folders. To read, one that is not there counts as empty.
-  CONVGUARD_COLD shared_file(const std::string& path, purpose to) {
+  shared_file(const std::string& path, purpose to) {
     // Merely opening a FIFO or a device can disturb somebody.
     file_calls::status found{};
     if (file_calls::inspect(path, found) == 0) require_regular(found);
@@ -148,14 +148,14 @@ class shared_file {
   }
 
   /// Against other writers, until it is closed.
-  CONVGUARD_COLD lock_state try_lock() {
+  lock_state try_lock() {
     locked_ = file_calls::lock(file_, true) == 0;
     if (locked_) return lock_state::held;
     return errno == EACCES || errno == EAGAIN || errno == EINTR ? lock_state::busy : lock_state::unsupported;
   }
   [[nodiscard]] bool locked() const { return locked_; }
 
-  [[nodiscard]] CONVGUARD_COLD std::size_t size() const {
+  [[nodiscard]] std::size_t size() const {
     if (file_ < 0) return 0;
     file_calls::status found{};
     check(file_calls::inspect(file_, found));
@@ -164,7 +164,7 @@ class shared_file {
   }
 
   /// Less than `bytes` only at the end of the file.
-  [[nodiscard]] CONVGUARD_COLD std::string read(std::size_t at, std::size_t bytes) const {
+  [[nodiscard]] std::string read(std::size_t at, std::size_t bytes) const {
     std::string text(file_ < 0 ? 0 : bytes, '\0');
     for (std::size_t done = 0; done < text.size();) {
       const std::int64_t count = file_calls::read(file_, at + done, &text[done], bytes - done);
@@ -175,14 +175,14 @@ class shared_file {
   }
 
   /// Under the lock: `text` becomes all that there is from `at` on.
-  CONVGUARD_COLD void replace_from(std::size_t at, std::string_view text) {
+  void replace_from(std::size_t at, std::string_view text) {
     write(at, text);
     check(file_calls::truncate(file_, at + text.size()));
   }
 
   /// The last change to make. Under the lock, one that fails leaves the file as it was, unless some of the
   /// writers are `unlocked`.
-  CONVGUARD_COLD void append(std::string_view text, bool unlocked = false) {
+  void append(std::string_view text, bool unlocked = false) {
     const std::size_t end = size();
     const bool is_alone = locked_ && !unlocked;
     if (!is_alone) check(file_calls::write_at_end(file_));
@@ -211,7 +211,7 @@ class shared_file {
   }
 
   /// Not through a link that leads nowhere, which anybody may have left in a shared folder.
-  CONVGUARD_COLD void create(const std::string& path) {
+  void create(const std::string& path) {
     for (std::size_t at = 0; (at = path.find_first_of(file_calls::slashes, at + 1)) != std::string::npos;) {
       if (!exists(path.substr(0, at))) file_calls::make_folder(path.substr(0, at));
     }
@@ -221,7 +221,7 @@ class shared_file {
     if (file_ < 0 && errno == ENOENT) throw file_failure{"it is a link that leads nowhere"};
   }
 
-  CONVGUARD_COLD void write(std::size_t at, std::string_view text) {
+  void write(std::size_t at, std::string_view text) {
     for (std::size_t done = 0; done < text.size();) {
       const std::int64_t count = file_calls::write(file_, at + done, text.substr(done));
       if (count == 0) throw file_failure{"it takes no more data"};

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include <convguard/core/choice.hpp>
-#include <convguard/detail/util/text.hpp>
+#include <convguard/detail/base/text.hpp>
+#include <convguard/detail/gpu/engine_choice.hpp>
 
 namespace convguard::detail {
 
@@ -32,26 +33,13 @@ struct recipe {
 inline constexpr std::array all_cuts{&recipe::batch_slices, &recipe::spatial_slices, &recipe::channel_slices,
                                      &recipe::cross_slices, &recipe::phases};
 
-struct knob {
-  int type = 0;
-  std::int64_t value = 0;
-
-  friend bool operator==(const knob& a, const knob& b) { return a.type == b.type && a.value == b.value; }
-};
-
-struct engine_choice {
-  std::int64_t engine = -1;
-  std::vector<knob> knobs;
-  bool has_cached_kernel = false;  ///< It was compiled at run time, for dynamic shapes. No file holds this.
-};
-
 struct choice {
   detail::recipe recipe;
   std::vector<engine_choice> engines;  ///< One for each distinct problem that the recipe leaves.
 };
 
 /// Such as "whole" or "split+repacked".
-CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
+inline std::string rung_name(const recipe& r) {
   if (r.builtin) return "builtin";
   const bool spatial = r.spatial_slices > 1 || r.cross_slices > 1 || r.phases > 1;
   const std::string names =
@@ -62,7 +50,7 @@ CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
 }
 
 /// Whether two choices differ at most in how many slices they make.
-CONVGUARD_COLD inline bool same_kernels(const choice& a, const choice& b) {
+inline bool same_kernels(const choice& a, const choice& b) {
   const auto covers = [](const choice& some, const choice& others) {
     for (const engine_choice& wanted : others.engines) {
       bool found = false;

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include <convguard/detail/planning/selector.hpp>
-#include <convguard/detail/planning/size_class.hpp>
-#include <convguard/detail/util/lru.hpp>
+#include <convguard/detail/problem/problem_map.hpp>
+#include <convguard/detail/problem/size_class.hpp>
 
 namespace convguard::detail {
 
@@ -31,7 +31,7 @@ struct choice_record {
   std::vector<engine_ban> bans;
   bool compiles_each_size = false;  ///< An engine was compiled that cuDNN's kernel cache cannot keep.
 
-  CONVGUARD_COLD void share(known_choice made) {
+  void share(known_choice made) {
     constexpr std::size_t most = 8;
     for (known_choice& known : nearby) {
       if (known.limit != made.limit || known.numerics != made.numerics ||
@@ -46,7 +46,7 @@ struct choice_record {
     nearby.push_back(std::move(made));
   }
 
-  [[nodiscard]] CONVGUARD_COLD bool has_verified(const choice& how) const {
+  [[nodiscard]] bool has_verified(const choice& how) const {
     for (const known_choice& known : nearby) {
       if (known.verified && same_kernels(known.how, how)) return true;
     }
@@ -59,7 +59,7 @@ class choice_cache {
  public:
   explicit choice_cache(std::size_t capacity) : records_(capacity) {}
 
-  CONVGUARD_COLD choice_record recall(const problem& p) {
+  choice_record recall(const problem& p) {
     const std::lock_guard lock(mutex_);
     return load(p);
   }
@@ -73,14 +73,14 @@ class choice_cache {
   }
 
  private:
-  CONVGUARD_COLD choice_record load(const problem& p) {
+  choice_record load(const problem& p) {
     choice_record record;
     if (const choice_record* of_class = records_.find(size_class(p))) record = *of_class;
     if (const choice_record* own = records_.find(with_typical_scales(p))) record.best = own->best;
     return record;
   }
 
-  CONVGUARD_COLD void store(const problem& p, choice_record&& record) {
+  void store(const problem& p, choice_record&& record) {
     records_[with_typical_scales(p)].best = std::exchange(record.best, std::nullopt);
     const problem key = size_class(p);
     if (!record.nearby.empty() || !record.bans.empty() || records_.find(key) != nullptr)
@@ -88,7 +88,7 @@ class choice_cache {
   }
 
   std::mutex mutex_;
-  lru<choice_record> records_;
+  problem_map<choice_record> records_;
 };
 
 }  // namespace convguard::detail

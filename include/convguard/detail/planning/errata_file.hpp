@@ -13,12 +13,12 @@
 
 #include <convguard/detail/os/system.hpp>
 #include <convguard/detail/planning/erratum.hpp>
-#include <convguard/detail/util/raise.hpp>
+#include <convguard/detail/problem/refuse.hpp>
 
 namespace convguard::detail {
 
 /// At most 1 MiB. Throws `usage_error`.
-CONVGUARD_COLD inline std::string read_errata_file(const std::string& path) {
+inline std::string read_errata_file(const std::string& path) {
   constexpr std::size_t largest = std::size_t{1} << 20;
   const os::file file = os::open_file(path);
   std::string text = os::read_start(file, largest + 1);
@@ -30,18 +30,18 @@ CONVGUARD_COLD inline std::string read_errata_file(const std::string& path) {
 }
 
 /// Without a byte order mark. Throws `usage_error` for UTF-16.
-CONVGUARD_COLD inline std::string_view errata_text(std::string_view bytes, std::string_view source) {
+inline std::string_view errata_text(std::string_view bytes, std::string_view source) {
   if (bytes.find('\0') != std::string_view::npos)
     refuse(cause::invalid_usage, {source, " is not UTF-8 text"}, {"save it as UTF-8"});
   return without_byte_order_mark(bytes);
 }
 
-[[noreturn]] CONVGUARD_COLD inline void reject_rule(std::string_view source, std::size_t line, pieces why) {
+[[noreturn]] inline void reject_rule(std::string_view source, std::size_t line, pieces why) {
   refuse(cause::invalid_usage, {source, ", line ", line, ": ", concat(why)},
          {"write rules like: direction=forward engine=23 cudnn=9.8-9.14  # why"});
 }
 
-CONVGUARD_COLD inline std::vector<erratum> read_errata(std::string_view rules, std::string_view source) {
+inline std::vector<erratum> read_errata(std::string_view rules, std::string_view source) {
   rules = errata_text(rules, source);
   std::vector<erratum> all;
   for (std::size_t number = 1; !rules.empty(); ++number) {

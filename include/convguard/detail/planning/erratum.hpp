@@ -30,7 +30,7 @@ struct engine_use {
 };
 
 /// Such as "9.19.0" for 91900. cuDNN 9 and cuBLAS number their releases alike.
-CONVGUARD_COLD inline std::string version_text(std::size_t v) {
+inline std::string version_text(std::size_t v) {
   return concat({v / 10000, ".", v / 100 % 100, ".", v % 100});
 }
 
@@ -42,7 +42,7 @@ struct version_range {
   [[nodiscard]] bool holds(std::size_t version) const { return first <= version && version <= last; }
 
   /// Reads "9.14", "9.8-9.14.1" or "9.23-".
-  CONVGUARD_COLD bool read(std::string_view range) {
+  bool read(std::string_view range) {
     const bool single = range.find('-') == std::string_view::npos;
     const std::string_view start = take_until(range, "-");
     const auto from = read_version(start, 0);
@@ -53,7 +53,7 @@ struct version_range {
 
  private:
   /// Parts that are left out count as `missing`.
-  CONVGUARD_COLD static std::optional<std::size_t> read_version(std::string_view text, std::size_t missing) {
+  static std::optional<std::size_t> read_version(std::string_view text, std::size_t missing) {
     if (text.empty() || text.back() == '.') return std::nullopt;
     std::size_t version = 0;
     for (int part = 0; part < 3; ++part) {
@@ -70,7 +70,7 @@ struct version_range {
 class erratum {
  public:
   /// Adds one "key=value". Returns what is wrong with it, or nothing.
-  CONVGUARD_COLD std::string add(std::string_view condition) {
+  std::string add(std::string_view condition) {
     const std::string lowered = lowercase(condition);
     std::string_view value = lowered;
     const std::string_view name = take_until(value, "=");
@@ -110,7 +110,7 @@ class erratum {
     return !wanted_[key::direction].empty() && !wanted_[key::engine].empty();
   }
 
-  [[nodiscard]] CONVGUARD_COLD bool matches(const engine_use& use) const {
+  [[nodiscard]] bool matches(const engine_use& use) const {
     for (std::size_t which = 0; which < key::cublas; ++which) {
       const std::string_view wanted =
           which == key::fused && wanted_[which].empty() ? "no" : std::string_view(wanted_[which]);
@@ -129,7 +129,7 @@ class erratum {
   }
 
   /// The rule that bans this engine, whatever its knobs, for just this problem, card and cuDNN.
-  CONVGUARD_COLD static std::string describing(const engine_use& use) {
+  static std::string describing(const engine_use& use) {
     std::string rule;
     for (std::size_t which = 0; which < key::cublas; ++which)
       append(rule, {which == 0 ? "" : " ", keys[which], "=", property(which, use)});
@@ -145,7 +145,7 @@ class erratum {
   static constexpr std::array<std::string_view, 10> keys{"direction", "engine",  "fused", "cudnn",  "sm",
                                                          "type",      "spatial", "input", "filter", "cublas"};
 
-  CONVGUARD_COLD static std::string property(std::size_t which, const engine_use& use) {
+  static std::string property(std::size_t which, const engine_use& use) {
     switch (which) {
       case key::direction: return to_string(use.sub_problem.direction);
       case key::engine: return concat({use.engine});
@@ -160,7 +160,7 @@ class erratum {
   }
 
   /// Equal, but that "*" stands for any extent of a shape.
-  CONVGUARD_COLD static bool fits(std::string_view wanted, std::string_view found) {
+  static bool fits(std::string_view wanted, std::string_view found) {
     while (!wanted.empty() && !found.empty()) {
       const std::string_view part = take_until(wanted, "x");
       if (take_until(found, "x") != part && part != "*") return false;
@@ -169,12 +169,12 @@ class erratum {
   }
 
   /// In the spelling that `property` has.
-  CONVGUARD_COLD static bool is_number(std::string_view digits) {
+  static bool is_number(std::string_view digits) {
     const auto number = parse_number<std::uint32_t>(digits);
     return number && concat({*number}) == digits;
   }
 
-  CONVGUARD_COLD static bool is_shape(std::string_view list) {
+  static bool is_shape(std::string_view list) {
     const auto extents = std::count(list.begin(), list.end(), 'x') + 1;
     for (auto i = extents; i > 0; --i) {
       const std::string_view extent = take_until(list, "x");
@@ -183,7 +183,7 @@ class erratum {
     return extents == 4 || extents == 5;
   }
 
-  CONVGUARD_COLD std::string add_knob(int type, std::string_view text_of_value) {
+  std::string add_knob(int type, std::string_view text_of_value) {
     const auto value = parse_number<std::int64_t>(text_of_value);
     if (!value) return "must be a whole number";
     for (const knob& earlier : knobs_) {

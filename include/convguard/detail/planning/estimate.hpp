@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include <convguard/detail/gpu/card_figures.hpp>
 #include <convguard/detail/planning/schedule.hpp>
-#include <convguard/detail/util/card_figures.hpp>
 
 namespace convguard::detail {
 
@@ -58,7 +58,7 @@ inline double operations_of(const problem& p) {
 }
 
 /// What a step reads and writes.
-CONVGUARD_COLD inline double traffic_of(const problem& p) {
+inline double traffic_of(const problem& p) {
   const auto bytes = [](const tensor_desc& t) {
     return t.shape.empty() ? 0 : elements_of(t.shape) * static_cast<double>(size_of(t.type));
   };
@@ -80,8 +80,7 @@ inline double memory_seconds(double bytes, const card_figures& gpu) {
 }
 
 /// For one convolution of a schedule.
-CONVGUARD_COLD inline step_time estimate_step(const problem& p, const engine_traits& engine,
-                                              const card_figures& gpu) {
+inline step_time estimate_step(const problem& p, const engine_traits& engine, const card_figures& gpu) {
   cost::rates peak = cost::rates_by_capability[0];
   for (const cost::rates& row : cost::rates_by_capability)
     peak = row.from_capability <= gpu.capability ? row : peak;
@@ -106,9 +105,8 @@ CONVGUARD_COLD inline step_time estimate_step(const problem& p, const engine_tra
 }
 
 /// `engines` has one entry for each sub-problem.
-CONVGUARD_COLD inline double estimate_seconds(const schedule& planned,
-                                              const std::vector<engine_traits>& engines,
-                                              const card_figures& gpu) {
+inline double estimate_seconds(const schedule& planned, const std::vector<engine_traits>& engines,
+                               const card_figures& gpu) {
   double seconds = 0;
   for (const auto& step : planned.steps) {
     if (const auto* convolution = std::get_if<convolve_step>(&step)) {

@@ -9,16 +9,16 @@
 #include <string_view>
 #include <vector>
 
+#include <convguard/core/errata.hpp>
+#include <convguard/detail/base/json_reader.hpp>
 #include <convguard/detail/planning/errata_file.hpp>
-#include <convguard/detail/util/json_reader.hpp>
-#include <convguard/errata.hpp>
 
 namespace convguard::detail {
 
 /// As in the frontend, members with other names are ignored.
 class frontend_rule {
  public:
-  CONVGUARD_COLD explicit frontend_rule(const json_value& rule) : rule_(rule) {
+  explicit frontend_rule(const json_value& rule) : rule_(rule) {
     read_operation();
     if (const auto engine = integer(rule.member("engine"))) {
       add({"engine=", *engine});
@@ -42,23 +42,23 @@ class frontend_rule {
     return v != nullptr && v->what == kind::literal ? parse_number<std::int64_t>(v->text) : std::nullopt;
   }
 
-  CONVGUARD_COLD std::string_view text_of(std::string_view name) const {
+  std::string_view text_of(std::string_view name) const {
     const json_value* v = rule_.member(name);
     return v != nullptr ? v->text : "";
   }
 
-  CONVGUARD_COLD void give_up(pieces why) {
+  void give_up(pieces why) {
     if (obstacle.empty()) obstacle = concat(why);
   }
 
-  CONVGUARD_COLD void add(pieces parts) {
+  void add(pieces parts) {
     const std::string condition = concat(parts);
     const std::string wrong = so_far_.add(condition);
     if (!wrong.empty()) give_up({"'", condition.substr(0, 80), "' ", wrong});
     append(conditions, {condition, " "});
   }
 
-  CONVGUARD_COLD void read_operation() {
+  void read_operation() {
     // Releases of the frontend spell the steps differently: ConvFwd_Add_Add_ReluFwd,
     // ConvFwd_ADD_ADD_RELU_FWD.
     std::string name = lowercase(text_of("operation"));
@@ -74,7 +74,7 @@ class frontend_rule {
   }
 
   /// The frontend's range leaves out its end, and -1 leaves it open.
-  CONVGUARD_COLD void read_versions() {
+  void read_versions() {
     constexpr std::int64_t oldest = 90000, never = 1000000;
     const auto bound = [&](const char* name, std::int64_t unset) {
       const json_value* given = rule_.member(name);
@@ -89,7 +89,7 @@ class frontend_rule {
   }
 
   /// ["k2=4"], or {"k2": "4"} as in some of TensorFlow's rules.
-  CONVGUARD_COLD void read_knobs() {
+  void read_knobs() {
     const json_value* knobs = rule_.member("knob");
     if (knobs == nullptr) return;
     const auto add_knob = [this](const json_value& k, std::string_view name) {
@@ -102,7 +102,7 @@ class frontend_rule {
   }
 
   /// -1 stands for any extent.
-  CONVGUARD_COLD void read_shape(std::string_view name, const char* key) {
+  void read_shape(std::string_view name, const char* key) {
     const json_value* shape = rule_.member(name);
     if (shape == nullptr) return;
     std::vector<std::string> extents;
@@ -123,8 +123,8 @@ class frontend_rule {
 };
 
 /// Adds the rules that can be applied, and returns a sentence for each that cannot.
-CONVGUARD_COLD inline std::vector<std::string> add_frontend_errata(errata& to, std::string_view json,
-                                                                   std::string_view source) {
+inline std::vector<std::string> add_frontend_errata(errata& to, std::string_view json,
+                                                    std::string_view source) {
   json_reader reader(errata_text(json, source));
   json_value whole;
   if (!reader.read(whole)) {

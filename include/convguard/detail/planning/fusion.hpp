@@ -2,8 +2,8 @@
 #pragma once
 
 #include <convguard/core/policy.hpp>
-#include <convguard/detail/cudnn/graph.hpp>
-#include <convguard/detail/util/canonical.hpp>
+#include <convguard/detail/gpu/operation_graph.hpp>
+#include <convguard/detail/problem/canonical.hpp>
 
 namespace convguard::detail {
 

@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/execution/plan.hpp>
+#include <convguard/detail/planning/plan.hpp>
 #include <convguard/detail/planning/rungs.hpp>
 #include <convguard/detail/planning/splits.hpp>
 
@@ -19,7 +19,7 @@ namespace convguard::detail {
 /// fails, adds a ban or lowers the limit and asks again.
 class ladder {
  public:
-  CONVGUARD_COLD ladder(const problem& valid, const planning_rules& rules, std::vector<attempt>& log)
+  ladder(const problem& valid, const planning_rules& rules, std::vector<attempt>& log)
       : engines(rules, log), p_(canonical(valid)), device_(rules.device), policy_(rules.policy) {
     engines.keeps_f32_accuracy = is_half(input_type(p_)) && !is_half(p_.output().type);
   }
@@ -30,7 +30,7 @@ class ladder {
   void keep_steps_on_cpu() { steps_on_cpu_ = true; }
 
   /// The best plan with an engine that needs at most `limit`, or null.
-  CONVGUARD_COLD std::unique_ptr<plan> best(std::size_t limit) {
+  std::unique_ptr<plan> best(std::size_t limit) {
     std::unique_ptr<plan> leader;
     // For the unfused rungs and for the fused ones.
     struct {
@@ -59,7 +59,7 @@ class ladder {
   }
 
   /// What keeps the engine that cuDNN ranks first from running the whole problem, if `chosen` does otherwise.
-  CONVGUARD_COLD std::string obstacle_to_first_choice(const plan& chosen, std::size_t limit) try {
+  std::string obstacle_to_first_choice(const plan& chosen, std::size_t limit) try {
     if (chosen.sub_problems().empty() || is_large(p_)) return {};
     const std::optional<problem>& ideal = ideal_form(chosen.recipe());
     const plan_info info = chosen.info();
@@ -83,7 +83,7 @@ class ladder {
   }
 
   /// The last rung, which serves every problem and calls no cuDNN.
-  CONVGUARD_COLD std::unique_ptr<plan> builtin() {
+  std::unique_ptr<plan> builtin() {
     recipe how;
     how.builtin = true;
     return std::make_unique<plan>(how, rewriter::apply(p_, how).value(), plan::engines{}, device_,
@@ -91,15 +91,13 @@ class ladder {
   }
 
   /// The plan for one recipe, or null if it does not serve within `limit`.
-  CONVGUARD_COLD std::unique_ptr<plan> plan_for(const recipe& how, const engine_filter& filter,
-                                                std::size_t limit) {
+  std::unique_ptr<plan> plan_for(const recipe& how, const engine_filter& filter, std::size_t limit) {
     return try_recipe(how, filter, limit, cuts::small_slices).plan;
   }
 
   /// The plan for a stored choice, or null if that no longer applies, is allowed, fits or builds. At another
   /// size the slices may be of more or fewer kinds, and the last engine serves those that have none.
-  CONVGUARD_COLD std::unique_ptr<plan> rebuild(const choice& stored, std::size_t limit,
-                                               bool same_size = true) {
+  std::unique_ptr<plan> rebuild(const choice& stored, std::size_t limit, bool same_size = true) {
     const recipe& how = stored.recipe;
     std::int64_t slices = 1;
     for (const auto cut : all_cuts) {
@@ -123,7 +121,7 @@ class ladder {
 
   /// The least that any plan needs, within a factor of two, and what the best one needs. Both are `unlimited`
   /// if there is no plan at all.
-  CONVGUARD_COLD std::pair<std::size_t, std::size_t> memory_range() {
+  std::pair<std::size_t, std::size_t> memory_range() {
     std::size_t least = unlimited, of_best = unlimited;
     while (least > 0) {
       const std::unique_ptr<plan> smaller = best(least == unlimited ? unlimited : least / 2);
@@ -150,7 +148,7 @@ class ladder {
 
   /// Whether the rung could at best be faster than a plan that is fused the other way. The generic engine
   /// never displaces a fused one.
-  CONVGUARD_COLD bool might_beat(const rung& r, const plan& leader) {
+  bool might_beat(const rung& r, const plan& leader) {
     if (is_fused(leader.recipe()) == is_fused(r.form)) return true;
     if (r.filter.generic == generic_engine::taken) return false;
     if (!least_unfused_seconds_) {
@@ -168,7 +166,7 @@ class ladder {
 
   /// Splits only where size is the obstacle. Repacking may change nothing in the whole and yet help its
   /// slices, so `unpacked` tells how the whole fared without it.
-  CONVGUARD_COLD found fewest_slices(rung r, std::size_t limit, why_not unpacked) {
+  found fewest_slices(rung r, std::size_t limit, why_not unpacked) {
     const engine_class first = class_of_first_choice(r.form);
     if (first == engine_class::generic) r.filter.generic = generic_engine::taken;
     if (r.engines != preference::any)
@@ -186,7 +184,7 @@ class ladder {
     return whole;
   }
 
-  CONVGUARD_COLD found any_slices(rung r, std::size_t limit) {
+  found any_slices(rung r, std::size_t limit) {
     const bool others_failed = !engines.bans.empty() && engines.seen().precompiled;
     if (r.filter.forgiving ? engines.bans.empty() : r.filter.runtime_compiled && others_failed) return {};
     r.filter.runtime_compiled = r.filter.runtime_compiled && !others_failed;
@@ -207,7 +205,7 @@ class ladder {
   }
 
   /// What an engine would see if neither strides, alignment nor size stood in its way.
-  CONVGUARD_COLD const std::optional<problem>& ideal_form(recipe form) {
+  const std::optional<problem>& ideal_form(recipe form) {
     for (const auto cut : all_cuts) form.*cut = 1;
     form.repacked = true;
     if (rung_name(form) == ideal_name_) return ideal_;
@@ -225,7 +223,7 @@ class ladder {
   /// The generic engine counts as the first choice only if no compiled one is to take its place. For 16 bits
   /// with channels last, cuDNN ranks it at the very top only where it cannot list those, for lack of a
   /// driver.
-  CONVGUARD_COLD engine_class class_of_first_choice(const recipe& form) {
+  engine_class class_of_first_choice(const recipe& form) {
     const std::optional<problem>& ideal = ideal_form(form);
     const log_context where{ideal_name_, true};
     const auto first = ideal ? engines.first_allowed(*ideal, false, false, where) : nullptr;
@@ -239,7 +237,7 @@ class ladder {
   }
 
   /// Whether some cut leaves no tensor oversized. If so, no oversized one is ever launched.
-  CONVGUARD_COLD bool can_avoid_oversize() {
+  bool can_avoid_oversize() {
     if (!can_avoid_oversize_) {
       recipe form;
       form.repacked = form.unfused = true;
@@ -252,8 +250,7 @@ class ladder {
     return *can_avoid_oversize_;
   }
 
-  CONVGUARD_COLD found try_recipe(const recipe& how, const engine_filter& filter, std::size_t limit,
-                                  cuts allowed) {
+  found try_recipe(const recipe& how, const engine_filter& filter, std::size_t limit, cuts allowed) {
     std::optional<schedule> steps = rewriter::apply(p_, how);
     if (!steps || (how.repacked && !steps->copies)) return {nullptr, why_not::changes_nothing};
     if (allowed == cuts::for_speed && how.slices() > 1 && !slices_pay(*steps)) return {};

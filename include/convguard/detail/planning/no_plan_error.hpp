@@ -5,16 +5,16 @@
 #include <cstddef>
 #include <string>
 
-#include <convguard/detail/cudnn/diagnosed.hpp>
-#include <convguard/detail/cudnn/preflight.hpp>
 #include <convguard/detail/planning/ladder.hpp>
+#include <convguard/detail/report/fail.hpp>
+#include <convguard/detail/report/installation.hpp>
 
 namespace convguard::detail {
 
 /// Fills in the finding of `r`, whose problem and memory figures are set and whose attempts are the ladder's
 /// log. It tells a problem that only lacks memory from one that nothing serves by searching once more with no
 /// limit. True if cuDNN is at fault, and false if it merely has no engine that is allowed and fits.
-CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& s) {
+inline bool describe_no_plan(ladder& search, report& r, symptom& s) {
   const search_evidence& seen = search.engines.seen();
   const std::string objection = seen.last_objection;
   const std::size_t logged = r.attempts.size();
@@ -93,11 +93,12 @@ CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& 
 }
 
 /// After `describe_no_plan`: throws if cuDNN is at fault and the policy does not allow to go on.
-CONVGUARD_COLD inline void require_builtin_allowed(bool cudnn_at_fault, const policy& rules, report& r,
-                                                   const symptom& s) {
+inline void require_builtin_allowed(bool cudnn_at_fault, const policy& rules, report& r, const symptom& s) {
   if (!cudnn_at_fault) return;
   complete_diagnosis(r, s);
-  if (!rules.finish_without_cudnn) raise_with_offer(std::move(r));
+  if (rules.finish_without_cudnn) return;
+  r.remedy += offer_to_finish;
+  raise(std::move(r));
 }
 
 }  // namespace convguard::detail

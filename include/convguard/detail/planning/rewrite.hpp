@@ -11,7 +11,7 @@
 #include <optional>
 #include <utility>
 
-#include <convguard/detail/memory/workspace.hpp>
+#include <convguard/detail/gpu/workspace.hpp>
 #include <convguard/detail/planning/choice.hpp>
 #include <convguard/detail/planning/fusion.hpp>
 #include <convguard/detail/planning/schedule.hpp>
@@ -21,7 +21,7 @@ namespace convguard::detail {
 class rewriter {
  public:
   /// Nothing if the recipe does not apply to this problem, or its slices cannot be cut.
-  CONVGUARD_COLD static std::optional<schedule> apply(const problem& canonical_problem, const recipe& how) {
+  static std::optional<schedule> apply(const problem& canonical_problem, const recipe& how) {
     rewriter r(canonical_problem, how);
     if (!r.whole({canonical_problem})) return std::nullopt;
     return std::move(r.out_);
@@ -34,7 +34,7 @@ class rewriter {
         type_(how.widened ? dtype::f32 : input_type(p)),
         order_(common_layout(p)) {}
 
-  CONVGUARD_COLD bool whole(task t) {
+  bool whole(task t) {
     if (t.p.x.shape[0] == 0) {
       if (t.p.direction == direction::backward_filter) out_.scale(t.get(role::w), t.p.beta);
       return true;
@@ -58,7 +58,7 @@ class rewriter {
   /// A transposed convolution's output may go on for a stride or more past the last filter, which cuDNN
   /// refuses. That part takes the place of the end padding, and what remains gets only the epilogue. False if
   /// that is all.
-  CONVGUARD_COLD bool trim_output_padding(task& t) {
+  bool trim_output_padding(task& t) {
     for (std::size_t axis = 2; axis < t.p.x.shape.size(); ++axis) {
       const axis_geometry a = along(t.p.geometry, axis);
       const std::int64_t extent = t.p.x.shape[axis];
@@ -75,7 +75,7 @@ class rewriter {
     return true;
   }
 
-  CONVGUARD_COLD void with_filter(task t) {
+  void with_filter(task t) {
     const view filter = t.get(role::w);
     if (t.p.direction != direction::backward_filter) {
       copy_in(t, role::w);
@@ -93,7 +93,7 @@ class rewriter {
     out_.blend(sum, filter, beta);
   }
 
-  CONVGUARD_COLD void each_slice(const task& t) {
+  void each_slice(const task& t) {
     const bool sums_slices = t.p.direction == direction::backward_filter;
     const std::int64_t before = out_.slices;
     const auto take = [&](task part) {
@@ -126,7 +126,7 @@ class rewriter {
       visit(spatial_slice(t, axis, first, std::min(size, extent - first)));
   }
 
-  CONVGUARD_COLD void slice(task t) {
+  void slice(task t) {
     const std::size_t shared_scratch = used_;
     for (const role r : {role::x, role::y}) {
       if (r != output_role(t.p.direction)) copy_in(t, r);
@@ -136,7 +136,7 @@ class rewriter {
   }
 
   /// The engine applies the epilogue, with beta as a residual.
-  CONVGUARD_COLD void fused_slice(task t) {
+  void fused_slice(task t) {
     const view output = t.get(role::y);
     for (const role r : {role::bias, role::residual}) copy_in(t, r);
     const bool copied = needs_copy(t, role::y);
@@ -154,7 +154,7 @@ class rewriter {
   }
 
   /// The engine writes into the output if it can, and otherwise into scratch memory. One pass does the rest.
-  CONVGUARD_COLD void unfused_slice(const task& t) {
+  void unfused_slice(const task& t) {
     const role written = output_role(t.p.direction);
     task plain = t;
     strip_epilogue(plain.p);
@@ -180,7 +180,7 @@ class rewriter {
       epilogue_pass(t, &sums, scales_late ? t.p.alpha : 1, in_place ? 0 : t.p.beta);
   }
 
-  CONVGUARD_COLD void convolve(task t) {
+  void convolve(task t) {
     for (std::size_t i = 0; how_.padded && i < t.p.geometry.pad_begin.size(); ++i)
       t.p.geometry.pad_begin[i] = t.p.geometry.pad_end[i] = 0;
     out_.convolve(t);
@@ -188,7 +188,7 @@ class rewriter {
 
   void only_epilogue(const task& t) { epilogue_pass(t, nullptr, 1, t.p.beta); }
 
-  CONVGUARD_COLD void epilogue_pass(const task& t, const view* sums, double alpha, double beta) {
+  void epilogue_pass(const task& t, const view* sums, double alpha, double beta) {
     task pass = t;
     pass.p.direction = direction::forward;
     pass.p.alpha = alpha;
@@ -209,7 +209,7 @@ class rewriter {
     return how_.repacked || how_.widened ? order_ : evident_layout(t).value_or(order_);
   }
 
-  [[nodiscard]] CONVGUARD_COLD bool needs_copy(const task& t, role r) const {
+  [[nodiscard]] bool needs_copy(const task& t, role r) const {
     const tensor_desc desc = t.get(r).desc;
     const tensor_desc packed{desc.type, full_alignment, desc.shape, packed_strides(desc.shape, order_)};
     // cuDNN plans a fused engine for a strided bias, but nothing says that the kernel heeds the stride.
@@ -223,7 +223,7 @@ class rewriter {
   }
 
   /// Replaces a tensor by one in scratch memory, and returns the part of that which stands for the original.
-  CONVGUARD_COLD view stand_in(task& t, role r, bool with_contents) {
+  view stand_in(task& t, role r, bool with_contents) {
     const view original = t.get(r);
     const bool padded = how_.padded && r == role::x;
     const geometry& g = t.p.geometry;
@@ -242,7 +242,7 @@ class rewriter {
     return inner;
   }
 
-  CONVGUARD_COLD view scratch(const dims& shape, dtype type, layout order) {
+  view scratch(const dims& shape, dtype type, layout order) {
     view v{{type, full_alignment, shape, packed_strides(shape, order)}, {role::scratch, used_}};
     used_ += round_to_block(v.desc.span_bytes());
     out_.scratch_bytes = std::max(out_.scratch_bytes, used_);

@@ -39,7 +39,7 @@ struct rung {
 /// Makes the list for a canonical problem. It calls neither CUDA nor cuDNN.
 class rung_list {
  public:
-  CONVGUARD_COLD static std::vector<rung> of(const problem& p, const policy& rules) {
+  static std::vector<rung> of(const problem& p, const policy& rules) {
     const auto any = [](const dims& pads) { return *std::max_element(pads.begin(), pads.end()) > 0; };
     const bool has_padding = any(p.geometry.pad_begin) || any(p.geometry.pad_end);
     recipe plain;
@@ -74,7 +74,7 @@ class rung_list {
   }
 
   /// The rungs of one type of engine, which compete with each other.
-  CONVGUARD_COLD void add_fast(forms unfused, bool can_fuse) {
+  void add_fast(forms unfused, bool can_fuse) {
     const std::size_t first = rungs_.size();
     const forms fused{recipe{}, with({}, &recipe::repacked)};
     const forms none{};
@@ -103,21 +103,21 @@ class rung_list {
   }
 
   /// Those that cuDNN ranks above its generic engine.
-  CONVGUARD_COLD void add_good_engines(forms alike, if_found then) {
+  void add_good_engines(forms alike, if_found then) {
     for (const preference engines : {preference::like_first_choice, preference::unlike_first_choice})
       add(alike, {{}, {CUDNN_HEUR_MODE_A, generic_engine::ends_list}, cuts::for_speed, engines, then});
   }
 
-  CONVGUARD_COLD void add_both_rankings(forms alike, generic_engine generic, cuts how, if_found then) {
+  void add_both_rankings(forms alike, generic_engine generic, cuts how, if_found then) {
     for (const cudnnBackendHeurMode_t ranking : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK})
       add(alike, {{}, {ranking, generic}, how, preference::any, then});
   }
 
-  CONVGUARD_COLD void add_last_resorts(const engine_filter& filter, cuts how) {
+  void add_last_resorts(const engine_filter& filter, cuts how) {
     for (const recipe& form : forms_) add({form}, {{}, filter, how, preference::any, if_found::stop});
   }
 
-  CONVGUARD_COLD void add(forms alike, rung r) {
+  void add(forms alike, rung r) {
     for (const recipe& form : alike) {
       r.form = form;
       rungs_.push_back(r);

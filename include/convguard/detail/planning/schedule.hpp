@@ -7,8 +7,9 @@
 #include <variant>
 #include <vector>
 
+#include <convguard/detail/kernels/work.hpp>
 #include <convguard/detail/planning/slicing.hpp>
-#include <convguard/detail/util/canonical.hpp>
+#include <convguard/detail/problem/canonical.hpp>
 
 namespace convguard::detail {
 
@@ -18,28 +19,6 @@ struct convolve_step {
   std::array<place, all_roles.size()> at;
 };
 
-/// What a kernel of ours does with a task.
-enum class kernel_work {
-  convolution,  ///< The whole problem, in any direction.
-  epilogue,     ///< y = the epilogue of x, which has y's shape or none. There is no w.
-  channel_sum,  ///< y = alpha * (x summed for each channel) + beta * y. The samples of y are partial sums.
-};
-
-struct kernel_step {
-  kernel_work work = kernel_work::epilogue;
-  task what;
-};
-
-/// y = alpha * x + beta * y, with nothing else yet. Without `from`, x counts as 0.
-CONVGUARD_COLD inline task blend_task(const view* from, const view& to, double alpha, double beta) {
-  task t;
-  if (from != nullptr) t.set(role::x, *from);
-  t.set(role::y, to);
-  t.p.alpha = alpha;
-  t.p.beta = beta;
-  return t;
-}
-
 struct schedule {
   std::vector<problem> sub_problems;  ///< The distinct convolutions, each of which needs an engine.
   std::vector<std::variant<convolve_step, kernel_step>> steps;
@@ -47,14 +26,14 @@ struct schedule {
   std::int64_t slices = 1;
   bool copies = false;  ///< Whether any tensor goes through scratch memory for its layout or type.
 
-  CONVGUARD_COLD void convolve(task t) {
+  void convolve(task t) {
     settle_unit_strides(t.p);
     const auto known = std::find(sub_problems.begin(), sub_problems.end(), t.p);
     steps.emplace_back(convolve_step{static_cast<std::size_t>(known - sub_problems.begin()), t.at});
     if (known == sub_problems.end()) sub_problems.push_back(t.p);
   }
 
-  CONVGUARD_COLD void add(kernel_work work, const task& t) { steps.emplace_back(kernel_step{work, t}); }
+  void add(kernel_work work, const task& t) { steps.emplace_back(kernel_step{work, t}); }
   void blend(const view& from, const view& to, double beta) {
     add(kernel_work::epilogue, blend_task(&from, to, 1, beta));
   }

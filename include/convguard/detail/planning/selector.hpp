@@ -10,13 +10,13 @@
 #include <utility>
 #include <vector>
 
+#include <convguard/core/errata.hpp>
 #include <convguard/core/policy.hpp>
-#include <convguard/detail/cudnn/cublaslt.hpp>
-#include <convguard/detail/cudnn/engine.hpp>
+#include <convguard/detail/gpu/cublaslt.hpp>
+#include <convguard/detail/gpu/engine.hpp>
 #include <convguard/detail/planning/erratum.hpp>
 #include <convguard/detail/planning/fusion.hpp>
-#include <convguard/detail/util/canonical.hpp>
-#include <convguard/errata.hpp>
+#include <convguard/detail/problem/canonical.hpp>
 
 namespace convguard::detail {
 
@@ -56,8 +56,7 @@ struct engine_filter {
 };
 
 /// What errata are matched against. It refers to `sub_problem` and `engine`.
-CONVGUARD_COLD inline engine_use use_of(const problem& sub_problem, const engine_config& engine,
-                                        const target& device) {
+inline engine_use use_of(const problem& sub_problem, const engine_config& engine, const target& device) {
   const auto knobs = [&engine]() -> std::optional<std::vector<knob>> {
     try {
       return engine.to_choice().knobs;
@@ -71,7 +70,7 @@ CONVGUARD_COLD inline engine_use use_of(const problem& sub_problem, const engine
 inline constexpr const char* workspace_too_large = "its workspace does not fit";
 
 /// The size is checked again once the plan is built, since the plan has the last word. Throws `call_failure`.
-CONVGUARD_COLD inline bool build_if_it_fits(engine_config& engine, const target& device, std::size_t room) {
+inline bool build_if_it_fits(engine_config& engine, const target& device, std::size_t room) {
   constexpr std::size_t absurd = std::size_t{1} << 40;  // cuDNN has been seen to ask for over 2^63
   const auto fits = [&] { return engine.workspace_bytes(device) <= std::min(room, absurd - 1); };
   return fits() && (engine.build(device), fits());
@@ -112,8 +111,8 @@ class selector {
   [[nodiscard]] const search_evidence& seen() const { return seen_; }
 
   /// A built engine that needs at most `room`.
-  CONVGUARD_COLD picked_engine pick(const problem& sub_problem, const engine_filter& filter, std::size_t room,
-                                    const log_context& where) {
+  picked_engine pick(const problem& sub_problem, const engine_filter& filter, std::size_t room,
+                     const log_context& where) {
     why_not reason = why_not::no_engine;
     for (std::size_t rank = 0, served = 0; auto engine = ranked(sub_problem, filter.ranking, rank, where);
          ++rank) {
@@ -131,9 +130,8 @@ class selector {
 
   /// The same checks for a stored choice. One that was made for this very size has outlived the failed
   /// launches at other sizes.
-  CONVGUARD_COLD std::shared_ptr<engine_config> recall(const problem& sub_problem,
-                                                       const engine_choice& stored, std::size_t room,
-                                                       bool same_size) {
+  std::shared_ptr<engine_config> recall(const problem& sub_problem, const engine_choice& stored,
+                                        std::size_t room, bool same_size) {
     const log_context where{"cached"};
     std::shared_ptr<engine_config> engine;
     engine_filter filter;
@@ -150,8 +148,8 @@ class selector {
 
   /// Whatever memory it needs. With `barred_too`, only the numerical policy counts, and neither errata nor
   /// bans.
-  CONVGUARD_COLD std::shared_ptr<engine_config> first_allowed(const problem& sub_problem, bool compiled_too,
-                                                              bool barred_too, const log_context& where) {
+  std::shared_ptr<engine_config> first_allowed(const problem& sub_problem, bool compiled_too, bool barred_too,
+                                               const log_context& where) {
     engine_filter filter;
     filter.runtime_compiled = compiled_too;
     for (std::size_t rank = 0; auto engine = ranked(sub_problem, CUDNN_HEUR_MODE_A, rank, where); ++rank) {
@@ -165,7 +163,7 @@ class selector {
 
   /// Whether cuDNN builds a precompiled engine for a small f32 convolution, as a sound one does on every card
   /// that it supports.
-  CONVGUARD_COLD bool cudnn_has_engines() {
+  bool cudnn_has_engines() {
     const tensor image{dtype::f32, {1, 8, 8, 8}};
     const problem simplest = canonical(problem::forward(image, {dtype::f32, {8, 8, 1, 1}}, image));
     const log_context where{"probe", true};
@@ -177,15 +175,14 @@ class selector {
   }
 
   /// After room has been made: what cuDNN failed to do may now work.
-  CONVGUARD_COLD void forget_failures() {
+  void forget_failures() {
     known_.clear();
     broken_.clear();
     seen_.last_fault.reset();
   }
 
   /// Logs why something was passed over, unless an earlier pass down the ladder already has.
-  CONVGUARD_COLD void note(const log_context& where, std::string reason, std::int64_t engine = -1,
-                           std::size_t bytes = 0) {
+  void note(const log_context& where, std::string reason, std::int64_t engine = -1, std::size_t bytes = 0) {
     if (where.failures_only) return;
     for (const attempt& a : log_) {
       if (a.engine == engine && a.workspace_bytes == bytes && a.rung == where.rung && a.reason == reason)
@@ -195,9 +192,8 @@ class selector {
   }
 
   /// Null past the end, and if cuDNN does not take the problem at all.
-  CONVGUARD_COLD std::shared_ptr<engine_config> ranked(const problem& sub_problem,
-                                                       cudnnBackendHeurMode_t mode, std::size_t rank,
-                                                       const log_context& where) {
+  std::shared_ptr<engine_config> ranked(const problem& sub_problem, cudnnBackendHeurMode_t mode,
+                                        std::size_t rank, const log_context& where) {
     std::size_t i = 0;
     while (i < known_.size() && !(known_[i].mode == mode && known_[i].sub_problem == sub_problem)) ++i;
     answers& known = i < known_.size() ? known_[i] : known_.emplace_back(answers{sub_problem, mode, nullptr});
@@ -216,8 +212,8 @@ class selector {
   }
 
   /// Why this engine may not serve; empty if it may.
-  [[nodiscard]] CONVGUARD_COLD std::string objection(const problem& sub_problem, const engine_filter& filter,
-                                                     const engine_config& engine) const {
+  [[nodiscard]] std::string objection(const problem& sub_problem, const engine_filter& filter,
+                                      const engine_config& engine) const {
     if (const char* const reason = numerical_objection(sub_problem, engine)) return reason;
     if (!filter.generic_fused && sub_problem.bias && is_generic(engine, sub_problem.direction))
       return "it is cuDNN's generic engine, which is not worth fusing for";
@@ -248,8 +244,8 @@ class selector {
     bool refused = false;
   };
 
-  [[nodiscard]] CONVGUARD_COLD const char* numerical_objection(const problem& sub_problem,
-                                                               const engine_config& engine) const {
+  [[nodiscard]] const char* numerical_objection(const problem& sub_problem,
+                                                const engine_config& engine) const {
     const convguard::policy& allowed = rules_.policy;
     if (engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS)) return "it would lower the inputs' precision";
     if (!allowed.allow_reduced_precision_sums && is_half(input_type(sub_problem)) &&
@@ -284,16 +280,15 @@ class selector {
   }
 
   /// True if trying again could help.
-  CONVGUARD_COLD bool record(const call_failure& failure) {
+  bool record(const call_failure& failure) {
     log_.push_back(failure.what_failed);
     if (is_refusal(failure.cudnn_status())) return false;
     seen_.last_fault = failure;
     return failure.cudnn_status() != CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
   }
 
-  CONVGUARD_COLD picked_engine admit(const problem& sub_problem, const engine_filter& filter,
-                                     std::shared_ptr<engine_config> engine, std::size_t room,
-                                     const log_context& where) {
+  picked_engine admit(const problem& sub_problem, const engine_filter& filter,
+                      std::shared_ptr<engine_config> engine, std::size_t room, const log_context& where) {
     if (std::find(broken_.begin(), broken_.end(), engine) != broken_.end()) return {};
     const bool compiles = engine->compiles();
     if (std::string reason = objection(sub_problem, filter, *engine); !reason.empty()) {

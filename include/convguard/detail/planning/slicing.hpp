@@ -2,60 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
-#include <convguard/core/problem.hpp>
+#include <convguard/detail/problem/task.hpp>
 
 namespace convguard::detail {
-
-constexpr std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
-
-/// An address that is not known yet: a distance from one of the caller's tensors, or into scratch memory.
-struct place {
-  role base = role::scratch;
-  std::size_t offset = 0;
-};
-
-/// A tensor at such an address.
-struct view {
-  tensor_desc desc;
-  place at;
-
-  /// `count` positions of one axis, from `first` on and `step` apart.
-  [[nodiscard]] view slice(std::size_t axis, std::int64_t first, std::int64_t count,
-                           std::int64_t step = 1) const {
-    const std::size_t shift = static_cast<std::size_t>(first * desc.strides[axis]) * size_of(desc.type);
-    view part{desc, {at.base, at.offset + shift}};
-    part.desc.shape[axis] = count;
-    part.desc.strides[axis] *= step;
-    part.desc.alignment = std::min(desc.alignment, alignment_of(shift));
-    return part;
-  }
-};
-
-/// A problem and where its tensors are.
-struct task {
-  problem p;
-  std::array<place, all_roles.size()> at{
-      {{role::x}, {role::w}, {role::y}, {role::bias}, {role::residual}, {role::scale}}};
-
-  [[nodiscard]] bool has(role r) const { return find_tensor(p, r) != nullptr; }
-  [[nodiscard]] view get(role r) const { return {*find_tensor(p, r), at[index(r)]}; }
-  void set(role r, const view& v) {
-    *find_tensor(p, r) = v.desc;
-    at[index(r)] = v.at;
-  }
-
-  /// Narrows a tensor, and the residual with it if that is the output.
-  CONVGUARD_COLD void narrow(role r, std::size_t axis, std::int64_t first, std::int64_t count,
-                             std::int64_t step = 1) {
-    set(r, get(r).slice(axis, first, count, step));
-    if (p.residual && r == output_role(p.direction))
-      set(role::residual, get(role::residual).slice(axis, first, count, step));
-  }
-};
 
 inline task batch_slice(task t, std::int64_t first, std::int64_t count) {
   t.narrow(role::x, 0, first, count);
@@ -70,7 +22,7 @@ inline std::int64_t written_channels(const problem& p) {
 }
 
 /// For one group only. It is the one cut that makes the filter smaller.
-CONVGUARD_COLD inline task channel_slice(task t, std::int64_t first, std::int64_t count) {
+inline task channel_slice(task t, std::int64_t first, std::int64_t count) {
   const bool of_input = t.p.direction == direction::backward_data;
   t.narrow(of_input ? role::x : role::y, 1, first, count);
   t.set(role::w, t.get(role::w).slice(of_input ? 1 : 0, first, count));
@@ -119,7 +71,7 @@ inline bool has_phases(const problem& p, std::int64_t phases) {
 
 /// Every `phases`th position of y, from `first` on, reads only every `phases`th position of x. That is a
 /// convolution with a smaller dilation, and shares no element with the other phases.
-CONVGUARD_COLD inline task phase_slice(task t, std::int64_t first, std::int64_t phases) {
+inline task phase_slice(task t, std::int64_t first, std::int64_t phases) {
   const std::size_t axis = dilated_axis(t.p);
   const axis_geometry a = along(t.p.geometry, axis);
   const std::int64_t pad = ceil_div(a.pad_begin - first + phases, phases) - 1;
@@ -141,7 +93,7 @@ CONVGUARD_COLD inline task phase_slice(task t, std::int64_t first, std::int64_t 
 /// The halo is always on the side that is read. For backward-data that means cutting dx into disjoint parts
 /// and letting the parts of dy overlap, so nothing accumulates: each element is rounded once and sees beta
 /// once.
-CONVGUARD_COLD inline task spatial_slice(task t, std::size_t axis, std::int64_t first, std::int64_t count) {
+inline task spatial_slice(task t, std::size_t axis, std::int64_t first, std::int64_t count) {
   const axis_geometry a = along(t.p.geometry, axis);
   const std::int64_t reach = a.reach(t.p.w.shape[axis]);
   const std::int64_t extent = t.p.x.shape[axis];

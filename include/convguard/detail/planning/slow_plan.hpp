@@ -9,7 +9,7 @@
 namespace convguard::detail {
 
 /// What the plan itself tells, with no question to cuDNN. Empty if that is nothing bad.
-CONVGUARD_COLD inline std::string evident_slowness(const plan& chosen, const problem& valid) {
+inline std::string evident_slowness(const plan& chosen, const problem& valid) {
   const recipe& how = chosen.recipe();
   if (chosen.sub_problems().empty())
     return how.builtin && valid.x.shape[0] > 0 ? "convguard's own convolution serves, in place of cuDNN's"
@@ -24,8 +24,8 @@ CONVGUARD_COLD inline std::string evident_slowness(const plan& chosen, const pro
 }
 
 /// For a plan that `search` has just found within `limit`. One that was timed is the best of those that fit.
-CONVGUARD_COLD inline std::string why_slow(ladder& search, const plan& chosen, const problem& valid,
-                                           std::size_t limit, bool tuned) {
+inline std::string why_slow(ladder& search, const plan& chosen, const problem& valid, std::size_t limit,
+                            bool tuned) {
   const std::string evident = tuned ? "" : evident_slowness(chosen, valid);
   const std::string obstacle = search.obstacle_to_first_choice(chosen, limit);
   return concat({evident, evident.empty() || obstacle.empty() ? "" : "; ", obstacle});

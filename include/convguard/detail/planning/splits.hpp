@@ -15,7 +15,7 @@ namespace convguard::detail {
 inline constexpr std::int64_t most_slices_for_speed = 32;
 inline constexpr std::int64_t most_slices = 4096;
 
-CONVGUARD_COLD inline std::size_t largest_span(const problem& p) {
+inline std::size_t largest_span(const problem& p) {
   return std::max({p.x.span_bytes(), p.w.span_bytes(), p.y.span_bytes()});
 }
 
@@ -32,8 +32,8 @@ inline bool is_large(const problem& p) { return largest_span(p) >= std::size_t{1
 /// Adds to `all` its last recipe with an axis of `extent` in ever more slices. Up to `every_count_to`, each
 /// count that makes the slices smaller is there; beyond it the counts double. False if it stopped at
 /// `most_slices`.
-CONVGUARD_COLD inline bool add_cuts(std::vector<recipe>& all, std::int64_t recipe::*slices,
-                                    std::int64_t extent, std::int64_t every_count_to = 1) {
+inline bool add_cuts(std::vector<recipe>& all, std::int64_t recipe::*slices, std::int64_t extent,
+                     std::int64_t every_count_to = 1) {
   recipe form = all.back();
   for (std::int64_t size = extent; size > 1;) {
     size = form.*slices < every_count_to ? std::min(size - 1, ceil_div(extent, form.*slices + 1))
@@ -46,8 +46,7 @@ CONVGUARD_COLD inline bool add_cuts(std::vector<recipe>& all, std::int64_t recip
 }
 
 /// `form` whole, then with the batch in ever more slices, then with each sample in ever more.
-CONVGUARD_COLD inline std::vector<recipe> splits_of(const problem& p, const recipe& form,
-                                                    std::int64_t every_count_to) {
+inline std::vector<recipe> splits_of(const problem& p, const recipe& form, std::int64_t every_count_to) {
   std::vector<recipe> all{form};
   if (add_cuts(all, &recipe::batch_slices, p.x.shape[0], every_count_to) && p.x.shape[0] > 0)
     add_cuts(all, &recipe::spatial_slices, *std::max_element(p.y.shape.begin() + 2, p.y.shape.end()),
@@ -57,7 +56,7 @@ CONVGUARD_COLD inline std::vector<recipe> splits_of(const problem& p, const reci
 
 /// Those, and then the cuts that shrink a slice where its halo is the obstacle: along a second axis too, or
 /// along a dilated axis in phases.
-CONVGUARD_COLD inline std::vector<recipe> all_splits(const problem& p, const recipe& form) {
+inline std::vector<recipe> all_splits(const problem& p, const recipe& form) {
   std::vector<recipe> all = splits_of(p, form, 1);
   recipe samples = all.back();
   if (p.x.shape[0] == 0 || samples.batch_slices < p.x.shape[0]) return all;
@@ -85,7 +84,7 @@ CONVGUARD_COLD inline std::vector<recipe> all_splits(const problem& p, const rec
 
 /// The splits that are worth making to keep a better class of engine: of the batch, then of each sample, then
 /// of the channels, for when it is the filter that does not fit.
-CONVGUARD_COLD inline std::vector<recipe> splits_for_speed(const problem& p, recipe form) {
+inline std::vector<recipe> splits_for_speed(const problem& p, recipe form) {
   constexpr std::int64_t fewest_channels = 32;
   const auto called_for_by_size = static_cast<std::int64_t>(largest_span(p) >> 32) + 1;
   std::vector<recipe> all;

@@ -10,8 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include <convguard/detail/base/lines.hpp>
 #include <convguard/detail/tuning/cache_key.hpp>
-#include <convguard/detail/util/lines.hpp>
 
 namespace convguard::detail {
 
@@ -27,7 +27,7 @@ inline std::string_view bare_line(std::string_view line) {
   return trimmed(line.substr(starts_with(line, "\xef\xbb\xbf") ? 3 : 0));
 }
 
-CONVGUARD_COLD inline cache_author author_of(std::string_view start) {
+inline cache_author author_of(std::string_view start) {
   if (start.empty()) return cache_author::empty;
   const std::string_view line = bare_line(take_until(start, "\n"));
   if (line == cache_heading) return cache_author::ours;
@@ -51,7 +51,7 @@ struct cache_entry {
   std::string choice;  ///< Read only when it is asked for.
 };
 
-CONVGUARD_COLD inline std::string cache_line(std::string_view key, const cache_entry& entry) {
+inline std::string cache_line(std::string_view key, const cache_entry& entry) {
   std::string line =
       concat({key, cache_separator, entry.tuned ? "tuned" : "untuned", cache_separator, entry.choice});
   append(line, {cache_separator, checksum_of(line), "\n"});
@@ -75,19 +75,19 @@ class cache_index {
   }
 
   /// The latest tuned entry in the size class of `key`.
-  [[nodiscard]] CONVGUARD_COLD const cache_entry* find_nearby(const std::string& key) const {
+  [[nodiscard]] const cache_entry* find_nearby(const std::string& key) const {
     const auto found = tuned_keys_.empty() ? tuned_keys_.end() : tuned_keys_.find(size_class_key(key));
     return found == tuned_keys_.end() ? nullptr : find(found->second);
   }
 
   /// Whether `add` would change an answer.
-  [[nodiscard]] CONVGUARD_COLD bool lacks(const std::string& key, const cache_entry& entry) const {
+  [[nodiscard]] bool lacks(const std::string& key, const cache_entry& entry) const {
     const cache_entry* known = find(key);
     return known == nullptr || (known->tuned == entry.tuned ? known->choice != entry.choice : entry.tuned);
   }
 
   /// The later entry stands, unless only the earlier one is tuned.
-  CONVGUARD_COLD void add(std::string key, cache_entry entry) {
+  void add(std::string key, cache_entry entry) {
     has_wrong_engines_ = has_wrong_engines_ || contains(key, wrong_engines_mark);
     if (entry.tuned) tuned_keys_[size_class_key(key)] = key;
     row& known = rows_[std::move(key)];
@@ -96,7 +96,7 @@ class cache_index {
 
   /// Returns the length of the complete lines. What follows them may still be being written, so it counts
   /// if it is sound, and is no damage if it is not.
-  CONVGUARD_COLD std::size_t absorb(std::string_view text) {
+  std::size_t absorb(std::string_view text) {
     const std::size_t complete = text.rfind('\n') + 1;
     for (std::size_t at = 0, end = 0; at < complete; at = end + 1) {
       end = text.find('\n', at);
@@ -107,7 +107,7 @@ class cache_index {
   }
 
   /// Oldest first.
-  [[nodiscard]] CONVGUARD_COLD std::vector<const table::value_type*> in_order() const {
+  [[nodiscard]] std::vector<const table::value_type*> in_order() const {
     std::vector<const table::value_type*> all;
     all.reserve(rows_.size());
     for (const table::value_type& r : rows_) all.push_back(&r);
@@ -119,7 +119,7 @@ class cache_index {
 
   /// A whole file, with its lines in the order in which they came. To fit in `bytes` it leaves out the oldest
   /// untuned entries, and then the oldest tuned ones.
-  [[nodiscard]] CONVGUARD_COLD std::string to_text(std::size_t bytes) const {
+  [[nodiscard]] std::string to_text(std::size_t bytes) const {
     const std::vector<const table::value_type*> all = in_order();
     std::string text = concat({cache_heading, "\n"});
     std::size_t total = text.size();

@@ -32,7 +32,7 @@ class cache_log {
       : path_(std::move(path)), limits_(limits) {}
 
   /// Goes to the file only if the table has no answer. The entry stands until the next call.
-  CONVGUARD_COLD const cache_entry* find(const std::string& key, bool tuned_only) {
+  const cache_entry* find(const std::string& key, bool tuned_only) {
     const auto look_up = [&]() -> const cache_entry* {
       const cache_entry* entry = find_in_table(key);
       return entry != nullptr && (entry->tuned || !tuned_only) ? entry : nullptr;
@@ -47,7 +47,7 @@ class cache_log {
   }
 
   /// These never go to the file.
-  [[nodiscard]] CONVGUARD_COLD const cache_entry* find_in_table(const std::string& key) const {
+  [[nodiscard]] const cache_entry* find_in_table(const std::string& key) const {
     const cache_entry* ours = unsaved_.find(key);
     return ours != nullptr && saved_.lacks(key, *ours) ? ours : saved_.find(key);
   }
@@ -59,7 +59,7 @@ class cache_log {
   }
 
   /// What cannot be written now is kept, and goes out with the next entry.
-  CONVGUARD_COLD void add(std::string key, cache_entry entry) {
+  void add(std::string key, cache_entry entry) {
     if (unsaved_.size() >= limits_.unsaved_entries) unsaved_ = {};
     unsaved_.add(std::move(key), std::move(entry));
     try {
@@ -71,7 +71,7 @@ class cache_log {
   }
 
   /// Each reason is given once in a log's life.
-  CONVGUARD_COLD void complain(const std::string& reason, std::string_view consequence) {
+  void complain(const std::string& reason, std::string_view consequence) {
     if (std::find(reasons_.begin(), reasons_.end(), reason) != reasons_.end()) return;
     reasons_.push_back(reason);
     add_line(complaints_, {"the cache file ", printable(path_), " ", consequence, ": ", reason});
@@ -80,7 +80,7 @@ class cache_log {
   std::vector<std::string> take_complaints() { return std::exchange(complaints_, {}); }
 
  private:
-  CONVGUARD_COLD void save() {
+  void save() {
     os::shared_file file(path_, os::shared_file::purpose::update);
     // The ranks of a job all bring the same entry, and most need not queue for the lock to learn that.
     catch_up(file);
@@ -101,7 +101,7 @@ class cache_log {
     catch_up(file);
   }
 
-  [[nodiscard]] CONVGUARD_COLD std::string news() const {
+  [[nodiscard]] std::string news() const {
     std::string lines;
     for (const auto* row : unsaved_.in_order()) {
       if (saved_.lacks(row->first, row->second)) lines += cache_line(row->first, row->second);
@@ -111,7 +111,7 @@ class cache_log {
 
   /// Returns without the lock if the file system has none. A holder that is stopped, as in a debugger, is
   /// waited for once and not for every problem.
-  CONVGUARD_COLD void lock(os::shared_file& file) {
+  void lock(os::shared_file& file) {
     using clock = std::chrono::steady_clock;
     const clock::time_point start = clock::now();
     std::chrono::microseconds pause{50};
@@ -126,7 +126,7 @@ class cache_log {
 
   /// Reads what was appended since last time, or everything if the file was changed in another way. Returns
   /// its size, and throws unless it is ours.
-  CONVGUARD_COLD std::size_t catch_up(const os::shared_file& file) {
+  std::size_t catch_up(const os::shared_file& file) {
     constexpr std::size_t glance = 256;
     const std::size_t size = file.size();
     const cache_author author = author_of(file.read(0, glance));
@@ -148,7 +148,7 @@ class cache_log {
 
   /// Drops lines that are damaged, superseded or in the way, and returns the new size. Lines only ever move
   /// towards the start, so a kill in the middle costs at most the one that was being moved.
-  CONVGUARD_COLD std::size_t tidy(os::shared_file& file, std::size_t bytes) {
+  std::size_t tidy(os::shared_file& file, std::size_t bytes) {
     const std::string before = file.read(0, std::min(file.size(), 2 * limits_.bytes));
     cache_index all;
     all.absorb(before);

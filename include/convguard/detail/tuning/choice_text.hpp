@@ -23,7 +23,7 @@ inline constexpr std::array<rewrite_word, 4> rewrite_words{{{"repacked", &recipe
                                                             {"unfused", &recipe::unfused},
                                                             {"widened", &recipe::widened}}};
 
-CONVGUARD_COLD inline std::string write_choice(const choice& c) {
+inline std::string write_choice(const choice& c) {
   const recipe& r = c.recipe;
   std::string text = concat({"slices=", r.batch_slices, "x", r.spatial_slices, "x", r.channel_slices});
   if (r.cross_slices > 1) append(text, {" cross=", r.cross_slices});
@@ -40,7 +40,7 @@ CONVGUARD_COLD inline std::string write_choice(const choice& c) {
 
 /// Nothing for any text that `write_choice` would not write, or with numbers that no release of cuDNN comes
 /// near.
-CONVGUARD_COLD inline std::optional<choice> read_choice(const std::string_view text) {
+inline std::optional<choice> read_choice(const std::string_view text) {
   constexpr std::int64_t largest = 1 << 20;
   constexpr std::size_t most_knobs = 24;
   // A number that is missing or too large reads as another one, and so fails the comparison at the end.
@@ -75,7 +75,7 @@ CONVGUARD_COLD inline std::optional<choice> read_choice(const std::string_view t
 }
 
 /// Such as "38/f16 10/f16/fused", for the bans that are for wrong results.
-CONVGUARD_COLD inline std::string write_wrong_engines(const std::vector<engine_ban>& bans) {
+inline std::string write_wrong_engines(const std::vector<engine_ban>& bans) {
   std::string text;
   for (const engine_ban& b : bans) {
     if (!b.wrong_results) continue;
@@ -86,7 +86,7 @@ CONVGUARD_COLD inline std::string write_wrong_engines(const std::vector<engine_b
 }
 
 /// Adds those that `bans` lacks.
-CONVGUARD_COLD inline void read_wrong_engines(std::string_view text, std::vector<engine_ban>& bans) {
+inline void read_wrong_engines(std::string_view text, std::vector<engine_ban>& bans) {
   constexpr std::size_t most = 256;
   const std::string known = concat({" ", write_wrong_engines(bans), " "});
   while (!text.empty() && bans.size() < most) {

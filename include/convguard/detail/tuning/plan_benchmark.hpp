@@ -14,7 +14,7 @@
 #include <vector>
 
 #include <convguard/detail/execution/call_record.hpp>
-#include <convguard/detail/planning/choice_sources.hpp>
+#include <convguard/detail/execution/choice_sources.hpp>
 #include <convguard/detail/planning/ladder.hpp>
 #include <convguard/detail/tuning/choice_text.hpp>
 #include <convguard/detail/tuning/timing_buffers.hpp>
@@ -24,7 +24,7 @@ namespace convguard::detail {
 /// All times are in milliseconds.
 class plan_benchmark {
  public:
-  CONVGUARD_COLD plan_benchmark(const plan_request& request, double budget)
+  plan_benchmark(const plan_request& request, double budget)
       : request_(request),
         p_(canonical(request.what)),
         bans_(request.search.engines.bans),
@@ -33,7 +33,7 @@ class plan_benchmark {
 
   /// Null, with `why_not_tuned` set, if nothing could be timed. Throws `call_failure` if the clock fails, and
   /// an `error` if the context is lost.
-  CONVGUARD_COLD std::unique_ptr<plan> run(std::unique_ptr<plan> ladders_pick) {
+  std::unique_ptr<plan> run(std::unique_ptr<plan> ladders_pick) {
     if (const std::optional<shortage> refused = buffers_.lay_out(p_)) {
       lack(*refused, "its scratch tensors");
       return nullptr;
@@ -78,7 +78,7 @@ class plan_benchmark {
   static constexpr double share_of_screening = 0.8;      // of the budget
 
   /// In the order of promise, so that a short budget loses the least.
-  CONVGUARD_COLD void screen_all(const recipe first) {
+  void screen_all(const recipe first) {
     constexpr std::size_t leading = 8;
     const std::vector<recipe> whole = forms_beside(first);
     screen_engines(first, leading);
@@ -101,7 +101,7 @@ class plan_benchmark {
 
   /// Fused or not, and repacked or not. Padding and widening are last resorts, and stay as the ladder has
   /// them.
-  [[nodiscard]] CONVGUARD_COLD std::vector<recipe> forms_beside(recipe r) const {
+  [[nodiscard]] std::vector<recipe> forms_beside(recipe r) const {
     for (const auto cut : all_cuts) r.*cut = 1;
     std::vector<recipe> forms;
     for (const bool repacked : {false, true}) {
@@ -116,7 +116,7 @@ class plan_benchmark {
   }
 
   /// Whether one of the engines that cuDNN ranks highest needs more than the limit.
-  CONVGUARD_COLD bool limit_matters(const recipe& form) {
+  bool limit_matters(const recipe& form) {
     constexpr std::size_t highest = 4;
     engine_filter filter;
     for (; request_.limit != unlimited && filter.skipped < highest && has_time(); ++filter.skipped) {
@@ -128,8 +128,8 @@ class plan_benchmark {
   }
 
   /// For the first `count` engines that serve a recipe.
-  CONVGUARD_COLD void screen_engines(const recipe how, std::size_t count,
-                                     cudnnBackendHeurMode_t ranking = CUDNN_HEUR_MODE_A) {
+  void screen_engines(const recipe how, std::size_t count,
+                      cudnnBackendHeurMode_t ranking = CUDNN_HEUR_MODE_A) {
     engine_filter filter{ranking};
     while (filter.skipped < count && has_time()) {
       std::unique_ptr<plan> next = request_.search.plan_for(how, filter, request_.limit);
@@ -154,7 +154,7 @@ class plan_benchmark {
                              [](const candidate& a, const candidate& b) { return a.time < b.time; });
   }
 
-  CONVGUARD_COLD void screen(std::unique_ptr<plan> next) {
+  void screen(std::unique_ptr<plan> next) {
     std::string name = write_choice(next->to_choice());
     if (std::find(entered_.begin(), entered_.end(), name) != entered_.end()) return;
     entered_.push_back(std::move(name));
@@ -181,7 +181,7 @@ class plan_benchmark {
 
   /// The best few take turns, so that a clock that ramps up or a busy neighbour affects all alike. The
   /// ladder's pick ran first, on a card that may have been idle, so it always takes part.
-  CONVGUARD_COLD void final_rounds() {
+  void final_rounds() {
     constexpr int rounds = 5;
     std::stable_sort(candidates_.begin(), candidates_.end(), [](const candidate& a, const candidate& b) {
       return a.is_ladders_pick != b.is_ladders_pick ? a.is_ladders_pick : a.time < b.time;
@@ -202,7 +202,7 @@ class plan_benchmark {
 
   /// Of the finalists that are about as fast as the fastest, the one with the least workspace. Null if none
   /// is left.
-  CONVGUARD_COLD std::unique_ptr<plan> take_winner() {
+  std::unique_ptr<plan> take_winner() {
     const auto is_out = [this](const candidate& r) {
       return !r.plan || is_banned(*r.plan) || r.time >= never;
     };
@@ -217,7 +217,7 @@ class plan_benchmark {
   }
 
   /// An engine that skips part of its work is fast, so a winner is the likeliest to be wrong.
-  CONVGUARD_COLD bool is_right(plan& winner) {
+  bool is_right(plan& winner) {
     std::optional<std::string> fault;
     if (!try_to_run(winner, [&] { fault = buffers_.find_fault(winner, p_); })) return false;
     if (!fault) return true;
@@ -264,7 +264,7 @@ class plan_benchmark {
   }
 
   /// A ban covers an engine with any knobs, those that ran well before it too.
-  [[nodiscard]] CONVGUARD_COLD bool is_banned(const plan& p) const {
+  [[nodiscard]] bool is_banned(const plan& p) const {
     for (std::size_t sub_problem = 0; sub_problem < p.sub_problems().size(); ++sub_problem) {
       for (const engine_ban& b : bans_) {
         const problem& part = p.sub_problems()[sub_problem];
@@ -276,14 +276,14 @@ class plan_benchmark {
     return false;
   }
 
-  CONVGUARD_COLD void lack(const shortage& refused, const char* what) {
+  void lack(const shortage& refused, const char* what) {
     request_.call.log().push_back(refused.refusal);
     why_not_tuned =
         concat({"there is no room for ", what, " (", format_bytes(refused.refusal.workspace_bytes), "; ",
                 refused.refusal.reason, ")"});
   }
 
-  CONVGUARD_COLD void log(const plan& p, attempt step) {
+  void log(const plan& p, attempt step) {
     step.rung = rung_name(p.recipe());
     step.engine = p.engine(0).number();
     step.workspace_bytes = p.workspace_bytes();

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include <convguard/detail/cuda/resources.hpp>
 #include <convguard/detail/execution/stream_state.hpp>
-#include <convguard/detail/execution/verify.hpp>
+#include <convguard/detail/gpu/resources.hpp>
+#include <convguard/detail/verify/verification.hpp>
 
 namespace convguard::detail {
 
@@ -25,7 +25,7 @@ class timing_buffers {
   timing_buffers(const timing_buffers&) = delete;
   timing_buffers& operator=(const timing_buffers&) = delete;
 
-  CONVGUARD_COLD ~timing_buffers() {
+  ~timing_buffers() {
     tensors_.release();
     extra_.release();
     static_cast<void>(CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(explicit_stream(on_.stream))));
@@ -33,7 +33,7 @@ class timing_buffers {
   }
 
   /// Makes the tensors, or says why not. Throws `call_failure`.
-  CONVGUARD_COLD std::optional<shortage> lay_out(const problem& canonical_problem) {
+  std::optional<shortage> lay_out(const problem& canonical_problem) {
     std::array<std::size_t, all_roles.size()> offsets{};
     std::size_t bytes = 0;
     for (const role r : all_roles) {
@@ -57,13 +57,13 @@ class timing_buffers {
 
   /// The stream's own workspace serves where it can, and never grows for a plan that may lose. A lent one
   /// always can, since it sets the limit.
-  CONVGUARD_COLD std::optional<shortage> make_room_for(const plan& p) {
+  std::optional<shortage> make_room_for(const plan& p) {
     if (p.workspace_bytes() <= on_.memory.size()) return std::nullopt;
     return extra_.grow(p.workspace_bytes(), headroom::keep);
   }
 
   /// Milliseconds for each of `launches` in a row, after `make_room_for`. Throws `call_failure`.
-  CONVGUARD_COLD double time(plan& p, int launches) {
+  double time(plan& p, int launches) {
     void* const memory = p.workspace_bytes() <= on_.memory.size() ? on_.memory.data() : extra_.data();
     in_launch_ = false;
     CONVGUARD_DETAIL_CUDA(cudaEventRecord(events_[0].get(), explicit_stream(on_.stream))).check();
@@ -79,7 +79,7 @@ class timing_buffers {
 
   /// Runs `p` on fresh noise, after `make_room_for`, and describes an element of its output that is wrong.
   /// Throws `call_failure`.
-  CONVGUARD_COLD std::optional<std::string> find_fault(plan& p, const problem& canonical_problem) {
+  std::optional<std::string> find_fault(plan& p, const problem& canonical_problem) {
     in_launch_ = false;
     fill();
     // All tensors hold one repeating pattern, so a single stretch of it on the CPU stands for them all.
@@ -118,7 +118,7 @@ class timing_buffers {
   /// With noise, since a card that multiplies zeros draws less power and clocks higher than it will in use.
   /// Every 16 bits begin with a sign and 01110, which makes small, normal numbers in every floating-point
   /// type.
-  CONVGUARD_COLD void fill() {
+  void fill() {
     char* const base = static_cast<char*>(tensors_.data());
     const std::size_t bytes = bytes_;
     const std::size_t first = std::min(bytes, seed_bytes);

@@ -1,0 +1,117 @@
+// One spelling for each problem, the one that cuDNN's engines recognise.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include <convguard/core/problem.hpp>
+#include <convguard/detail/problem/overlap.hpp>
+
+namespace convguard::detail {
+
+/// Nothing when both orders are the same in memory: with one channel, or one spatial position.
+inline std::optional<layout> evident_layout(const tensor_desc& t) {
+  if (t.shape[1] == 1) return std::nullopt;
+  for (std::size_t axis = t.shape.size(); axis-- > 2;) {
+    if (t.shape[axis] > 1) return t.strides[1] < t.strides[axis] ? layout::nhwc : layout::nchw;
+  }
+  return std::nullopt;
+}
+
+/// The order that the problem's tensors should share. Half-precision engines are native to channels last, and
+/// integer ones take nothing else.
+inline layout common_layout(const problem& p) {
+  if (is_integer(input_type(p))) return layout::nhwc;
+  for (const tensor_desc* t : {&p.x, &p.y, &p.w}) {
+    if (const auto order = evident_layout(*t)) return *order;
+  }
+  return is_half(input_type(p)) ? layout::nhwc : layout::nchw;
+}
+
+/// The stride of an axis with one position means nothing, yet engines refuse all but the packed one.
+inline void settle_unit_strides(tensor_desc& t, layout otherwise) {
+  const bool channels_last = evident_layout(t).value_or(otherwise) == layout::nhwc;
+  std::int64_t next = 1;
+  const auto settle = [&](std::size_t axis) {
+    if (t.shape[axis] == 1) t.strides[axis] = next;
+    next = t.strides[axis] * t.shape[axis];
+  };
+  if (channels_last) settle(1);
+  for (std::size_t axis = t.shape.size(); axis-- > 0;) {
+    if (axis != 1 || !channels_last) settle(axis);
+  }
+}
+
+inline void settle_unit_strides(problem& p) {
+  const layout order = common_layout(p);
+  for (const role r : all_roles) {
+    if (tensor_desc* t = find_tensor(p, r)) settle_unit_strides(*t, order);
+  }
+}
+
+/// cuDNN has no 1-D engines, so N x C x W becomes N x C x 1 x W.
+inline void raise_to_2d(tensor_desc& t) {
+  if (t.shape.size() != 3) return;
+  t.shape = {t.shape[0], t.shape[1], 1, t.shape[2]};
+  t.strides = {t.strides[0], t.strides[1], 1, t.strides[2]};
+}
+
+/// {K} becomes {1, K, 1, ...}, and {N, K} becomes {N, K, 1, ...}.
+inline void spread_per_channel(tensor_desc& bias, std::size_t rank) {
+  const bool is_list = bias.shape.size() == 1;
+  bias.shape = is_list ? dims{1, bias.shape[0]} : dims{bias.shape[0], bias.shape[1]};
+  bias.strides = is_list ? dims{1, bias.strides[0]} : dims{bias.strides[0], bias.strides[1]};
+  while (bias.shape.size() < rank) {
+    bias.shape.push_back(1);
+    bias.strides.push_back(1);
+  }
+}
+
+/// Leaves the convolution with its alpha and beta.
+inline void strip_epilogue(problem& p) {
+  p = {p.direction, p.x, p.w, p.y, p.geometry, p.alpha, p.beta, 1, {}, {}};
+}
+
+/// Problems that differ only in the values of their scales share a choice, and this one stands for them all.
+/// What it keeps bears on the engine: whether the output is read, and whether an alpha needs a pass of
+/// its own, as with an epilogue or integers.
+inline problem with_typical_scales(problem p) {
+  p.alpha = p.alpha != 1 && (has_epilogue(p) || is_integer(input_type(p))) ? 2 : 1;
+  p.beta = p.beta != 0 ? 1 : 0;
+  p.residual_scale = 1;
+  return p;
+}
+
+/// A valid problem as 2-D or 3-D, with its geometry given for each axis, ReLU as an `activation`, and an
+/// in-place residual as beta unless it follows the activation.
+inline problem canonical(problem p) {
+  geometry g{{}, {}, {}, {}, p.geometry.group_count, p.geometry.mode};
+  const auto add_axis = [&g](const axis_geometry& a) {
+    g.pad_begin.push_back(a.pad_begin);
+    g.pad_end.push_back(a.pad_end);
+    g.strides.push_back(a.stride);
+    g.dilations.push_back(a.dilation);
+  };
+  if (p.x.shape.size() == 3) add_axis({0, 0, 1, 1});
+  for (std::size_t axis = 2; axis < p.x.shape.size(); ++axis) add_axis(along(p.geometry, axis));
+  p.geometry = g;
+  p.activation = activation_of(p);
+  p.residual_after = p.residual_after && p.activation != activation::none;
+  if (p.residual_is_output && !p.residual_after) {
+    p.beta += p.residual_scale;
+    p.residual.reset();
+    p.residual_is_output = false;
+  }
+  if (!p.residual) p.residual_scale = 1;
+  p.relu = p.is_transposed = false;
+  if (p.bias) spread_per_channel(*p.bias, p.x.shape.size());
+  if (p.scale) spread_per_channel(*p.scale, p.x.shape.size());
+  for (const role r : all_roles) {
+    if (tensor_desc* t = find_tensor(p, r)) raise_to_2d(*t);
+  }
+  settle_unit_strides(p);
+  return p;
+}
+
+}  // namespace convguard::detail

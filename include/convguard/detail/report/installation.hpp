@@ -1,0 +1,115 @@
+// Checks the installation before the first call into cuDNN, which aborts the process on some broken ones.
+#pragma once
+
+#include <cuda_runtime_api.h>
+#include <cudnn.h>
+
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <convguard/detail/diagnosis/diagnose.hpp>
+#include <convguard/detail/diagnosis/gather_clues.hpp>
+#include <convguard/detail/diagnosis/gather_cudnn.hpp>
+#include <convguard/detail/diagnosis/gather_gpu.hpp>
+#include <convguard/detail/diagnosis/gather_machine.hpp>
+#include <convguard/detail/os/process.hpp>
+#include <convguard/detail/problem/refuse.hpp>
+
+namespace convguard::detail {
+
+/// A library that is linked statically is null. A version that is not known is 0.
+struct linked_libraries {
+  void* runtime = nullptr;
+  void* cudnn = nullptr;
+  int runtime_header_version = 0;
+  int cudnn_header_version = 0;
+};
+
+#if defined(CONVGUARD_DETAIL_PRELOAD)
+/// The preload works with whatever its program has loaded.
+linked_libraries find_linked_libraries();
+#else
+inline linked_libraries find_linked_libraries() {
+  linked_libraries linked{os::loaded_library(os::library_name("cudart", concat({CUDART_VERSION / 1000}))),
+                          os::loaded_library(os::library_name("cudnn", concat({CUDNN_MAJOR}))),
+                          CUDART_VERSION};
+#if !defined(CONVGUARD_DETAIL_ANY_CUDNN_MINOR)  // for our programs that must run on any cuDNN 9
+  linked.cudnn_header_version = CUDNN_VERSION;
+#endif
+  return linked;
+}
+#endif
+
+/// The libraries of this process. They cannot change once loaded, so they are examined once.
+struct installation {
+  facts known;
+  findings found;
+
+  installation() {
+    gather_machine(known);
+    const linked_libraries linked = find_linked_libraries();
+    known.runtime.header_version = linked.runtime_header_version;
+    known.runtime.path = os::library_path(linked.runtime);
+    if (call_by_name(linked.runtime, "cudaRuntimeGetVersion", &known.runtime.version) != 0)
+      known.runtime.version = linked.runtime_header_version;
+
+    facts::cudnn_info& cudnn = known.cudnn;
+    cudnn.examined = true;
+    cudnn.header_version = linked.cudnn_header_version;
+    if (linked.cudnn != nullptr) examine_cudnn(cudnn, linked.cudnn, CUDNN_MAJOR);
+    if (!is_unusable(cudnn)) {
+      cudnn.version = static_cast<int>(cudnnGetVersion());
+      cudnn.cuda_version = static_cast<int>(cudnnGetCudartVersion());
+    }
+    if (known.runtime.version == 0) known.runtime.version = cudnn.cuda_version / 1000 * 1000;
+    symptom s;
+    if (is_unusable(cudnn) || cudnn.lacks_precompiled_engines || lacks_an_engine_library(cudnn))
+      s.clues = gather_clues(known);
+    judge_libraries(found, known, s);
+  }
+};
+
+inline const installation& this_installation() {
+  // Never destroyed, so that a failure in a static destructor can still be explained.
+  static const installation* const examined = new installation;
+  return *examined;
+}
+
+/// What is known of the libraries, and of the machine as it is now.
+inline facts installed_facts() {
+  facts known = this_installation().known;
+  gather_machine(known);
+  return known;
+}
+
+/// Throws environment_error, each time it is called, if cuDNN would abort or cannot work.
+/// It leaves the driver alone, unless that is what a part of cuDNN lacks.
+CONVGUARD_DETAIL_OPAQUE inline void preflight() {
+  const os::no_cancellation_scope reads_files;
+  if (this_installation().found.blocking.empty()) return;
+  report r;
+  r.facts = installed_facts();
+  gather_in_time(r.facts, gather_copies, "other copies of CUDA and cuDNN");
+  const auto& libraries = r.facts.cudnn.libraries;
+  const auto lacks_driver = [](const facts::library& library) { return library.lacking == linux_driver; };
+  if (std::any_of(libraries.begin(), libraries.end(), lacks_driver)) {
+    r.facts.device_in_use = 0;
+    gather_gpu(r.facts);
+  }
+  symptom s;
+  s.clues = gather_clues(r.facts);
+  diagnose(r, s);
+  // A limit may have been lifted since, but cuDNN does not load its parts again.
+  if (r.cause == cause::unknown) {
+    static_cast<finding&>(r) = this_installation().found.blocking[0];
+    r.kind = error_kind::environment;
+  }
+  raise(std::move(r));
+}
+
+/// What works, but not as well as it should.
+inline const std::vector<finding>& preflight_warnings() { return this_installation().found.lesser; }
+
+}  // namespace convguard::detail

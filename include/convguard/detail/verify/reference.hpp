@@ -1,0 +1,174 @@
+// The convolution by its definition, in f64, one output element at a time.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include <convguard/core/problem.hpp>
+#include <convguard/detail/problem/canonical.hpp>
+#include <convguard/detail/problem/element.hpp>
+
+namespace convguard::detail {
+
+/// One element's true value, and the sizes on which its rounding error depends.
+struct reference_value {
+  double value = 0;
+  double parts = 0;      ///< |alpha * convolution| plus the magnitudes of the epilogue's terms.
+  double magnitude = 0;  ///< The sum of the products' magnitudes, times |alpha|.
+  double norm = 0;       ///< The root of the sum of their squares, times |alpha|.
+  double peak = 0;       ///< The largest that their running sum gets, times |alpha|.
+};
+
+/// The published formulas, which share nothing with the kernels'.
+inline double activated(activation function, double parameter, double x) {
+  constexpr double pi = 3.14159265358979323846;
+  switch (function) {
+    case activation::none: break;
+    case activation::relu: return x < 0 ? 0 : x;
+    case activation::relu6: return std::clamp(x, 0.0, 6.0);
+    case activation::leaky_relu: return x < 0 ? parameter * x : x;
+    case activation::sigmoid: return (1 + std::tanh(x / 2)) / 2;
+    case activation::tanh: return std::tanh(x);
+    case activation::elu: return x < 0 ? parameter * std::expm1(x) : x;
+    case activation::silu: return x * (1 + std::tanh(x / 2)) / 2;
+    case activation::gelu: return x * std::erfc(-x / std::sqrt(2.0)) / 2;
+    case activation::gelu_tanh:
+      return x * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x))) / 2;
+    case activation::hardswish: return x * std::clamp(x + 3, 0.0, 6.0) / 6;
+    case activation::mish: return x * std::tanh(std::log1p(std::exp(std::min(x, 40.0))));
+  }
+  return x;
+}
+
+class reference {
+ public:
+  /// `host` holds the tensors with the problem's strides, the output as it was before the convolution.
+  reference(const problem& valid, const addresses& host) : p_(canonical(valid)), host_(host) {
+    if (p_.residual_is_output) host_[index(role::residual)] = host_[index(output_role(p_.direction))];
+  }
+
+  /// Positions count in this, which is 2-D for a 1-D problem.
+  [[nodiscard]] const tensor_desc& output() const { return p_.output(); }
+
+  /// The most products that go into one element.
+  [[nodiscard]] std::int64_t reduction_length() const {
+    if (p_.direction == direction::backward_filter) return p_.y.shape.product() / p_.y.shape[1];
+    const std::int64_t channels = p_.direction == direction::forward ? p_.w.shape[1] : filters_per_group();
+    return p_.w.shape.product() / (p_.w.shape[0] * p_.w.shape[1]) * channels;
+  }
+
+  [[nodiscard]] reference_value at(const dims& position) const {
+    // The sum is separable: it runs over a channel or a sample, and over each spatial axis by itself.
+    std::array<std::vector<offsets>, 4> axes{channel_terms(position), {}, {}, {offsets{}}};
+    for (std::size_t axis = 2; axis < position.size(); ++axis)
+      axes[axis - 1] = spatial_terms(axis, position[axis]);
+    const role first = p_.direction == direction::backward_data ? role::y : role::x;
+    const role second = p_.direction == direction::backward_filter ? role::y : role::w;
+    const std::size_t a = index(first);
+    const std::size_t b = index(second);
+    const dtype type = input_type(p_);
+    double sum = 0;
+    double magnitude = 0;
+    double squares = 0;
+    double peak = 0;
+    for (const offsets& i : axes[0]) {
+      for (const offsets& j : axes[1]) {
+        for (const offsets& k : axes[3]) {
+          const std::int64_t a_row = i[a] + j[a] + k[a];
+          const std::int64_t b_row = i[b] + j[b] + k[b];
+          for (const offsets& l : axes[2]) {
+            const double product = load(type, host_[a], a_row + l[a]) * load(type, host_[b], b_row + l[b]);
+            sum += product;
+            peak = std::max(peak, std::fabs(sum));
+            magnitude += std::fabs(product);
+            squares += product * product;
+          }
+        }
+      }
+    }
+    const double factor = p_.alpha * (p_.scale ? read(role::scale, position) : 1);
+    const double scale = std::fabs(factor);
+    reference_value result{0, 0, scale * magnitude, scale * std::sqrt(squares), scale * peak};
+    const auto add = [&result](double part) {
+      result.value += part;
+      result.parts += std::fabs(part);
+    };
+    add(factor * sum);
+    if (p_.beta != 0) add(p_.beta * read(output_role(p_.direction), position));
+    const double residual = p_.residual ? p_.residual_scale * read(role::residual, position) : 0;
+    if (!p_.residual_after) add(residual);
+    if (p_.bias) add(read(role::bias, position));
+    if (p_.activation == activation::none) return result;
+    result.value = activated(p_.activation, p_.activation_parameter, result.value);
+    if (p_.activation != activation::relu) {
+      // No function here is steeper than this, and each may round a few times.
+      const double slope = std::max(1.13, std::fabs(p_.activation_parameter));
+      for (double* size : {&result.parts, &result.magnitude, &result.norm, &result.peak}) *size *= slope;
+      result.parts += 2 * std::fabs(result.value);
+    }
+    if (p_.residual_after) add(residual);
+    return result;
+  }
+
+ private:
+  /// Each product ties together one element of each of x, w and y. These are one axis's share of their
+  /// offsets.
+  using offsets = std::array<std::int64_t, 3>;
+
+  [[nodiscard]] std::int64_t filters_per_group() const { return p_.w.shape[0] / p_.geometry.group_count; }
+
+  [[nodiscard]] double read(role r, const dims& position) const {
+    const tensor_desc& t = *find_tensor(p_, r);
+    return load(t.type, host_[index(r)], offset_of(t, position));
+  }
+
+  [[nodiscard]] std::vector<offsets> channel_terms(const dims& position) const {
+    const std::int64_t channels = p_.w.shape[1];
+    std::vector<offsets> terms;
+    const auto add = [&](std::int64_t sample, std::int64_t filter, std::int64_t channel) {
+      const std::int64_t x_channel = filter / filters_per_group() * channels + channel;
+      terms.push_back({sample * p_.x.strides[0] + x_channel * p_.x.strides[1],
+                       filter * p_.w.strides[0] + channel * p_.w.strides[1],
+                       sample * p_.y.strides[0] + filter * p_.y.strides[1]});
+    };
+    if (p_.direction == direction::forward) {
+      for (std::int64_t channel = 0; channel < channels; ++channel) add(position[0], position[1], channel);
+    } else if (p_.direction == direction::backward_data) {
+      const std::int64_t first = position[1] / channels * filters_per_group();
+      for (std::int64_t k = 0; k < filters_per_group(); ++k)
+        add(position[0], first + k, position[1] % channels);
+    } else {
+      for (std::int64_t sample = 0; sample < p_.x.shape[0]; ++sample) add(sample, position[0], position[1]);
+    }
+    return terms;
+  }
+
+  /// Along one axis, x = y * stride + tap * dilation - padding. The output fixes one of the three.
+  [[nodiscard]] std::vector<offsets> spatial_terms(std::size_t axis, std::int64_t fixed) const {
+    const axis_geometry g = along(p_.geometry, axis);
+    const bool over_y = p_.direction == direction::backward_filter;
+    std::vector<offsets> terms;
+    for (std::int64_t i = 0; i < (over_y ? p_.y : p_.w).shape[axis]; ++i) {
+      const std::int64_t w = over_y ? fixed : i;
+      const std::int64_t tap = p_.geometry.mode == filter_mode::convolution ? p_.w.shape[axis] - 1 - w : w;
+      const std::int64_t shift = tap * g.dilation - g.pad_begin;
+      const std::int64_t y = over_y                               ? i
+                             : p_.direction == direction::forward ? fixed
+                                                                  : (fixed - shift) / g.stride;
+      const std::int64_t x = y * g.stride + shift;
+      if (x < 0 || x >= p_.x.shape[axis] || y < 0 || y >= p_.y.shape[axis]) continue;
+      if (p_.direction == direction::backward_data && x != fixed) continue;
+      terms.push_back({x * p_.x.strides[axis], w * p_.w.strides[axis], y * p_.y.strides[axis]});
+    }
+    return terms;
+  }
+
+  problem p_;
+  addresses host_;
+};
+
+}  // namespace convguard::detail
