@@ -80,6 +80,11 @@ enum class call_kind {
   X(work, cudaErrorMemoryAllocation, cudaGraphInstantiate)                                                 \
   X(work, cudaErrorMemoryAllocation, cudaGraphInstantiateWithFlags)                                        \
   X(work, cudaErrorUnknown, cudaGraphGetNodes) X(work, cudaErrorUnknown, cudaGraphLaunch)                  \
+  X(work, cudaErrorMemoryAllocation, cudaGraphClone)                                                       \
+  X(host, cudaErrorMemoryAllocation, cudaUserObjectCreate)                                                 \
+  X(host, cudaErrorUnknown, cudaUserObjectRetain) X(release, cudaErrorUnknown, cudaUserObjectRelease)      \
+  X(host, cudaErrorMemoryAllocation, cudaGraphRetainUserObject)                                            \
+  X(release, cudaErrorUnknown, cudaGraphReleaseUserObject)                                                 \
   X(release, cudaErrorUnknown, cudaGraphDestroy) X(release, cudaErrorUnknown, cudaGraphExecDestroy)
 
 #define SIM_DESCRIPTOR_CALLS(X, create, destroy)                                                           \

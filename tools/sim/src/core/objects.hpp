@@ -25,13 +25,12 @@ struct work {
 };
 
 struct capture {
-  object_id id = 0;
+  object_id id = 0;  ///< Also that of the graph which it fills.
   object_id origin = 0;
   int device = 0;
   cudaStreamCaptureMode mode = cudaStreamCaptureModeGlobal;
   std::thread::id thread;
   bool invalid = false;
-  std::vector<work> nodes;
   std::map<object_id, timeline> branches;  ///< How far each stream that takes part has come.
 };
 
@@ -61,6 +60,14 @@ struct graph {
   bool executable = false;
   std::vector<work> nodes;
   timeline last_launch;  ///< Launches of one graph follow each other, whatever their streams.
+  std::map<object_id, std::size_t> references;  ///< How many it holds to each user object.
+};
+
+struct user_object {
+  cudaHostFn_t destroy = nullptr;
+  void* data = nullptr;
+  std::size_t program_references = 0, graph_references = 0;
+  timeline launches;  ///< Those of the graphs that held it. The destructor waits for them.
 };
 
 struct pool {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/memory.hpp"
+#include "core/user_objects.hpp"
 
 namespace sim {
 
@@ -103,8 +104,9 @@ void submit(world& w, stream& on, work what) {
   if (on.capturing) {
     auto& open = *on.capturing;
     if (open.invalid) throw cuda_failure{cudaErrorStreamCaptureInvalidated};
-    open.nodes.push_back(std::move(what));
-    open.branches[on.id].include(stamp{on.id, open.nodes.size()});
+    auto& nodes = w.graphs.at(open.id).nodes;
+    nodes.push_back(std::move(what));
+    open.branches[on.id].include(stamp{on.id, nodes.size()});
     return;
   }
   const stamp when = advance(w, on);
@@ -152,6 +154,7 @@ void wait_for(world& w, const timeline& point) {
   ++w.counts.synchronisations;
   run_until(w, point);
   w.host.include(point);
+  run_due_destructors(w);
   for (const auto& entry : w.pools) trim(w, *entry.second, entry.second->release_threshold);
 }
 
@@ -185,6 +188,19 @@ void close_capture(world& w, const std::shared_ptr<capture>& open) {
   for (auto& entry : w.streams) {
     if (entry.second.capturing == open) entry.second.capturing.reset();
   }
+}
+
+void abandon_capture(world& w, const std::shared_ptr<capture>& open) {
+  close_capture(w, open);
+  erase_graph(w, open->id);
+}
+
+void call_host_function(world& w, cudaHostFn_t function, void* data) {
+  const char* const caller = w.current_call;
+  w.thread().in_host_function = true;
+  function(data);
+  w.thread().in_host_function = false;
+  w.current_call = caller;
 }
 
 }  // namespace sim

@@ -32,7 +32,12 @@ void wait_for_device(world& w, int device);
 /// For calls that CUDA forbids while a capture is open, as far as the capture modes reach.
 void forbid_during_capture(world& w);
 [[noreturn]] void invalidate(capture& open, cudaError_t status);
-/// Lets the streams of a capture go.
+/// Lets the streams of a capture go, and leaves its graph.
 void close_capture(world& w, const std::shared_ptr<capture>& open);
+/// The same, and destroys its graph.
+void abandon_capture(world& w, const std::shared_ptr<capture>& open);
+
+/// Calls a function of the program's, which may not call CUDA.
+void call_host_function(world& w, cudaHostFn_t function, void* data);
 
 }  // namespace sim

@@ -81,6 +81,8 @@ struct world {
   std::map<object_id, stream> streams;
   std::map<object_id, event> events;
   std::map<object_id, graph> graphs;
+  std::map<object_id, user_object> user_objects;
+  std::vector<user_object> unreferenced;  ///< User objects whose destructors have yet to run.
   std::map<object_id, std::shared_ptr<pool>> pools;
   std::map<object_id, cudnn_handle> handles;
   std::map<object_id, physical_memory> physical;

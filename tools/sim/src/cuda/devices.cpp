@@ -4,6 +4,7 @@
 
 #include "core/memory.hpp"
 #include "core/queue.hpp"
+#include "core/user_objects.hpp"
 #include "cuda/entry.hpp"
 
 namespace sim {
@@ -22,7 +23,7 @@ void destroy_context(world& w, int ordinal) {
   if (on.context == 0) return;
   wait_for_device(w, ordinal);
   for (const auto& open : std::vector{w.captures}) {
-    if (open->device == ordinal) close_capture(w, open);
+    if (open->device == ordinal) abandon_capture(w, open);
   }
   for (const auto& entry : std::map{w.blocks}) {
     if (entry.second->device == ordinal && !entry.second->owner) remove_block(w, entry.second);
@@ -31,7 +32,10 @@ void destroy_context(world& w, int ordinal) {
   erase_on_device(w.handles, ordinal);
   erase_on_device(w.streams, ordinal);
   erase_on_device(w.events, ordinal);
-  erase_on_device(w.graphs, ordinal);
+  for (auto next = w.graphs.begin(); next != w.graphs.end();) {
+    const auto& [id, each] = *next++;
+    if (each.device == ordinal) erase_graph(w, id);
+  }
   on.own_bytes -= w.setup.context_bytes + (handles - w.handles.size()) * w.setup.handle_bytes;
   on.context = 0;
 }

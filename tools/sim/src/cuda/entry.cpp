@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/user_objects.hpp"
+
 namespace sim {
 
 namespace {
@@ -29,7 +31,8 @@ cudaError_t begin_cuda_call(world& w, call which) {
   const auto kind = info(which).kind;
   w.current_call = info(which).name;
   if (w.thread().in_host_function) {
-    w.refuse("call-in-host-function", "a host function may not call CUDA", cudaErrorNotPermitted);
+    w.refuse("call-in-host-function", "a host function or a user object's destructor may not call CUDA",
+             cudaErrorNotPermitted);
   }
   const auto injected = static_cast<cudaError_t>(w.failures.strike(which).status);
   if (is_sticky(injected)) w.sticky = injected;
@@ -49,6 +52,7 @@ cudaError_t begin_cuda_call(world& w, call which) {
 }
 
 cudaError_t end_cuda_call(world& w, cudaError_t status) {
+  run_due_destructors(w);
   if (status != cudaSuccess && status != cudaErrorNotReady) w.thread().last_error = status;
   return status;
 }

@@ -13,7 +13,7 @@ inline void require(bool condition, cudaError_t otherwise = cudaErrorInvalidValu
 
 /// Counts the call, starts CUDA as far as it needs, and gives the status that it must report once done.
 cudaError_t begin_cuda_call(world& w, call which);
-/// Makes a failure the thread's last error.
+/// Runs the user objects' destructors that are due, and makes a failure the thread's last error.
 cudaError_t end_cuda_call(world& w, cudaError_t status);
 
 template <class Body>

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "cuda/entry.hpp"
+#include "cuda/graphs.hpp"
 
 namespace sim {
 
@@ -83,8 +84,14 @@ SIM_PER_THREAD(cudaStreamGetDevice, _ptsz, 2)
 #endif
 #if CUDART_VERSION >= 13000
 SIM_PER_THREAD(cudaStreamGetCaptureInfo, _ptsz, 7)
-#else
-SIM_PER_THREAD(cudaStreamGetCaptureInfo, _ptsz, 6)
 #endif
+
+SIM_EXPORT cudaError_t cudaStreamGetCaptureInfo_v2_ptsz(cudaStream_t handle, cudaStreamCaptureStatus* status,
+                                                        unsigned long long* id, cudaGraph_t* open_graph,
+                                                        const cudaGraphNode_t** dependencies,
+                                                        std::size_t* count) {
+  const per_thread_default scope;
+  return get_capture_info(handle, status, id, open_graph, dependencies, count);
+}
 
 }  // namespace sim

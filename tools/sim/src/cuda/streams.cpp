@@ -115,7 +115,7 @@ SIM_EXPORT cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greates
 SIM_EXPORT cudaError_t cudaStreamDestroy(cudaStream_t handle) {
   return cuda_release(call::cudaStreamDestroy, handle, [&](world& w) {
     auto& gone = w.find(w.streams, handle, "stream");
-    if (const auto open = gone.capturing; open && open->origin == gone.id) close_capture(w, open);
+    if (const auto open = gone.capturing; open && open->origin == gone.id) abandon_capture(w, open);
     // Its work goes on, and whatever would have waited for it still does.
     auto& on = w.device_at(gone.device);
     auto& left = gone.blocking ? on.left_by_blocking : on.left_by_others;
@@ -173,11 +173,7 @@ SIM_EXPORT cudaError_t cudaStreamGetDevice(cudaStream_t handle, int* device) {
 SIM_EXPORT cudaError_t cudaLaunchHostFunc(cudaStream_t handle, cudaHostFn_t function, void* data) {
   return cuda_call(call::cudaLaunchHostFunc, [&](world& w) {
     require(function != nullptr);
-    const auto run = [&w, function, data] {
-      w.thread().in_host_function = true;
-      function(data);
-      w.thread().in_host_function = false;
-    };
+    const auto run = [&w, function, data] { call_host_function(w, function, data); };
     submit(w, find_stream(w, handle), {w.current_call, {}, run});
   });
 }

@@ -17,14 +17,20 @@ int second_version_since(std::string_view name) {
   if (name == "cuCtxGetDevice" || name == "cuCtxSynchronize") return 13000;
   if (name == "cuStreamGetCtx") return 12050;
   if (name == "cuGetProcAddress") return 12000;
+  if (name == "cuStreamGetCaptureInfo") return 11030;
   return 3020;
+}
+
+const char* version_suffix(std::string_view name, int version) {
+  if (name == "cuStreamGetCaptureInfo" && version >= 12030) return "_v3";
+  return version >= second_version_since(name) ? "_v2" : "";
 }
 
 // What is not simulated is found too, and ends the program only if it is called.
 void* find_entry_point(const std::string& name, int version, bool per_thread) {
   const std::string bare = "convguard_sim_" + name;
   if (name.rfind("cu", 0) != 0) return nullptr;
-  for (const auto& each : {version >= second_version_since(name) ? bare + "_v2" : bare, bare}) {
+  for (const auto& each : {bare + version_suffix(name, version), bare}) {
     for (const char* suffix : {per_thread ? "_ptsz" : "", per_thread ? "_ptds" : "", ""}) {
       if (void* const found = own_function((each + suffix).c_str())) return found;
     }

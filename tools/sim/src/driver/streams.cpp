@@ -1,5 +1,6 @@
-// The driver's streams and events, which are the runtime's.
+// The driver's streams, events and user objects, which are the runtime's.
 #include "core/queue.hpp"
+#include "cuda/graphs.hpp"
 #include "driver/entry.hpp"
 
 namespace sim {
@@ -16,6 +17,11 @@ int on_object(const void* handle, cudaError_t (*function)(Parameters...), Argume
     w.thread().has_context = was_bound;
     return status;
   });
+}
+
+template <class... Parameters, class... Arguments>
+int without_context(cudaError_t (*function)(Parameters...), Arguments... arguments) {
+  return driver_call(needs::init, [&](world&) { return function(arguments...); });
 }
 
 }  // namespace
@@ -43,6 +49,38 @@ SIM_DRIVER(cuStreamGetPriority)(cudaStream_t on, int* priority) {
 }
 SIM_DRIVER(cuStreamIsCapturing)(cudaStream_t on, cudaStreamCaptureStatus* status) {
   return on_object(on, cudaStreamIsCapturing, on, status);
+}
+
+SIM_DRIVER(cuStreamGetCaptureInfo_v2)
+(cudaStream_t on, cudaStreamCaptureStatus* status, unsigned long long* id, cudaGraph_t* open_graph,
+ const cudaGraphNode_t** dependencies, std::size_t* count) {
+  return on_object(on, get_capture_info, on, status, id, open_graph, dependencies, count);
+}
+SIM_DRIVER(cuStreamGetCaptureInfo)(cudaStream_t on, cudaStreamCaptureStatus* status, unsigned long long* id) {
+  return convguard_sim_cuStreamGetCaptureInfo_v2(on, status, id, nullptr, nullptr, nullptr);
+}
+SIM_DRIVER(cuStreamGetCaptureInfo_v3)
+(cudaStream_t on, cudaStreamCaptureStatus* status, unsigned long long* id, cudaGraph_t* open_graph,
+ const cudaGraphNode_t** dependencies, const void** /*edges*/, std::size_t* count) {
+  return convguard_sim_cuStreamGetCaptureInfo_v2(on, status, id, open_graph, dependencies, count);
+}
+
+SIM_DRIVER(cuUserObjectCreate)
+(cudaUserObject_t* made, void* data, cudaHostFn_t destroy, unsigned count, unsigned flags) {
+  return without_context(cudaUserObjectCreate, made, data, destroy, count, flags);
+}
+SIM_DRIVER(cuUserObjectRetain)(cudaUserObject_t object, unsigned count) {
+  return without_context(cudaUserObjectRetain, object, count);
+}
+SIM_DRIVER(cuUserObjectRelease)(cudaUserObject_t object, unsigned count) {
+  return without_context(cudaUserObjectRelease, object, count);
+}
+SIM_DRIVER(cuGraphRetainUserObject)
+(cudaGraph_t holder, cudaUserObject_t object, unsigned count, unsigned flags) {
+  return without_context(cudaGraphRetainUserObject, holder, object, count, flags);
+}
+SIM_DRIVER(cuGraphReleaseUserObject)(cudaGraph_t holder, cudaUserObject_t object, unsigned count) {
+  return without_context(cudaGraphReleaseUserObject, holder, object, count);
 }
 
 SIM_DRIVER(cuThreadExchangeStreamCaptureMode)(cudaStreamCaptureMode* mode) {
