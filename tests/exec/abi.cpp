@@ -34,3 +34,12 @@ static_assert(offsetof(ours::rectangle_copy, from.memory_type) == offsetof(CUDA_
 static_assert(offsetof(ours::rectangle_copy, from.device) == offsetof(CUDA_MEMCPY2D, srcDevice));
 static_assert(offsetof(ours::rectangle_copy, to.pitch) == offsetof(CUDA_MEMCPY2D, dstPitch));
 static_assert(offsetof(ours::rectangle_copy, width) == offsetof(CUDA_MEMCPY2D, WidthInBytes));
+
+// The preload passes these constants of the runtime to the driver as they are.
+#define SAME_VALUE(runtime, driver) static_assert(static_cast<int>(runtime) == static_cast<int>(driver))
+SAME_VALUE(cudaStreamNonBlocking, CU_STREAM_NON_BLOCKING);
+SAME_VALUE(cudaStreamCaptureStatusActive, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+SAME_VALUE(cudaStreamCaptureStatusInvalidated, CU_STREAM_CAPTURE_STATUS_INVALIDATED);
+SAME_VALUE(cudaUserObjectNoDestructorSync, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+SAME_VALUE(cudaGraphUserObjectMove, CU_GRAPH_USER_OBJECT_MOVE);
+static_assert(std::is_same_v<ours::cudaHostFn_t, CUhostFn>);

@@ -67,6 +67,12 @@ cudaError_t cudaMalloc(void** data, std::size_t bytes) {
 cudaError_t cudaFree(void* data) {
   return data != nullptr ? in_context(DRIVER(cuMemFree_v2), data) : in_context([] { return cudaSuccess; });
 }
+cudaError_t cudaMallocHost(void** data, std::size_t bytes) {
+  return in_context(DRIVER(cuMemAllocHost_v2), data, bytes);
+}
+cudaError_t cudaFreeHost(void* data) {
+  return data != nullptr ? in_context(DRIVER(cuMemFreeHost), data) : cudaSuccess;
+}
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* pointer) {
   constexpr int memory_type = 2, device_pointer = 3;  // CUpointer_attribute
@@ -98,6 +104,10 @@ cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from, 
   return in_context(DRIVER(cuMemcpy2DAsync_v2), &copy, stream);
 }
 
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  return in_context(DRIVER(cuStreamCreate), stream, flags);
+}
+cudaError_t cudaStreamDestroy(cudaStream_t stream) { return DRIVER(cuStreamDestroy_v2)(stream); }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return in_context(DRIVER(cuStreamSynchronize), stream);
 }
@@ -107,8 +117,25 @@ cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
   return in_context(DRIVER(cuStreamIsCapturing), stream, status);
 }
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id, cudaGraph_t* graph) {
+  void* const unwanted = nullptr;  // the dependencies and their number
+  return in_context(DRIVER(cuStreamGetCaptureInfo_v2), stream, status, id, graph, unwanted, unwanted);
+}
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return DRIVER(cuThreadExchangeStreamCaptureMode)(mode);
+}
+
+cudaError_t cudaUserObjectCreate(cudaUserObject_t* object, void* data, cudaHostFn_t destroy, unsigned count,
+                                 unsigned flags) {
+  return in_context(DRIVER(cuUserObjectCreate), object, data, destroy, count, flags);
+}
+cudaError_t cudaUserObjectRelease(cudaUserObject_t object, unsigned count) {
+  return DRIVER(cuUserObjectRelease)(object, count);
+}
+cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object, unsigned count,
+                                      unsigned flags) {
+  return DRIVER(cuGraphRetainUserObject)(graph, object, count, flags);
 }
 
 }  // namespace runtime_on_driver

@@ -28,6 +28,8 @@ cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total);
 cudaError_t cudaMalloc(void** data, std::size_t bytes);
 cudaError_t cudaFree(void* data);
+cudaError_t cudaMallocHost(void** data, std::size_t bytes);
+cudaError_t cudaFreeHost(void* data);
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* found, const void* pointer);
 cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
@@ -36,17 +38,27 @@ cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from, 
                               std::size_t width, std::size_t height, cudaMemcpyKind kind,
                               cudaStream_t stream);
 
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
+cudaError_t cudaStreamDestroy(cudaStream_t stream);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
 cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id);
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* id = nullptr, cudaGraph_t* graph = nullptr);
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode);
 
-// The preload allocates with cudaMalloc alone, and makes no streams or events.
+cudaError_t cudaUserObjectCreate(cudaUserObject_t* object, void* data, cudaHostFn_t destroy, unsigned count,
+                                 unsigned flags);
+cudaError_t cudaUserObjectRelease(cudaUserObject_t object, unsigned count = 1);
+cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object, unsigned count = 1,
+                                      unsigned flags = 0);
+
+// The preload uses no memory pools and no events.
 inline constexpr auto not_needed = [](auto... /*unused*/) { return cudaErrorNotSupported; };
 inline constexpr auto cudaMemPoolCreate = not_needed, cudaMemPoolDestroy = not_needed,
                       cudaMemPoolTrimTo = not_needed, cudaMemPoolSetAttribute = not_needed,
                       cudaMemPoolGetAttribute = not_needed, cudaMallocFromPoolAsync = not_needed,
-                      cudaFreeAsync = not_needed, cudaStreamDestroy = not_needed,
-                      cudaEventCreateWithFlags = not_needed, cudaEventDestroy = not_needed;
+                      cudaFreeAsync = not_needed, cudaEventCreateWithFlags = not_needed,
+                      cudaEventDestroy = not_needed;
 
 }  // namespace runtime_on_driver

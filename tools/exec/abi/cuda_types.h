@@ -5,6 +5,9 @@
 
 using cudaStream_t = struct CUstream_st*;
 using cudaEvent_t = struct CUevent_st*;
+using cudaGraph_t = struct CUgraph_st*;
+using cudaUserObject_t = struct CUuserObject_st*;
+using cudaHostFn_t = void (*)(void*);
 using cudaMemPool_t = struct CUmemPoolHandle_st*;
 
 enum cudaError_t : int {
@@ -21,7 +24,11 @@ enum cudaError_t : int {
 };
 enum cudaMemoryType : int { cudaMemoryTypeUnregistered = 0, cudaMemoryTypeHost = 1 };
 enum cudaMemcpyKind : int { cudaMemcpyDeviceToHost = 2, cudaMemcpyDefault = 4 };
-enum cudaStreamCaptureStatus : int { cudaStreamCaptureStatusNone = 0 };
+enum cudaStreamCaptureStatus : int {
+  cudaStreamCaptureStatusNone = 0,
+  cudaStreamCaptureStatusActive = 1,
+  cudaStreamCaptureStatusInvalidated = 2
+};
 enum cudaStreamCaptureMode : int { cudaStreamCaptureModeRelaxed = 2 };
 enum cudaDeviceAttr : int {
   cudaDevAttrClockRate = 13,
@@ -39,7 +46,9 @@ enum cudaMemLocationType : int { cudaMemLocationTypeInvalid = 0, cudaMemLocation
 enum cudaMemAllocationType : int { cudaMemAllocationTypeInvalid = 0, cudaMemAllocationTypePinned = 1 };
 enum cudaGetDriverEntryPointFlags : int { cudaEnableLegacyStream = 1 };
 enum cudaDriverEntryPointQueryResult : int {};
-enum : unsigned { cudaEventDefault = 0 };
+enum cudaUserObjectFlags : int { cudaUserObjectNoDestructorSync = 1 };
+enum cudaUserObjectRetainFlags : int { cudaGraphUserObjectMove = 1 };
+enum : unsigned { cudaEventDefault = 0, cudaStreamNonBlocking = 1 };
 
 // These two never reach CUDA.
 struct cudaPointerAttributes {
