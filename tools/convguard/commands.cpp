@@ -121,7 +121,7 @@ worker start_running(const request& asked, printer& out) {
 
 // The library lets a convolution go ahead whatever becomes of the file. For `tune` the file is the result, so
 // each choice is read back as another process would read it.
-class checked_store final : public detail::choice_store {
+class checked_store final : public choice_store {
  public:
   explicit checked_store(const std::string& path) : writer_(cache_file(path)), reader_(cache_file(path)) {}
 
@@ -138,7 +138,7 @@ class checked_store final : public detail::choice_store {
   bool take_stored() { return std::exchange(stored_, false); }
 
  private:
-  std::shared_ptr<detail::choice_store> writer_, reader_;
+  std::shared_ptr<choice_store> writer_, reader_;
   bool stored_ = false;
 };
 
