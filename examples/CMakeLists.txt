@@ -1,4 +1,4 @@
-# The examples: docs/examples.md. Each checks its own results, and is a test too.
+# The examples: docs/tutorial.md. Each checks its own results, and is a test too.
 
 # convguard_example(<target> <source>... [OPTIMIZE <level>] [HEADER_ONLY])
 function(convguard_example target)

@@ -25,7 +25,7 @@ INTRODUCTION = """\
 
 This page lists every public header and every public name. C++ names are in the namespace `convguard`.
 Anything in `convguard/detail/` or in the namespace `detail` is private, and may change in any release.
-[Errors](errors.md) explains the exceptions, and [the glossary](glossary.md) explains the words.
+[Errors](errors.md) explains the exceptions, and [the tutorial](tutorial.md) explains the words.
 """
 
 
@@ -55,7 +55,7 @@ def prose(comment: str) -> str:
     parts = re.split(r"(`[^`]*`)", " ".join(comment.split()))
     for i in range(0, len(parts), 2):  # the parts outside backquotes
         text = re.sub(r"[*<]", r"\\\g<0>", parts[i])
-        text = re.sub(r"\bdocs/([\w-]+\.md)", r"[\1](\1)", text)
+        text = re.sub(r"\bdocs/([\w/-]+\.md)", r"[\1](\1)", text)
         parts[i] = re.sub(r"\bThrows\b", "**Throws**", text)
     return "".join(parts)
 

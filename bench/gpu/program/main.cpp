@@ -1,5 +1,5 @@
 // convguard-kit: the measurements of the GPU kit, whose runner starts this and judges what it prints.
-// See docs/gpu.md.
+// See docs/dev/gpu-kit.md.
 #include <exception>
 #include <iostream>
 #include <string>
