@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import doc_examples
+import doc_links
 import header_graph
 import layers
 
@@ -196,11 +197,14 @@ def check_kernels(runner: Runner) -> None:
 
 
 def check_docs(runner: Runner) -> None:
-    """The reference matches the headers, and the code on the other pages compiles."""
+    """The reference matches the headers, every link resolves, and the code on the other pages compiles."""
     runner.run(
         [[sys.executable, "scripts/reference_test.py"], [sys.executable, "scripts/reference.py", "--check"]]
     )
-    pages = sources("README.md", "docs/*.md", ":!docs/reference.md")
+    for page in sources("*.md"):
+        for complaint in doc_links.broken_links(Path(page)):
+            runner.fail(complaint)
+    pages = sources("README.md", ":(glob)docs/**/*.md", ":!docs/reference.md")
     blocks = [block for page in pages for block in doc_examples.read(Path(page))]
     for complaint in doc_examples.stale_excerpts(blocks):
         runner.fail(complaint)
