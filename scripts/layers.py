@@ -12,7 +12,9 @@ LAYERS = (
     *("planning", "verify", "execution", "tuning", "compat", "api"),
 )
 # A public header ends with the definitions of what it declares.
-DEFINITIONS = re.compile(r"#if CONVGUARD_DETAIL_DEFINITIONS\n#include <convguard/detail/api/\w+\.hpp>\n#endif")
+DEFINITIONS = re.compile(
+    r"#if CONVGUARD_DETAIL_DEFINITIONS\n#include <convguard/detail/api/\w+\.hpp>\n#endif"
+)
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:<convguard/(.+?)>|"(.+?)")', re.MULTILINE)
 
 
@@ -34,7 +36,9 @@ def upward_includes(root: Path) -> Iterator[str]:
         if header.startswith("detail/") and header.split("/")[1] not in LAYERS:
             yield f"{path} is in none of the layers: {', '.join(LAYERS)}"
         text = path.read_text(encoding="utf-8")
-        for by_path, relative in INCLUDE.findall(DEFINITIONS.sub("", text) if "detail" not in header else text):
+        for by_path, relative in INCLUDE.findall(
+            DEFINITIONS.sub("", text) if "detail" not in header else text
+        ):
             if relative:
                 yield f'{path} includes "{relative}"; write it as <convguard/...>'
             elif not may_include(header, by_path):
