@@ -33,7 +33,7 @@ find_package(CUDARuntime 12 REQUIRED)
 find_package(cuDNN 9 REQUIRED)
 
 include(cmake/compiled.cmake)
-_convguard_define_compiled("${PROJECT_SOURCE_DIR}/cmake/implementation.cpp")
+_convguard_define_compiled()
 
 if(CONVGUARD_BUILD_TESTS)
   enable_language(C)

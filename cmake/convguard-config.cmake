@@ -22,7 +22,7 @@ _convguard_find_dependencies()
 if(_convguard_dependencies_found)
   include("${CMAKE_CURRENT_LIST_DIR}/convguard-targets.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/compiled.cmake")
-  _convguard_define_compiled("${CMAKE_CURRENT_LIST_DIR}/implementation.cpp")
+  _convguard_define_compiled()
 else()
   set(convguard_FOUND FALSE)
   set(convguard_NOT_FOUND_MESSAGE

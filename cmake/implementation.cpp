@@ -1,3 +1,3 @@
-// The library's rarely run code, compiled once for all that links convguard::compiled.
+// The library, compiled once for all that links convguard::compiled.
 #define CONVGUARD_IMPLEMENTATION
 #include <convguard/convguard.hpp>

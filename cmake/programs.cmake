@@ -68,6 +68,9 @@ endif()
 # Most of our own programs share convguard::compiled. In a subproject it keeps the parent's flags.
 if(PROJECT_IS_TOP_LEVEL)
   convguard_program(convguard_compiled)
+  if(NOT MSVC) # none of our programs needs these drop-ins to be fast
+    set_source_files_properties(cmake/drop_ins.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:>:-O0>)
+  endif()
   # It was defined before the variables above were set.
   foreach(property ARCHIVE_OUTPUT_DIRECTORY EXPORT_COMPILE_COMMANDS CXX_STANDARD CXX_EXTENSIONS)
     set_property(TARGET convguard_compiled PROPERTY ${property} "${CMAKE_${property}}")
@@ -75,6 +78,7 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 
 # For the programs of the GPU kit, which may meet an older cuDNN 9 than the one that they were built with.
+# Its one file holds the drop-ins too, which compiles faster than two.
 _convguard_add_compiled_library(convguard_any_cudnn "${PROJECT_SOURCE_DIR}/cmake/implementation.cpp")
 target_compile_definitions(convguard_any_cudnn PUBLIC CONVGUARD_DETAIL_ANY_CUDNN_MINOR)
 convguard_program(convguard_any_cudnn)

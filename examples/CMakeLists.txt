@@ -43,4 +43,5 @@ endif()
 add_executable(legacy_before legacy_before.c)
 convguard_program(legacy_before NO_SANITIZE)
 target_link_libraries(legacy_before PRIVATE cuDNN::cuDNN CUDARuntime::cudart)
+# With convguard::compiled the second file is optional.
 convguard_example(legacy_after legacy_after.c legacy_convguard.cpp)

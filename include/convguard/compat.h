@@ -1,7 +1,8 @@
 /* cuDNN's convolution calls with the same arguments, guarded. For C99, C++11 and later.
  *
- * One C++17 file of the program includes <convguard/compat/implementation.hpp>. C++17 code can include
- * <convguard/compat.hpp> and needs no such file. No exception leaves these functions. */
+ * Link convguard::compiled, or include <convguard/compat/implementation.hpp> in one C++17 file of the
+ * program. C++17 code that includes <convguard/compat.hpp> needs neither. No exception leaves these
+ * functions. */
 #pragma once
 
 #include <cudnn.h>

@@ -1,4 +1,4 @@
-// All that C++17 code with cuDNN calls of its own needs. Header-only; docs/existing-code.md has the rules.
+// All that C++17 code with cuDNN calls of its own needs. docs/existing-code.md has the rules.
 #pragma once
 
 #include <convguard/compat/check.hpp>

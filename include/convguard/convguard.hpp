@@ -8,3 +8,11 @@
 #include <convguard/convolution.hpp>
 #include <convguard/planner.hpp>
 #include <convguard/resources.hpp>
+
+// The file that compiles the library for a program also compiles what compat/ declares.
+#if defined(CONVGUARD_IMPLEMENTATION)
+#include <convguard/compat/check.hpp>
+#if !defined(CONVGUARD_DETAIL_DROP_INS_APART)
+#include <convguard/compat/drop_ins.hpp>
+#endif
+#endif

@@ -1,5 +1,7 @@
 #include <catch2/generators/catch_generators.hpp>
 
+#include <convguard/detail/compat/failed_call.hpp>
+
 #include "layer.hpp"
 
 TEST_CASE("a failing call gives what a working one would, the first time and the next") {

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <thread>
 
+#include <convguard/detail/compat/drop_in_contexts.hpp>
+
 #include "layer.hpp"
 
 namespace {
@@ -155,7 +157,7 @@ TEST_CASE("a call from a thread's last destructor still gets its report") {
       *text = convguardGetLastReport();  // the earlier one has gone by now
       convguardCreate(nullptr);
       *text += convguardGetLastReport();
-      cg::detail::drop_report();
+      convguardClearLastReport();
     }
   };
   std::string text;

@@ -1,7 +1,7 @@
 #include "outcome.hpp"
 
 #include <convguard/compat/last_report.hpp>
-#include <convguard/compat/options.hpp>
+#include <convguard/detail/compat/drop_in_options.hpp>
 
 #include "report_sink.hpp"
 
@@ -44,9 +44,9 @@ cudnnStatus_t publish_failure(cudnnStatus_t status) noexcept {
 bool watches_calls() noexcept {
   [[maybe_unused]] static const bool are_read = [] {
     try {
-      options wishes;
-      if (detail::os::environment("CONVGUARD_EXEC") != nullptr) wishes.observer = tell_cure;
-      detail::drop_in_options::all().set(wishes);
+      options chosen;
+      if (detail::os::environment("CONVGUARD_EXEC") != nullptr) chosen.observer = tell_cure;
+      detail::drop_in_options::all().set(chosen);
     } catch (const error& bad) {
       detail::calls_may_be_watched = false;
       tell_bad_setting(bad.report());

@@ -1,4 +1,5 @@
-// Include this in exactly one C++17 file of a program whose other files use <convguard/compat.h>.
+// Include this in exactly one C++17 file of a program whose other files use <convguard/compat.h>. A program
+// that links convguard::compiled needs no such file, but may have one.
 #pragma once
 
 #include <convguard/core/config.hpp>
@@ -10,7 +11,7 @@
 
 namespace convguard::detail {
 
-// A compiler emits an inline function only where it is used. This uses them all, and cannot be discarded.
+// An inline function is emitted, and a static library's is linked, only where it is used. This uses them all.
 // NOLINTNEXTLINE(misc-definitions-in-headers,bugprone-throwing-static-initialization)
 auto compat_functions = std::make_tuple(
     &convguardCreate, &convguardDestroy, &convguardConvolutionForward, &convguardConvolutionBackwardData,

@@ -42,8 +42,9 @@
 #define CONVGUARD_DETAIL_OPAQUE
 #endif
 
-// Begins each definition of a function that a public header only declares.
-#if defined(CONVGUARD_IMPLEMENTATION)
+// Begins each definition of a function that a public header only declares. The second macro is set for the
+// two files of convguard::compiled, one of which holds the drop-ins.
+#if defined(CONVGUARD_IMPLEMENTATION) || defined(CONVGUARD_DETAIL_DROP_INS_APART)
 #define CONVGUARD_DETAIL_API
 #else
 #define CONVGUARD_DETAIL_API CONVGUARD_DETAIL_OPAQUE inline

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <utility>
 
-#include <convguard/compat.h>
 #include <convguard/detail/execution/settings.hpp>
 
 namespace convguard::detail {
@@ -25,19 +24,23 @@ class drop_in_options {
   }
 
   /// Throws `usage_error`, and then changes nothing.
-  void set(const options& wishes) {
-    const auto checked = std::make_shared<const effective_options>(effective(wishes));
+  void set(const options& chosen) {
+    const auto checked = std::make_shared<const effective_options>(effective(chosen));
     const std::lock_guard lock(mutex_);
-    wishes_ = wishes;
+    given_ = chosen;
     install(checked);
   }
 
-  [[nodiscard]] options wishes() {
+  /// The options as `set` got them.
+  [[nodiscard]] options given() {
     const std::lock_guard lock(mutex_);
-    return wishes_;
+    return given_;
   }
 
-  /// With the environment as it was at the first call, or at the last `set`. Throws `usage_error`.
+  [[nodiscard]] options wishes() { return given(); }
+
+  /// The options with the environment applied, as it was at the first call or the last `set`. Throws
+  /// `usage_error`.
   std::shared_ptr<const effective_options> settings() {
     const std::lock_guard lock(mutex_);
     if (!settings_) {
@@ -54,37 +57,8 @@ class drop_in_options {
   }
 
   std::mutex mutex_;
-  options wishes_;
+  options given_;
   std::shared_ptr<const effective_options> settings_;
 };
-
-/// Throws `usage_error`.
-inline options options_from(const convguardOptions_t& given) {
-  struct callers_allocator final : allocator {
-    explicit callers_allocator(const convguardOptions_t& functions) : c(functions) {}
-    void* allocate(std::size_t bytes, cudaStream_t stream) override {
-      return c.allocate(c.userData, bytes, stream);
-    }
-    void deallocate(void* data, std::size_t bytes, cudaStream_t stream) noexcept override {
-      c.deallocate(c.userData, data, bytes, stream);
-    }
-    convguardOptions_t c;
-  };
-  if ((given.allocate == nullptr) != (given.deallocate == nullptr))
-    refuse(cause::invalid_usage, {"only one of allocate and deallocate is set"}, {"set both, or neither"});
-  options wishes;
-  if (given.allocate != nullptr) wishes.allocator = std::make_shared<callers_allocator>(given);
-  if (given.reclaim != nullptr)
-    wishes.reclaim_hooks.emplace_back([given](std::size_t bytes) { given.reclaim(given.userData, bytes); });
-  if (given.observer != nullptr) {
-    wishes.observer = [given](const notice& news) {
-      given.observer(given.userData, to_string(news.kind), news.message.c_str(), to_json(news).c_str());
-    };
-  }
-  wishes.policy.snapshot = given.snapshot != 0;
-  wishes.policy.verify = given.verify != 0;
-  wishes.policy.finish_without_cudnn = given.finishWithoutCudnn != 0;
-  return wishes;
-}
 
 }  // namespace convguard::detail

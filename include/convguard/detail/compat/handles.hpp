@@ -5,7 +5,7 @@
 
 namespace convguard::detail {
 
-/// For a handle that is about to go, or a new one whose address may have been another's.
+/// Drops the contexts of a handle that is about to be destroyed, or of an old one at a new handle's address.
 CONVGUARD_DETAIL_OPAQUE inline void forget_handle(cudnnHandle_t handle) noexcept try {
   if (handle != nullptr) drop_in_contexts::all().forget(handle);
 } catch (...) {  // out of CPU memory: its contexts go when newer ones displace them
@@ -15,9 +15,10 @@ CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t create_handle(cudnnHandle_t* handle
   const auto create = [handle] {
     if (handle == nullptr) invalid({"the handle's address is null"}, {"pass the address of a cudnnHandle_t"});
     *handle = nullptr;
-    effective_options wishes{drop_in_options::all().wishes(), log_from_environment()};
-    wishes.reclaim_hooks.emplace_back([](std::size_t /*unused*/) { drop_in_contexts::all().forget_idle(); });
-    *handle = start_cudnn(wishes, std::nullopt).release();
+    effective_options settings{drop_in_options::all().given(), log_from_environment()};
+    settings.reclaim_hooks.emplace_back(
+        [](std::size_t /*unused*/) { drop_in_contexts::all().forget_idle(); });
+    *handle = start_cudnn(settings, std::nullopt).release();
     forget_handle(*handle);
     return CUDNN_STATUS_SUCCESS;
   };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 #include <convguard/core/problem.hpp>
 
@@ -47,47 +48,36 @@ inline void align_workspace(void*& workspace, std::size_t& bytes) {
   workspace = bytes > 0 ? static_cast<char*>(workspace) + skipped : nullptr;
 }
 
-// The type of the algorithm tells the argument lists apart.
+// cuDNN lists a call's two inputs and then its output, so the filter's place tells the direction.
 
-inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x_desc,
-                                  const void* x, cudnnFilterDescriptor_t w_desc, const void* w,
-                                  cudnnConvolutionDescriptor_t convolution,
-                                  cudnnConvolutionFwdAlgo_t algorithm, void* workspace, std::size_t bytes,
-                                  const void* beta, cudnnTensorDescriptor_t y_desc, void* y) {
-  const legacy_descriptors layer{direction::forward, x_desc, w_desc, convolution, y_desc};
-  const buffers data = arrange(layer.way, x, w, y, nullptr, nullptr, nullptr);
-  return {"cudnnConvolutionForward", handle,   layer, data, alpha, beta, algorithm,
-          workspace ? bytes : 0,     workspace};
+inline legacy_descriptors name_descriptors(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+                                           cudnnConvolutionDescriptor_t convolution,
+                                           cudnnTensorDescriptor_t y) {
+  return {direction::forward, x, w, convolution, y};
+}
+inline legacy_descriptors name_descriptors(cudnnFilterDescriptor_t w, cudnnTensorDescriptor_t dy,
+                                           cudnnConvolutionDescriptor_t convolution,
+                                           cudnnTensorDescriptor_t dx) {
+  return {direction::backward_data, dx, w, convolution, dy};
+}
+inline legacy_descriptors name_descriptors(cudnnTensorDescriptor_t x, cudnnTensorDescriptor_t dy,
+                                           cudnnConvolutionDescriptor_t convolution,
+                                           cudnnFilterDescriptor_t dw) {
+  return {direction::backward_filter, x, dw, convolution, dy};
 }
 
-inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnnFilterDescriptor_t w_desc,
-                                  const void* w, cudnnTensorDescriptor_t dy_desc, const void* dy,
-                                  cudnnConvolutionDescriptor_t convolution,
-                                  cudnnConvolutionBwdDataAlgo_t algorithm, void* workspace, std::size_t bytes,
-                                  const void* beta, cudnnTensorDescriptor_t dx_desc, void* dx) {
-  const legacy_descriptors layer{direction::backward_data, dx_desc, w_desc, convolution, dy_desc};
-  const buffers data = arrange(layer.way, dy, w, dx, nullptr, nullptr, nullptr);
-  return {"cudnnConvolutionBackwardData", handle,   layer, data, alpha, beta, algorithm,
-          workspace ? bytes : 0,          workspace};
-}
-
-inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, cudnnTensorDescriptor_t x_desc,
-                                  const void* x, cudnnTensorDescriptor_t dy_desc, const void* dy,
-                                  cudnnConvolutionDescriptor_t convolution,
-                                  cudnnConvolutionBwdFilterAlgo_t algorithm, void* workspace,
-                                  std::size_t bytes, const void* beta, cudnnFilterDescriptor_t dw_desc,
-                                  void* dw) {
-  const legacy_descriptors layer{direction::backward_filter, x_desc, dw_desc, convolution, dy_desc};
-  const buffers data = arrange(layer.way, x, dy, dw, nullptr, nullptr, nullptr);
-  return {"cudnnConvolutionBackwardFilter",
-          handle,
-          layer,
-          data,
-          alpha,
-          beta,
-          algorithm,
-          workspace ? bytes : 0,
-          workspace};
+template <class A, class B, class Out>
+inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha, A a_desc, const void* a, B b_desc,
+                                  const void* b, cudnnConvolutionDescriptor_t convolution, int algorithm,
+                                  void* workspace, std::size_t bytes, const void* beta, Out out_desc,
+                                  void* out) {
+  const legacy_descriptors layer = name_descriptors(a_desc, b_desc, convolution, out_desc);
+  const char* const name = layer.way == direction::forward         ? "cudnnConvolutionForward"
+                           : layer.way == direction::backward_data ? "cudnnConvolutionBackwardData"
+                                                                   : "cudnnConvolutionBackwardFilter";
+  if (layer.way == direction::backward_data) std::swap(a, b);  // cuDNN takes w first, and `arrange` takes dy
+  const buffers data = arrange(layer.way, a, b, out, nullptr, nullptr, nullptr);
+  return {name, handle, layer, data, alpha, beta, algorithm, workspace ? bytes : 0, workspace};
 }
 
 inline legacy_call name_arguments(cudnnHandle_t handle, const void* alpha1, cudnnTensorDescriptor_t x_desc,

@@ -10,7 +10,7 @@
 
 namespace convguard::detail {
 
-/// Whether the program can expect to get `bytes` on the current device. If there is no telling, it can.
+/// Whether the program can expect to allocate `bytes` on the current device. True if that is unknown.
 CONVGUARD_DETAIL_OPAQUE inline bool workspace_fits(cudnnHandle_t handle, std::size_t bytes) noexcept try {
   constexpr std::size_t page = std::size_t{2} << 20;
   if (bytes == 0) return true;
@@ -22,7 +22,7 @@ CONVGUARD_DETAIL_OPAQUE inline bool workspace_fits(cudnnHandle_t handle, std::si
   // memory.
   cudaStream_t stream = stream_of(handle);
   if (is_capturing(stream)) return bytes <= now.free;
-  const std::shared_ptr<allocator> callers = drop_in_options::all().wishes().allocator;
+  const std::shared_ptr<allocator> callers = drop_in_options::all().given().allocator;
   const memory_source source(current_device(), callers ? callers : plain_allocator::instance(), false);
   try {
     source.deallocate(source.allocate(bytes, stream), bytes, stream);
@@ -34,7 +34,7 @@ CONVGUARD_DETAIL_OPAQUE inline bool workspace_fits(cudnnHandle_t handle, std::si
   return true;
 }
 
-/// The math type of a convolution that the ladder can take over after cuDNN has answered `status`.
+/// The convolution's math type, if the ladder can take it over after cuDNN has answered `status`.
 CONVGUARD_DETAIL_OPAQUE inline std::optional<cudnnMathType_t> ladder_takes(const legacy_descriptors& layer,
                                                                            cudnnStatus_t status) noexcept
     try {
@@ -49,7 +49,7 @@ CONVGUARD_DETAIL_OPAQUE inline std::optional<cudnnMathType_t> ladder_takes(const
   return std::nullopt;
 }
 
-/// Leaves the report for a query whose failure stands.
+/// Returns cuDNN's status, and leaves a report if that is a failure.
 CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t pass_on(const char* name, cudnnStatus_t status) {
   if (status == CUDNN_STATUS_SUCCESS) return status;
   return without_exceptions([&]() -> cudnnStatus_t { raise_for_caller(unread_failure(status, name), {}); },
@@ -93,9 +93,13 @@ CONVGUARD_DETAIL_OPAQUE inline bool is_probing(const legacy_descriptors& layer, 
   return false;
 }
 
-/// `status` and `*bytes` are cuDNN's answer.
-inline cudnnStatus_t guard_size(const char* name, cudnnHandle_t handle, const legacy_descriptors& layer,
-                                int algorithm, cudnnStatus_t status, std::size_t* bytes) {
+/// Guards a query of the workspace's size. `own` is the cuDNN function that takes the arguments after it.
+template <class Own, class A, class B, class Out, class Algorithm>
+cudnnStatus_t guard_size(const char* name, Own own, cudnnHandle_t handle, A a, B b,
+                         cudnnConvolutionDescriptor_t convolution, Out out, Algorithm algorithm,
+                         std::size_t* bytes) {
+  const cudnnStatus_t status = own(handle, a, b, convolution, out, algorithm, bytes);
+  const legacy_descriptors layer = name_descriptors(a, b, convolution, out);
   const bool expects_refusal = is_probing(layer, algorithm) && is_refusal(status);
   const bool goes_without = status == CUDNN_STATUS_SUCCESS
                                 ? goes_without_workspace(handle, layer, algorithm, *bytes)
@@ -105,10 +109,11 @@ inline cudnnStatus_t guard_size(const char* name, cudnnHandle_t handle, const le
   return CUDNN_STATUS_SUCCESS;
 }
 
-/// `status`, `*count` and `results` are cuDNN's answer. Only the first result is ever changed, since programs
-/// take that one. The search that `has_workspace` ran in memory that the program holds already.
+/// Amends the answer of a search, which is `status`, `*count` and `results`. Only the first result is ever
+/// changed, since programs take that one. A search that `has_workspace` ran in memory that the program holds
+/// already.
 template <class Result>
-cudnnStatus_t guard_search(const char* name, cudnnHandle_t handle, const legacy_descriptors& layer,
+cudnnStatus_t amend_search(const char* name, cudnnHandle_t handle, const legacy_descriptors& layer,
                            cudnnStatus_t status, int wanted, int* count, Result* results,
                            bool has_workspace) {
   if (wanted < 1 || count == nullptr || results == nullptr) return pass_on(name, status);
@@ -128,20 +133,14 @@ cudnnStatus_t guard_search(const char* name, cudnnHandle_t handle, const legacy_
   return CUDNN_STATUS_SUCCESS;
 }
 
-/// `way` is a convguardDirection_t.
-CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t prepare_legacy(cudnnHandle_t handle, int way,
-                                                            legacy_descriptors layer, int algorithm,
-                                                            cudnnTensorDescriptor_t bias,
-                                                            cudnnActivationDescriptor_t activation) {
-  constexpr const char* name = "convguardPrepareConvolution";
-  const bool fused = bias != nullptr || activation != nullptr;
-  if (way < CONVGUARD_FORWARD || way > (fused ? CONVGUARD_FORWARD : CONVGUARD_BACKWARD_FILTER))
-    return pass_on(name, CUDNN_STATUS_BAD_PARAM);
-  layer.way = static_cast<direction>(way);
-  legacy_call call{name, handle,  layer, {},      nullptr, nullptr,   algorithm,
-                   0,    nullptr, fused, layer.y, bias,    activation};
-  call.has_scales = false;
-  return legacy_fallback(call).prepare();
+/// Guards a ranking or a timed search. `own` is the cuDNN function that takes the arguments after it.
+template <class Own, class A, class B, class Out, class Result>
+cudnnStatus_t guard_search(const char* name, Own own, cudnnHandle_t handle, A a, B b,
+                           cudnnConvolutionDescriptor_t convolution, Out out, int wanted, int* count,
+                           Result* results) {
+  const cudnnStatus_t status = own(handle, a, b, convolution, out, wanted, count, results);
+  return amend_search(name, handle, name_descriptors(a, b, convolution, out), status, wanted, count, results,
+                      false);
 }
 
 }  // namespace convguard::detail

@@ -3,21 +3,20 @@
 
 #include <optional>
 
-#include <convguard/compat/check.hpp>
 #include <convguard/detail/compat/drop_in_options.hpp>
+#include <convguard/detail/compat/failed_call.hpp>
 #include <convguard/detail/compat/translate.hpp>
-#include <convguard/detail/report/fail.hpp>
 
 namespace convguard::detail {
 
-/// For the log. That an algorithm happens to be deterministic is left out, or a replay would never tune.
+/// The policy to log for a call. It leaves out the algorithm's determinism, or a replay would never tune.
 inline policy logged_policy(const effective_options& settings, const contract& terms) {
   policy rules = settings.policy;
   rules.allow_tf32 = rules.allow_tf32 && terms.allow_tf32;
   return rules;
 }
 
-/// As the caller gets it, which may be more than a context has logged.
+/// Logs the report as the caller gets it, which may say more than a context has logged.
 inline void log_for_drop_in(const report& r, const contract& terms = {}) try {
   if (r.cause == cause::forked_process) return;
   const auto settings = drop_in_options::all().settings();
@@ -59,7 +58,7 @@ inline void require_handle(cudnnHandle_t handle) {
     invalid({"the handle is null"}, {"create the handle first, and check that creating it succeeded"});
 }
 
-/// A failure of cuDNN's whose reason stays in cudnnGetLastErrorString, for the caller.
+/// Describes a failure without reading cudnnGetLastErrorString, so that the caller still can.
 inline call_failure unread_failure(cudnnStatus_t status, const char* call) {
   return {call_failure::library::cudnn, {call, status, cudnnGetErrorString(status), {}, {}}};
 }

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <optional>
-#include <utility>
 
 #include <convguard/compat.h>
 #include <convguard/detail/compat/legacy_fallback.hpp>
@@ -21,8 +20,9 @@ inline std::size_t limit_for(convguardPreference_t preference, std::size_t given
   return given;
 }
 
-/// `least` is the smallest workspace of any algorithm, or `unlimited` if there is no algorithm.
-[[noreturn]] inline void refuse_selection(const translation& read, std::size_t least, std::size_t limit) {
+/// Reports that nothing fits. `least` is the smallest workspace of any algorithm, or `unlimited` if there is
+/// none.
+inline report no_algorithm(const translation& read, std::size_t least, std::size_t limit) {
   report r;
   if (read.uncovered == nullptr) r.problem = read.what;
   r.kind = error_kind::selection;
@@ -38,16 +38,14 @@ inline std::size_t limit_for(convguardPreference_t preference, std::size_t given
     r.memory.needed_bytes = least;
     r.memory.workspace_limit = limit;
   }
-  fail(std::move(r), {});
+  return r;
 }
 
-/// `rank(wanted, &count, results)` is cuDNN's heuristic and `measure(algorithm, &bytes)` its workspace query.
-template <class Result, class Algorithm, class Rank, class Measure>
-CONVGUARD_DETAIL_OPAQUE cudnnStatus_t select_algorithm(const char* heuristic, cudnnHandle_t handle,
-                                                       const legacy_descriptors& layer,
-                                                       convguardPreference_t preference,
-                                                       std::size_t given_limit, Algorithm* chosen, Rank rank,
-                                                       Measure measure) {
+/// `rank` is cuDNN's heuristic, whose name is `heuristic`, and `measure` is its workspace query.
+template <class Result, class Rank, class Measure, class A, class B, class Out, class Algorithm>
+cudnnStatus_t select_algorithm(const char* heuristic, Rank rank, Measure measure, cudnnHandle_t handle, A a,
+                               B b, cudnnConvolutionDescriptor_t convolution, Out out,
+                               convguardPreference_t preference, std::size_t given_limit, Algorithm* chosen) {
   cudnnStatus_t ranked = CUDNN_STATUS_SUCCESS;
   std::optional<translation> translated;
   const auto select = [&] {
@@ -55,12 +53,12 @@ CONVGUARD_DETAIL_OPAQUE cudnnStatus_t select_algorithm(const char* heuristic, cu
     if (chosen == nullptr)
       invalid({"algo is a null pointer"}, {"pass the address of a variable to receive the algorithm"});
     const std::size_t limit = limit_for(preference, given_limit);
-    const translation& read = translated.emplace(layer);
+    const translation& read = translated.emplace(name_descriptors(a, b, convolution, out));
     if (read.uncovered == nullptr) validate(read.what);
 
     std::array<Result, 32> results{};  // room for each algorithm under each math type
     int count = 0;
-    ranked = rank(static_cast<int>(results.size()), &count, results.data());
+    ranked = rank(handle, a, b, convolution, out, static_cast<int>(results.size()), &count, results.data());
     if (ranked != CUDNN_STATUS_SUCCESS) raise_for_caller(cudnn_failure(ranked, heuristic), {});
     // The ranking and its sizes cover other math types too, but the algorithm will run under the caller's.
     std::size_t least = unlimited;
@@ -68,14 +66,14 @@ CONVGUARD_DETAIL_OPAQUE cudnnStatus_t select_algorithm(const char* heuristic, cu
       for (const Result* r = results.data(); r != results.data() + count; ++r) {
         std::size_t bytes = 0;
         if (r->status != CUDNN_STATUS_SUCCESS || (r->mathType == read.math) != same_math) continue;
-        if (measure(r->algo, &bytes) != CUDNN_STATUS_SUCCESS) continue;
+        if (measure(handle, a, b, convolution, out, r->algo, &bytes) != CUDNN_STATUS_SUCCESS) continue;
         least = std::min(least, bytes);
         if (bytes > limit) continue;
         *chosen = r->algo;
         return CUDNN_STATUS_SUCCESS;
       }
     }
-    refuse_selection(read, least, limit);
+    fail(no_algorithm(read, least, limit));
   };
   const auto judge = [&](report& r) {
     r.label = heuristic;
