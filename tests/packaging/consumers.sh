@@ -57,6 +57,9 @@ consume_compiled() {
   for program in "$work/$1"/build/programs/with_*; do simulate "$program"; done
   objects=$(find "$work/$1/build" -name implementation.cpp.o)
   [[ -f $objects ]] || die "$1 did not compile the library exactly once: $objects"
+  if nm "$work/$1/build/programs/with_compiled" | grep -E ' (cudnn|convguard)(Get|Find)?Convolution'; then
+    die "$1 links the drop-ins into a program that calls none"
+  fi
   check_installs_nothing "$1"
 }
 

@@ -1,0 +1,2 @@
+// Not needed with convguard::compiled, and must not clash with it.
+#include <convguard/compat/implementation.hpp>
