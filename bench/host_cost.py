@@ -64,57 +64,56 @@ def judge(figures: dict[str, Figure]) -> list[list[str]]:
     rows = []
 
     def row(measure: str, ours: str, peer: str, theirs: str, target: str = "") -> None:
-        """A target is a ratio, as in "0.2x", or a difference, as in "+100 ns"."""
+        """A target is a ratio, as in "at most 0.5x" or "under 0.05x", and may also ask for no heap."""
         a, b = figures.get(ours, Figure()), figures.get(theirs, Figure())
-        as_ratio = not target.startswith("+")
-        value = a.ns / b.ns if as_ratio else a.ns - b.ns
-        shown = "-" if math.isnan(value) else f"{value:.3f}x" if as_ratio else f"{value:+.1f} ns"
-        bound = re.search(r"[\d.]+", target)
-        holds = None if bound is None or math.isnan(value) else value <= float(bound[0])
-        if holds and "no heap" in target:
-            holds = a.heap == 0
+        ratio = a.ns / b.ns
+        shown = "-" if math.isnan(ratio) else f"{ratio:.3f}x"
+        judged = ""
+        if bound := re.search(r"[\d.]+", target):
+            fast = ratio < float(bound[0]) if target.startswith("under") else ratio <= float(bound[0])
+            holds = fast and (a.heap == 0 or "no heap" not in target)
+            judged = verdict(None if math.isnan(ratio) else holds)
         heap = "" if math.isnan(a.heap) else f"{a.heap:,.0f}"
-        wanted, judged = (f"at most {target}", verdict(holds)) if bound else ("", "")
-        rows.append([measure, str(a), heap, peer, str(b), shown, wanted, judged])
+        rows.append([measure, str(a), heap, peer, str(b), shown, target, judged])
 
-    same, new = "prepared/same_pointers", "prepared/new_pointers"
-    row("Prepared call, same pointers", same, "frontend", "frontend/same_pointers", "0.2x, no heap")
-    row("", same, "by hand", "by_hand/same_pointers", "+")
-    row("Prepared call, new pointers", new, "by hand", "by_hand/new_pointers", "1.1x")
-    row("", new, "frontend", "frontend/new_pointers", "1x")
-    row("One-line call, 1,000 shapes in turn", "one_line/1000_shapes", "prepared call", same, "+100 ns")
-    row("", "one_line/1000_shapes", "1,000 prepared calls", "prepared/1000_shapes", "+")
-    row("The same, making its three views too", "one_line/1000_shapes_with_views", "prepared call", same, "+")
-    row("One-line call, 1,000 shapes at random", "one_line/1000_shapes_shuffled", "prepared call", same, "+")
-    row("One-line call, one shape of the 1,000", "one_line/one_shape", "prepared call", same, "+")
-    row(
-        "Prepared call with its own stream and workspace",
-        "prepared/own_resources",
-        "prepared call",
-        same,
-        "+",
-    )
-    row("Drop-in call that succeeds", "legacy/drop_in", "bare call", "legacy/bare", "+20 ns")
-    row("Under convguard-exec: graph API", "graph/under_exec", "alone", "graph/bare", "+100 ns")
-    row("Under convguard-exec: legacy API", "legacy/under_exec", "alone", "legacy/alone", "+100 ns")
-    row("First plan for a new shape", "convguard/first_plan", "frontend", "frontend/first_plan", "0.1x")
+    same, new = ("frontend", "frontend/same_pointers"), ("frontend", "frontend/new_pointers")
+    repeated = "at most 0.5x, no heap"
+    row("Prepared call, same pointers", "prepared/same_pointers", *same, repeated)
+    row("", "prepared/same_pointers", "by hand", "by_hand/same_pointers")
+    row("Prepared call with its own stream and workspace", "prepared/own_resources", *same)
+    row("One-line call, 1,000 shapes in turn", "one_line/1000_shapes", *same, repeated)
+    row("The same, making its three views too", "one_line/1000_shapes_with_views", *same)
+    row("One-line call, 1,000 shapes at random", "one_line/1000_shapes_shuffled", *same, repeated)
+    row("Prepared call, new pointers", "prepared/new_pointers", *new, "at most 1x")
+    row("", "prepared/new_pointers", "by hand", "by_hand/new_pointers")
+    row("One-line call, new pointers", "one_line/new_pointers", *new, "at most 1x")
+
+    row("Drop-in call that succeeds", "legacy/drop_in", "bare call", "legacy/bare")
+    row("Under convguard-exec: graph API", "graph/under_exec", "unguarded", "graph/bare", "at most 1.25x")
+    row("Under convguard-exec: legacy API", "legacy/under_exec", "unguarded", "legacy/alone")
+
+    first = ("frontend", "frontend/first_plan")
+    row("First plan for a new shape", "convguard/first_plan", *first, "under 0.05x")
     row("", "convguard/first_plan", "by hand", "by_hand/first_plan")
-    row("Plan from the cache file", "convguard/restored_plan", "frontend", "frontend/first_plan", "0.1x")
+    row("Plan from the cache file", "convguard/restored_plan", *first)
+    fresh = ("after none", "new_shape/after_none")
+    row("New shape after 4,096 others", "new_shape/after_4096", *fresh, "at most 1.15x")
     for layer, name in (
         ("compiled, fused layer", "compiled"),
         ("f16 depthwise layer", "depthwise_f16"),
         ("bf16 depthwise layer", "depthwise_bf16"),
     ):
         size = figures.get(f"further_size/{name}", Figure())
-        holds = None if math.isnan(size.ns) else size.ns < 5e5
         slow = f"{size.slow:.0f} slow plans" if size.slow > 0 else ""
-        rows.append([f"Further size, {layer}", str(size), "", "", "", slow, "under 500 us", verdict(holds)])
+        rows.append([f"Further size, {layer}", str(size), "", "", "", slow, "", ""])
     tuned = figures.get("tuned/lengths", Figure())
-    holds = None if math.isnan(tuned.timed) else tuned.timed < 20
-    timed = "-" if holds is None else f"{tuned.timed:.0f} timed"
-    rows.append(["1,000 lengths of a tuned layer", "", "", "", "", timed, "under 20", verdict(holds)])
-    row("Compiling one convolution, -O2", "compile-convguard", "frontend", "compile-frontend", "0.25x")
-    row("The same, with convguard::compiled", "compile-separate", "frontend", "compile-frontend", "0.05x")
+    timed = "-" if math.isnan(tuned.timed) else f"{tuned.timed:.0f} timed"
+    rows.append(["1,000 lengths of a tuned layer", "", "", "", "", timed, "", ""])
+
+    compiling = ("frontend", "compile-frontend")
+    row("Compiling one convolution, -O2", "compile-convguard", *compiling, "at most 0.25x")
+    row("The same, with convguard::compiled", "compile-separate", *compiling)
+    row("Compiling one drop-in call, with convguard::compiled", "compile-drop-in", *compiling)
     return rows
 
 

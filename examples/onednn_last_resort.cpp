@@ -17,8 +17,10 @@ namespace {
 // This adapter covers what an inference program asks for: f32 forward, with an optional bias and ReLU.
 bool cpu_can_do(const cg::problem& p) {
   return p.direction == cg::direction::forward && p.x.type == cg::dtype::f32 && p.alpha == 1 && p.beta == 0 &&
-         !p.residual && !p.scale && p.activation == cg::activation::none && p.geometry.group_count == 1 &&
-         p.geometry.mode == cg::filter_mode::cross_correlation && (!p.bias || p.bias->shape.size() == 1);
+         !p.residual && !p.scale && !p.second_bias &&
+         (p.activation == cg::activation::none || p.activation == cg::activation::relu) &&
+         p.geometry.group_count == 1 && p.geometry.mode == cg::filter_mode::cross_correlation &&
+         (!p.bias || p.bias->shape.size() == 1);
 }
 
 // `host` is in host memory.
@@ -46,12 +48,12 @@ void run_on_cpu(const cg::problem& p, const cg::buffers& host) {
   dnnl::post_ops after;
   dnnl::primitive_attr extras;
 #if DNNL_VERSION_MAJOR >= 3
-  if (p.relu) after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
+  if (p.activation == cg::activation::relu) after.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0);
   extras.set_post_ops(after);
   const dnnl::convolution_forward convolve(
       {cpu, use, direct, x, w, bias, y, strides, gaps, begin, end, extras});
 #else
-  if (p.relu) after.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+  if (p.activation == cg::activation::relu) after.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
   extras.set_post_ops(after);
   const dnnl::convolution_forward convolve(
       {{use, direct, x, w, bias, y, strides, gaps, begin, end}, extras, cpu});

@@ -53,6 +53,7 @@ fi
 ours=(bench/host/one_convolution.cpp "$build_dir/bench/one_convolution.o" -Iinclude)
 time_compilation convguard "${ours[@]}"
 time_compilation separate "${ours[@]}" -DCONVGUARD_SEPARATE_COMPILATION
+time_compilation drop-in bench/host/one_drop_in.cpp "$build_dir/bench/one_drop_in.o" -Iinclude -DCONVGUARD_SEPARATE_COMPILATION
 build convguard-bench convguard-bench-exec ||
   die "the benchmarks did not build; they need Google Benchmark and cuDNN 9.10 or later"
 

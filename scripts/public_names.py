@@ -20,7 +20,6 @@ Kind = Literal["class", "enum", "function", "macro", "alias", "value"]
 
 ATTRIBUTE_MACROS = (
     "CONVGUARD_COLD",
-    "CONVGUARD_DETAIL_PER_FILE",
     "CONVGUARD_DETAIL_API",
     "CONVGUARD_DETAIL_OPAQUE",
 )

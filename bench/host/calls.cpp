@@ -81,25 +81,32 @@ BENCHMARK_CAPTURE(through_frontend, , 1)->Name("frontend/same_pointers");
 BENCHMARK_CAPTURE(through_frontend, , pointer_sets)->Name("frontend/new_pointers");
 #endif
 
-/// A context that has met a thousand shapes, each both in one line and as a prepared convolution.
+/// The views are made beforehand, as the frontend's array of pointers is.
+void one_line_new_pointers(benchmark::State& state) {
+  call_rig& rig = call_rig::get();
+  const cg::geometry padded = cg::geometry{}.padding(1);
+  std::vector<std::array<cg::tensor, 3>> views;
+  views.reserve(pointer_sets);
+  for (const operands& memory : rig.memory) views.push_back(usual_layer.views(memory));
+  const auto call = [&](std::size_t i) {
+    cg::forward(rig.gpu, views[i][0], views[i][1], views[i][2], padded);
+  };
+  call(pointer_sets - 1);
+  measure(state, pointer_sets, call);
+}
+BENCHMARK(one_line_new_pointers)->Name("one_line/new_pointers");
+
+/// A context that has met a thousand shapes.
 struct crowded_rig {
   cg::context gpu;
   operands memory;
   cg::geometry padded = cg::geometry{}.padding(1);
   std::vector<layer> layers = unseen_layers(many_shapes);
   std::vector<std::array<cg::tensor, 3>> tensors;
-  std::vector<cg::convolution> convolutions;
 
   crowded_rig() {
-    const cg::buffers at = memory.at();
-    for (const layer& l : layers) {
-      tensors.push_back({l.x(at.x), l.w(at.w), l.y(at.y)});
-      convolutions.emplace_back(gpu, l.problem());
-    }
-    for (std::size_t i = 0; i < many_shapes; ++i) {
-      one_line(i);
-      convolutions[i](at);
-    }
+    for (const layer& l : layers) tensors.push_back(l.views(memory));
+    for (std::size_t i = 0; i < many_shapes; ++i) one_line(i);
   }
   void one_line(std::size_t i) { cg::forward(gpu, tensors[i][0], tensors[i][1], tensors[i][2], padded); }
 
@@ -119,13 +126,11 @@ struct crowded_rig {
   }
 };
 
-void one_line(benchmark::State& state, std::size_t shapes) {
-  crowded_rig::measure_hits(state, shapes, [](crowded_rig& rig, std::size_t i) { rig.one_line(i); });
+void one_line_in_turn(benchmark::State& state) {
+  crowded_rig::measure_hits(state, many_shapes, [](crowded_rig& rig, std::size_t i) { rig.one_line(i); });
 }
-BENCHMARK_CAPTURE(one_line, one_shape, 1);
-BENCHMARK_CAPTURE(one_line, 1000_shapes, many_shapes);
+BENCHMARK(one_line_in_turn)->Name("one_line/1000_shapes");
 
-/// The context guesses that calls keep their order. Here they do not.
 void one_line_shuffled(benchmark::State& state) {
   std::vector<std::size_t> order(8 * many_shapes);
   for (std::size_t i = 0; i < order.size(); ++i) order[i] = i % many_shapes;
@@ -137,18 +142,11 @@ BENCHMARK(one_line_shuffled)->Name("one_line/1000_shapes_shuffled");
 
 void one_line_with_views(benchmark::State& state) {
   crowded_rig::measure_hits(state, many_shapes, [](crowded_rig& rig, std::size_t i) {
-    const layer& l = rig.layers[i];
-    const cg::buffers at = rig.memory.at();
-    cg::forward(rig.gpu, l.x(at.x), l.w(at.w), l.y(at.y), cg::geometry{}.padding(1));
+    const auto [x, w, y] = rig.layers[i].views(rig.memory);
+    cg::forward(rig.gpu, x, w, y, cg::geometry{}.padding(1));
   });
 }
 BENCHMARK(one_line_with_views)->Name("one_line/1000_shapes_with_views");
-
-void prepared_in_turn(benchmark::State& state) {
-  crowded_rig::measure_hits(state, many_shapes,
-                            [](crowded_rig& rig, std::size_t i) { rig.convolutions[i](rig.memory.at()); });
-}
-BENCHMARK(prepared_in_turn)->Name("prepared/1000_shapes");
 
 }  // namespace
 }  // namespace bench

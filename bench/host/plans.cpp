@@ -55,6 +55,44 @@ void first_plan_through_frontend(benchmark::State& state) {
 BENCHMARK(first_plan_through_frontend)->Name("frontend/first_plan")->Apply(as_plans);
 #endif
 
+/// A context that has run `others` shapes in one line each. Its workspace is lent, so no new shape has to
+/// allocate.
+struct used_context {
+  operands memory;
+  cg::device_buffer workspace{operands::bytes};
+  cg::context gpu{lending(workspace)};
+
+  explicit used_context(std::size_t others) {
+    run(usual_layer);  // loads cuDNN's libraries, and checks the pointers
+    for (const layer& l : unseen_layers(others)) run(l);
+  }
+  void run(const layer& l) {
+    const auto [x, w, y] = l.views(memory);
+    cg::forward(gpu, x, w, y, cg::geometry{}.padding(1));
+  }
+  void measure_new_shapes(benchmark::State& state) {
+    const std::vector<layer> layers = unseen_layers(plans_at_a_time);
+    measure(state, layers.size(), [&](std::size_t i) { run(layers[i]); });
+  }
+
+  static cg::options lending(const cg::device_buffer& buffer) {
+    cg::options options;
+    options.host.workspace = cg::memory_span{buffer.data(), buffer.bytes()};
+    return options;
+  }
+};
+
+void new_shape_after_none(benchmark::State& state) { used_context(0).measure_new_shapes(state); }
+BENCHMARK(new_shape_after_none)->Name("new_shape/after_none")->Apply(as_plans);
+
+/// The cache of plans is full, so each new shape evicts one. The repetitions share the context, which is slow
+/// to fill.
+void new_shape_after_many(benchmark::State& state) {
+  static used_context full(4096);
+  full.measure_new_shapes(state);
+}
+BENCHMARK(new_shape_after_many)->Name("new_shape/after_4096")->Apply(as_plans);
+
 struct stored_layers {
   std::string file;
   std::vector<layer> layers;
@@ -62,9 +100,9 @@ struct stored_layers {
 std::vector<stored_layers> unread_caches;
 
 cg::context context_with_cache(const std::string& file) {
-  cg::options wishes;
-  wishes.cache = cg::cache_file(file);
-  return cg::context(wishes);
+  cg::options options;
+  options.cache = cg::cache_file(file);
+  return cg::context(options);
 }
 
 /// Opening and reading the file is timed too, and so is the context that it is given to.

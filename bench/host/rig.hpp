@@ -6,6 +6,7 @@
 #include <convguard_sim/control.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <random>
@@ -20,6 +21,14 @@ namespace bench {
 
 namespace cg = convguard;
 
+/// Room for any of the layers.
+struct operands {
+  static constexpr std::size_t bytes = std::size_t{128} << 20;
+  cg::device_buffer x{bytes}, w{bytes}, y{bytes};
+
+  [[nodiscard]] cg::buffers at() const { return {x.data(), w.data(), y.data()}; }
+};
+
 /// A forward convolution in f16 NHWC with a 3x3 filter and a padding of 1.
 struct layer {
   std::int64_t n, c, k, side;
@@ -27,6 +36,9 @@ struct layer {
   [[nodiscard]] cg::tensor x(void* at) const { return view(at, {n, c, side, side}); }
   [[nodiscard]] cg::tensor w(void* at) const { return view(at, {k, c, 3, 3}); }
   [[nodiscard]] cg::tensor y(void* at) const { return view(at, {n, k, side, side}); }
+  [[nodiscard]] std::array<cg::tensor, 3> views(const operands& memory) const {
+    return {x(memory.x.data()), w(memory.w.data()), y(memory.y.data())};
+  }
   [[nodiscard]] cg::problem problem() const {
     const auto both_axes = cg::geometry{}.padding({1, 1}).end_padding({1, 1}).stride({1, 1}).dilation({1, 1});
     return cg::problem::forward(x(nullptr), w(nullptr), y(nullptr), both_axes);
@@ -59,14 +71,6 @@ inline std::vector<layer> unseen_layers(std::size_t count) {
   left.resize(left.size() - count);
   return taken;
 }
-
-/// Room for any of the layers.
-struct operands {
-  static constexpr std::size_t bytes = std::size_t{128} << 20;
-  cg::device_buffer x{bytes}, w{bytes}, y{bytes};
-
-  [[nodiscard]] cg::buffers at() const { return {x.data(), w.data(), y.data()}; }
-};
 
 /// Times `call(i)`, with i going round from 0 to `period` - 1. Per call, it also counts the heap allocations,
 /// and the CUDA calls that the simulator answered, whose cost on a real driver is not measured here.

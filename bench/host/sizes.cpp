@@ -19,9 +19,9 @@ cg::problem of_width(std::int64_t width, cg::dtype type, bool depthwise, const c
 /// The sizes lie in one size class, whose first is not timed.
 void further_sizes(benchmark::State& state, cg::dtype type, bool depthwise) {
   constexpr std::int64_t first = 200;
-  cg::options wishes;
-  wishes.policy.allow_runtime_compiled = !depthwise;
-  cg::context gpu(wishes);
+  cg::options options;
+  options.policy.allow_runtime_compiled = !depthwise;
+  cg::context gpu(options);
   const cg::epilogue e =
       depthwise ? cg::epilogue{} : cg::epilogue{}.bias({type, {96}}).activate(cg::activation::silu);
   std::vector<cg::convolution> plans;
@@ -50,9 +50,9 @@ void tuned_lengths(benchmark::State& state) {
   std::vector<std::int64_t> lengths(static_cast<std::size_t>(state.max_iterations));
   for (std::size_t i = 0; i < lengths.size(); ++i) lengths[i] = 1600 + 479 * static_cast<std::int64_t>(i);
   std::shuffle(lengths.begin(), lengths.end(), std::mt19937(1));
-  cg::options wishes;
-  wishes.tuning = cg::autotune();
-  cg::context gpu(wishes);
+  cg::options options;
+  options.tuning = cg::autotune();
+  cg::context gpu(options);
   int timed = 0;
   measure(state, lengths.size(), [&](std::size_t i) {
     const cg::tensor clip(cg::dtype::f16, {1, 64, lengths[i]});

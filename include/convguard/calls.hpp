@@ -2,7 +2,8 @@
 //
 // All take their inputs first and their output last, queue their work on the context's stream, and return
 // without waiting. A call that throws has written nothing, unless its report says `output_touched`.
-// `label` is your name for the layer, for reports and notices.
+// `label` is your name for the layer, for reports and notices. Each returns the plan that ran; a reference is
+// valid until the next call on the context.
 #pragma once
 
 #include <convguard/core/config.hpp>
@@ -18,34 +19,33 @@ namespace convguard {
 /// convolution, `selection_error` if cuDNN fails to plan, `memory_error` if nothing has room to launch,
 /// `execution_error` if launches keep failing, `environment_error` for a broken installation, and
 /// `usage_error` for a call that is not allowed now.
-void forward(context& gpu, const tensor& x, const tensor& w, const tensor& y, const geometry& g = {},
-             const epilogue& e = {}, std::string_view label = {});
+const plan_info& forward(context& gpu, const tensor& x, const tensor& w, const tensor& y,
+                         const geometry& g = {}, const epilogue& e = {}, std::string_view label = {});
 
 /// dx = the gradient with respect to the input. Throws what `forward` does.
-void backward_data(context& gpu, const tensor& dy, const tensor& w, const tensor& dx, const geometry& g = {},
-                   const epilogue& e = {}, std::string_view label = {});
+const plan_info& backward_data(context& gpu, const tensor& dy, const tensor& w, const tensor& dx,
+                               const geometry& g = {}, const epilogue& e = {}, std::string_view label = {});
 
 /// dw = the gradient with respect to the filter. Throws what `forward` does.
-void backward_filter(context& gpu, const tensor& x, const tensor& dy, const tensor& dw,
-                     const geometry& g = {}, const epilogue& e = {}, std::string_view label = {});
+const plan_info& backward_filter(context& gpu, const tensor& x, const tensor& dy, const tensor& dw,
+                                 const geometry& g = {}, const epilogue& e = {}, std::string_view label = {});
 
 /// y = the transposed convolution of x. The filter is {input channels, output channels / groups, ...}, as in
 /// ONNX and PyTorch. Throws what `forward` does.
-void transposed(context& gpu, const tensor& x, const tensor& w, const tensor& y, const geometry& g = {},
-                const epilogue& e = {}, std::string_view label = {});
+const plan_info& transposed(context& gpu, const tensor& x, const tensor& w, const tensor& y,
+                            const geometry& g = {}, const epilogue& e = {}, std::string_view label = {});
 
 /// db = alpha * (dy summed over all but its channels) + beta * db. Throws what `forward` does.
-void backward_bias(context& gpu, const tensor& dy, const tensor& db, const epilogue& e = {},
-                   std::string_view label = {});
+const plan_info& backward_bias(context& gpu, const tensor& dy, const tensor& db, const epilogue& e = {},
+                               std::string_view label = {});
 
-/// Runs any problem, for code that treats the directions alike, and returns the plan that ran. Throws what
-/// `forward` does.
+/// Runs any problem, for code that treats the directions alike. Throws what `forward` does.
 plan_info run(context& gpu, const problem& p, const buffers& data, std::string_view label = {});
 
 /// The same with a stream, a workspace or a numerical policy of its own. All such calls share the context's
 /// plans. Throws what `forward` does.
-void run_with(context& gpu, const call_options& how, const problem& p, const buffers& data,
-              std::string_view label = {});
+const plan_info& run_with(context& gpu, const call_options& how, const problem& p, const buffers& data,
+                          std::string_view label = {});
 
 }  // namespace convguard
 

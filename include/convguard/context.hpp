@@ -21,7 +21,8 @@ class context;
 
 namespace detail {
 struct context_state;
-context_state& state_of(const context& gpu);
+/// A copy, which keeps the state alive if a callback destroys the context.
+std::shared_ptr<context_state> state_of(const context& gpu);
 }  // namespace detail
 
 /// Everything that convolutions on one stream need. It serves one thread at a time, and refuses a second;
@@ -32,8 +33,7 @@ class context {
  public:
   /// Checks the installation and creates the handle, with retries. Throws `environment_error`,
   /// `handle_error`, `memory_error` or `usage_error`, and then holds nothing.
-  CONVGUARD_DETAIL_PER_FILE explicit context(const options& wishes = {})
-      : state_(open(wishes, CONVGUARD_DETAIL_NULL_STREAM)) {}
+  explicit context(const options& settings = {});
 
   context(context&&) noexcept = default;
   context& operator=(context&&) noexcept = default;
@@ -41,17 +41,15 @@ class context {
   /// A context for another stream of the same device. It has its own handle and workspace, and shares the
   /// options, the memory cap and what was learned about each problem. Any thread may ask for one at any time.
   /// Throws what the constructor does.
-  [[nodiscard]] CONVGUARD_DETAIL_PER_FILE context sibling(const host_resources& host) const {
-    return context(open_sibling(host, CONVGUARD_DETAIL_NULL_STREAM));
-  }
+  [[nodiscard]] context sibling(const host_resources& host) const;
   /// The same, lending only a stream. Throws the same.
-  [[nodiscard]] CONVGUARD_DETAIL_PER_FILE context sibling(cudaStream_t stream) const {
+  [[nodiscard]] context sibling(cudaStream_t stream) const {
     return sibling({stream, nullptr, std::nullopt});
   }
 
   /// CUDA's number for its device.
   [[nodiscard]] int device() const;
-  /// The stream on which it queues its work.
+  /// The stream on which it queues its work now.
   [[nodiscard]] cudaStream_t stream() const;
   /// For your other cuDNN calls. If the context made the handle, do not change its stream. It is null if
   /// cuDNN did not start, under `policy.finish_without_cudnn`.
@@ -83,18 +81,14 @@ class context {
   /// capture.
   void synchronize() const;
 
-  /// Waits for the stream, gives idle memory back to the device, and returns how much. It keeps what captured
-  /// graphs use, and enough to capture each prepared convolution that has run. Throws what `synchronize`
-  /// does.
+  /// Waits for the stream, gives the workspace back to the device, and returns how much went. Graphs that are
+  /// alive keep theirs. Throws what `synchronize` does.
   std::size_t trim();
 
  private:
-  friend detail::context_state& detail::state_of(const context& gpu);
+  friend std::shared_ptr<detail::context_state> detail::state_of(const context& gpu);
 
   explicit context(std::shared_ptr<detail::context_state> opened) : state_(std::move(opened)) {}
-  static std::shared_ptr<detail::context_state> open(const options& wishes, detail::null_stream null);
-  [[nodiscard]] std::shared_ptr<detail::context_state> open_sibling(const host_resources& host,
-                                                                    detail::null_stream null) const;
 
   std::shared_ptr<detail::context_state> state_;
 };

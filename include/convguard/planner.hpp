@@ -26,7 +26,7 @@ class planner {
   /// `description` is cuDNN's JSON for a device, as in gpus/. Of the options, the policy, the errata, the
   /// observer and the cap in bytes count. Throws `usage_error` for a bad description, and
   /// `environment_error`.
-  explicit planner(std::string_view description, const options& wishes = {});
+  explicit planner(std::string_view description, const options& settings = {});
 
   /// The plan that `p` would get on that card. Throws `invalid_problem`, or `selection_error` or
   /// `environment_error` if cuDNN is at fault.

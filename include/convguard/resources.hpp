@@ -22,7 +22,7 @@ class handle {
  public:
   /// Makes one on the current device, with the checks and retries of a context. Throws `environment_error` or
   /// `handle_error`.
-  explicit handle(const options& wishes = {});
+  explicit handle(const options& settings = {});
   /// Refers to yours.
   handle(borrow_t /*unused*/, cudnnHandle_t raw) noexcept : owner_(borrow, raw) {}
 
@@ -43,14 +43,10 @@ class stream {
 
   /// For CUDA's own functions.
   [[nodiscard]] cudaStream_t get() const noexcept { return owner_.get(); }
-  /// Waits for its work. Throws `execution_error`.
-  CONVGUARD_DETAIL_PER_FILE void synchronize() const {
-    wait_for(CONVGUARD_DETAIL_NULL_STREAM.resolve(get()));
-  }
+  /// Waits for its work. Throws `execution_error`, and `usage_error` if that would invalidate a capture.
+  void synchronize() const;
 
  private:
-  static void wait_for(cudaStream_t raw);
-
   detail::stream_owner owner_;
 };
 
@@ -64,22 +60,19 @@ class event {
 
   /// For CUDA's own functions.
   [[nodiscard]] cudaEvent_t get() const noexcept { return owner_.get(); }
-  /// Marks the present end of a stream's queue. Throws `execution_error`.
-  CONVGUARD_DETAIL_PER_FILE void record(cudaStream_t on) {
-    record_on(CONVGUARD_DETAIL_NULL_STREAM.resolve(on));
-  }
+  /// Marks the present end of a stream's queue. Throws what `stream::synchronize` does.
+  void record(cudaStream_t stream);
   /// Waits for the work before that mark. Throws `execution_error`.
   void synchronize() const;
   /// Waits for this event, and returns the time between the two. Throws `execution_error`.
   [[nodiscard]] float milliseconds_since(const event& start) const;
 
  private:
-  void record_on(cudaStream_t on);
-
   detail::event_owner owner_;
 };
 
 /// Memory on the current device. Its copies go through the default stream, and are complete when they return.
+/// A copy that would invalidate a capture throws `usage_error`.
 class device_buffer {
  public:
   /// An empty one.
@@ -89,8 +82,7 @@ class device_buffer {
   explicit device_buffer(std::size_t bytes);
   /// Allocates, and uploads `values`. Throws the same.
   template <class T>
-  CONVGUARD_DETAIL_PER_FILE explicit device_buffer(const std::vector<T>& values)
-      : device_buffer(values.size() * sizeof(T)) {
+  explicit device_buffer(const std::vector<T>& values) : device_buffer(values.size() * sizeof(T)) {
     upload(values);
   }
   /// Refers to your memory.
@@ -107,23 +99,20 @@ class device_buffer {
 
   /// Copies `values` to its start. Throws `usage_error` if they do not fit, and `execution_error`.
   template <class T>
-  CONVGUARD_DETAIL_PER_FILE void upload(const std::vector<T>& values) {
-    copy(data(), values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice,
-         CONVGUARD_DETAIL_NULL_STREAM);
+  void upload(const std::vector<T>& values) {
+    copy(data(), values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice);
   }
 
   /// Copies all of it to the CPU. Throws `execution_error`.
   template <class T>
-  [[nodiscard]] CONVGUARD_DETAIL_PER_FILE std::vector<T> download() const {
+  [[nodiscard]] std::vector<T> download() const {
     std::vector<T> values(bytes() / sizeof(T));
-    copy(values.data(), data(), values.size() * sizeof(T), cudaMemcpyDeviceToHost,
-         CONVGUARD_DETAIL_NULL_STREAM);
+    copy(values.data(), data(), values.size() * sizeof(T), cudaMemcpyDeviceToHost);
     return values;
   }
 
  private:
-  void copy(void* to, const void* from, std::size_t count, cudaMemcpyKind kind,
-            detail::null_stream null) const;
+  void copy(void* to, const void* from, std::size_t count, cudaMemcpyKind kind) const;
 
   detail::memory_owner owner_;
   std::size_t bytes_ = 0;

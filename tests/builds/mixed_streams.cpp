@@ -1,4 +1,5 @@
-// The file that makes a context decides what the null stream means, whatever the other files say.
+// Where files disagree about the null stream, the legacy one serves, however the context is made.
+#include <memory>
 #include <type_traits>
 
 #include <convguard/context.hpp>
@@ -11,13 +12,15 @@ static_assert(
     std::is_invocable_v<decltype(&convguard::device_buffer::download<float>), convguard::device_buffer>);
 
 convguard::context made_with_per_thread_stream();
+std::unique_ptr<convguard::context> on_heap_with_per_thread_stream();
 convguard::context sibling_with_per_thread_stream(const convguard::context& of);
 
 int main() {
   const convguard::context here;
   const convguard::context there = made_with_per_thread_stream();
   const bool right = here.stream() == nullptr && there.sibling(nullptr).stream() == nullptr &&
-                     there.stream() == cudaStreamPerThread &&
-                     sibling_with_per_thread_stream(here).stream() == cudaStreamPerThread;
+                     there.stream() == nullptr && sibling_with_per_thread_stream(here).stream() == nullptr &&
+                     std::make_unique<convguard::context>()->stream() == nullptr &&
+                     on_heap_with_per_thread_stream()->stream() == nullptr;
   return right ? 0 : 1;
 }

@@ -85,9 +85,9 @@ TEST_CASE("a handle is never a null one, whatever the policy") {
   cudnnHandle_t handle = nullptr;
   CHECK(convguardCreate(&handle) == CUDNN_STATUS_NOT_INITIALIZED);
   CHECK_FALSE(mentions(convguardGetLastReport(), "finish_without_cudnn"));
-  cg::options wishes;
-  wishes.policy.finish_without_cudnn = true;
-  CHECK_THROWS_AS(cg::handle(wishes), cg::error);
+  cg::options settings;
+  settings.policy.finish_without_cudnn = true;
+  CHECK_THROWS_AS(cg::handle(settings), cg::error);
 }
 
 TEST_CASE("a snapshot undoes cuDNN's own failed launch, and verification its wrong result") {

@@ -23,12 +23,14 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const std::string_view text(reinterpret_cast<const char*>(data), size);
     text.substr(0, 1) == "{" ? void(cg::detail::add_frontend_errata(rules, text, "file"))
                              : void(rules.add(text));
-    static_cast<void>(rules.find({flat, 23, 91000, 90}));
+    static_cast<void>(convguard::detail::find_erratum(rules, {flat, 23, 91000, 90}));
   } catch (const cg::usage_error& refusal) {
-    require(rules.find({flat, 23, 91000, 90}) == nullptr, "a refused text adds nothing");
+    require(convguard::detail::find_erratum(rules, {flat, 23, 91000, 90}) == nullptr,
+            "a refused text adds nothing");
     const std::string_view message = refusal.what();
     require(message.find('\x1b') == std::string_view::npos, "a message is safe on a terminal");
   }
-  require(rules.find({deep, 23, 91000, 90}) != nullptr, "the built-in rules stay");
+  require(convguard::detail::find_erratum(rules, {deep, 23, 91000, 90}) != nullptr,
+          "the built-in rules stay");
   return 0;
 }

@@ -43,10 +43,10 @@ TEST_CASE("a captured convolution replays, whatever its context has done since",
   CAPTURE(prepared, squeezed);
   const cg::problem p = layer(dtype::f16, layout::nchw, {4, 32, 14, 14}, 32);
   const cg::stream stream;
-  cg::options wishes;
-  wishes.host.stream = stream.get();
-  if (squeezed) wishes.policy.workspace_limit = cg::context().plan(p).workspace_bytes / 2;
-  cg::context gpu(wishes);
+  cg::options settings;
+  settings.host.stream = stream.get();
+  if (squeezed) settings.policy.workspace_limit = cg::context().plan(p).workspace_bytes / 2;
+  cg::context gpu(settings);
   trial data(p);
   std::optional<cg::convolution> convolution;
   const auto call = [&] { prepared ? (*convolution)(data.at()) : void(cg::run(gpu, p, data.at())); };
@@ -80,10 +80,10 @@ TEST_CASE("a captured convolution replays, whatever its context has done since",
 int verify_each_engine(const cg::problem& p) {
   const cg::handle handle;
   const trial data(p);
-  cg::options wishes;
-  wishes.host.handle = handle.get();
-  wishes.policy.verify = true;
-  wishes.observer = [](const cg::notice& news) {
+  cg::options settings;
+  settings.host.handle = handle.get();
+  settings.policy.verify = true;
+  settings.observer = [](const cg::notice& news) {
     for (const cg::attempt& a : news.attempts) {
       if (a.call == "verify") FAIL_CHECK(a.reason);
     }
@@ -91,12 +91,12 @@ int verify_each_engine(const cg::problem& p) {
   const int most = sim::present() ? 2 : 16;  // the simulator computes alike for every engine
   int engines = 0;
   for (; engines < most; ++engines) {
-    cg::context gpu(wishes);
+    cg::context gpu(settings);
     cg::plan_info next;
     if (!cg::try_call([&] { next = gpu.plan(p); }) || next.rung != "whole") break;
     const std::int64_t engine = cg::run(gpu, p, data.at()).engine;
-    wishes.errata.add(std::string("direction=") + to_string(p.direction) +
-                      " engine=" + std::to_string(engine));
+    settings.errata.add(std::string("direction=") + to_string(p.direction) +
+                        " engine=" + std::to_string(engine));
   }
   return engines;
 }

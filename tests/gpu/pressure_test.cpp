@@ -103,9 +103,9 @@ TEST_CASE("a full card costs the best plan, and only while it is full", "[own_pr
 
 TEST_CASE("with nothing free, a convolution finishes or blames memory", "[own_pressure]") {
   require_leave_to_fill();
-  cg::options wishes;
-  wishes.memory.headroom_bytes = 0;
-  cg::context gpu(wishes);
+  cg::options settings;
+  settings.memory.headroom_bytes = 0;
+  cg::context gpu(settings);
   // Kernels that the case above has not loaded.
   cg::problem p = layer(cg::dtype::f32, cg::layout::nchw, {8, 32, 28, 28}, 32);
   p.direction = cg::direction::backward_data;
@@ -143,9 +143,9 @@ TEST_CASE("a start on a full card names the holder, and succeeds once that has l
   neighbour other(8);
   other.check_blame(cg::try_call([] { const cg::context gpu; }));
 
-  cg::options wishes;
-  wishes.reclaim_hooks.emplace_back([&](std::size_t) { other.leave(); });
-  cg::context gpu(wishes);
+  cg::options settings;
+  settings.reclaim_hooks.emplace_back([&](std::size_t) { other.leave(); });
+  cg::context gpu(settings);
   CHECK(gpu.counters().handle_retries > 0);
   const cg::problem p = layer(cg::dtype::f32, cg::layout::nchw, {2, 8, 8, 8}, 8);
   trial data(p);

@@ -11,7 +11,7 @@ convguard_add_test(library_test
     verification_test.cpp capture_test.cpp lifetime_test.cpp frontend_errata_test.cpp planner_test.cpp
     real_cards_test.cpp decision_test.cpp cuts_test.cpp callers_test.cpp
     activations_test.cpp layers_test.cpp builtin_test.cpp blocks_test.cpp speed_test.cpp sizes_test.cpp
-    logging_test.cpp call_options_test.cpp
+    logging_test.cpp call_options_test.cpp range_test.cpp arguments_test.cpp bans_test.cpp
   LIBRARIES convguard_any_cudnn convguard_test_checks convguard_sim_control nlohmann_json::nlohmann_json
   ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_kernels library_test ARGS "[kernels]" DEVICE any LABELS asan TIMEOUT 900)

@@ -272,7 +272,7 @@ TEST_CASE("the simulator finds an access of our kernels that is out of bounds, m
   SECTION("one item too many") { ++planned.given.items.last, expected = "out-of-bounds"; }
   SECTION("a wide access to a narrow address") { at.x = x + 1, expected = "misaligned"; }
   SECTION("a load of what another thread stores") { at.y = x + 4, expected = "race"; }
-  kernels::set_addresses(planned.given, cg::direction::forward, cg::detail::addresses_of(at));
+  kernels::set_addresses(planned.given, cg::direction::forward, cg::detail::addresses_of(at, {}));
   kernels::loaded_kernel(planned.which).start(planned, nullptr);
   CHECK(cudaDeviceSynchronize() != cudaSuccess);
   CHECK(machine->take_faults().at(0).kind == expected);

@@ -20,7 +20,7 @@ TEST_CASE("a graph stays valid through growth, eviction and trimming") {
     t.upload();
   }
   const captured_graph graph(stream.get(),
-                             [&] { conv ? (*conv)(t.buffers()) : void(cg::run(gpu, t.p, t.buffers())); });
+                             [&] { conv ? (*conv)(t.buffers()) : cg::run(gpu, t.p, t.buffers()); });
   CHECK(t.untouched());
   CHECK(trial(cg::with_batch(small_layer(), 32)).run(gpu) == no_fault);
   gpu.trim();
@@ -28,23 +28,83 @@ TEST_CASE("a graph stays valid through growth, eviction and trimming") {
   CHECK(t.fault() == no_fault);
 }
 
-TEST_CASE("what is not prepared is refused, and the capture survives") {
+TEST_CASE("a call that never ran can be captured, and one that would wait is refused without harm") {
+  const any_gpu machine;
+  const cg::stream stream;
+  cg::options o = on_stream(stream);
+  o.policy.verify = GENERATE(false, true);
+  if (GENERATE(false, true)) o.tuning = cg::autotune();
+  cg::context gpu(o);
+  trial one_line(small_layer()), prepared(with_bias_and_relu(small_layer(cg::direction::backward_data)));
+  const captured_graph graph(stream.get(), [&] {
+    cg::run(gpu, one_line.p, one_line.buffers());
+    cg::convolution(gpu, prepared.p)(prepared.buffers());
+    const auto cause = [](auto call) { return failure_of<cg::usage_error>(call).cause; };
+    CHECK(cause([&] { gpu.trim(); }) == cg::cause::capture_unprepared);
+    CHECK(cause([&] { stream.synchronize(); }) == cg::cause::capture_unprepared);
+    CHECK(cause([&] { one_line.upload(); }) == cg::cause::capture_unprepared);
+    CHECK_THROWS_AS(cg::run(gpu, one_line.p, {}), cg::invalid_problem);
+  });
+  CHECK(one_line.untouched());
+  graph.replay();
+  CHECK(one_line.fault() == no_fault);
+  CHECK(prepared.fault() == no_fault);
+}
+
+TEST_CASE("a capture falls back from an engine that is refused, or that verification finds wrong") {
+  const simulated machine;
+  const cg::stream stream;
+  cg::options o = on_stream(stream);
+  o.policy.verify = GENERATE(false, true);
+  cg::context gpu(o);
+  trial t(small_layer());
+  machine->on_launch({sim::match{}.engine(gpu.plan(t.p).engine), o.policy.verify ? sim::effect::wrong : sim::effect::fail, CUDNN_STATUS_NOT_SUPPORTED});
+  captured_graph(stream.get(), [&] { cg::run(gpu, t.p, t.buffers()); }).replay();
+  CHECK(t.fault() == no_fault);
+}
+
+TEST_CASE("graphs run side by side, and outlive their context") {
+  const any_gpu machine;
+  const cg::stream stream, first(cudaStreamNonBlocking), second(cudaStreamNonBlocking);
+  trial a(small_layer()), b(small_layer(), 2);
+  std::optional<cg::context> gpu(on_stream(stream));
+  const captured_graph one(stream.get(), [&] { cg::run(*gpu, a.p, a.buffers()); });
+  const captured_graph two(stream.get(), [&] { cg::run(*gpu, b.p, b.buffers()); });
+  gpu.reset();
+  one.replay_on(first.get());
+  two.replay_on(second.get());
+  CHECK(a.fault() == no_fault);
+  CHECK(b.fault() == no_fault);
+}
+
+TEST_CASE("a graph gives its memory back when it dies") {
+  const simulated machine(card("h100", false));
+  const cg::stream stream;
+  cg::context gpu(on_stream(stream));
+  const cg::device_buffer x(32 * mib), w(mib), y(32 * mib);
+  cg::convolution conv(gpu, resnet_layer(1));
+  for (std::int64_t batch = 1; batch <= 32; ++batch) {
+    conv.resize({batch, 64, 56, 56});
+    const captured_graph graph(stream.get(), [&] { conv(x.data(), w.data(), y.data()); });
+  }
+  REQUIRE(conv.plan().workspace_bytes > mib);
+  CHECK(gpu.memory().peak_bytes <= 3 * conv.plan().workspace_bytes);
+  gpu.trim();
+  CHECK(gpu.memory().held_bytes == 0);
+}
+
+TEST_CASE("graphs that are lent a workspace allocate none") {
   const any_gpu machine;
   const cg::stream stream;
   cg::context gpu(on_stream(stream));
   trial t(small_layer());
-  cg::convolution conv(gpu, t.p);
-  const cg::problem other = cg::with_batch(t.p, 2);
+  const cg::device_buffer lent(gpu.plan(t.p).workspace_bytes);
   const captured_graph graph(stream.get(), [&] {
-    const auto cause = [](auto call) { return failure_of<cg::usage_error>(call).cause; };
-    CHECK(cause([&] { cg::run(gpu, other, t.buffers()); }) == cg::cause::capture_unprepared);
-    CHECK(cause([&] { cg::convolution(gpu, other); }) == cg::cause::capture_unprepared);
-    CHECK(cause([&] { gpu.trim(); }) == cg::cause::capture_unprepared);
-    CHECK_THROWS_AS(conv(nullptr, nullptr, nullptr), cg::invalid_problem);
-    conv(t.buffers());
+    cg::run_with(gpu, {std::nullopt, cg::memory_span{lent.data(), lent.bytes()}}, t.p, t.buffers());
   });
   graph.replay();
   CHECK(t.fault() == no_fault);
+  CHECK(gpu.memory().peak_bytes == 0);
 }
 
 TEST_CASE("a plan that needs the host is refused before anything is captured") {
@@ -60,14 +120,21 @@ TEST_CASE("a plan that needs the host is refused before anything is captured") {
   CHECK(machine->counts().launches == 0);
 }
 
-TEST_CASE("planning on one stream does not spoil the capture of another") {
+TEST_CASE("nothing in a context's life spoils the capture of another stream") {
   const any_gpu machine;
   const cg::stream capturing(cudaStreamNonBlocking);
-  const cg::stream working(cudaStreamNonBlocking);
-  cg::context gpu(on_stream(working));
-  trial t(small_layer());
+  trial t(with_beta(small_layer(), 1));
   const captured_graph graph(capturing.get(), [&] {
+    const cg::stream working(cudaStreamNonBlocking);
+    const cg::device_buffer memory(mib);
+    cg::options o = on_stream(working);
+    o.policy.verify = o.policy.snapshot = true;
+    o.tuning = cg::autotune(std::chrono::milliseconds(10));
+    o.cache_capacity = 1;
+    cg::context gpu(o);
     cg::run(gpu, t.p, t.buffers());
+    gpu.trim();
+    const cg::convolution holding_memory(gpu, resnet_layer(1));
     gpu.synchronize();
   });
   CHECK(t.fault() == no_fault);

@@ -69,13 +69,14 @@ TEST_CASE("the numerical policy holds") {
   CHECK_FALSE(conv.plan().tensor_core);
 
   std::vector<cg::attempt> log;
-  cg::detail::ladder rungs(t.p, cg::detail::state_of(gpu).on->rules(), log);
+  cg::detail::ladder rungs(t.p, rules_of(gpu), log);
   while (const auto plan = rungs.best(cg::unlimited)) {
     CHECK_FALSE(plan->engine(0).has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
     CHECK_FALSE(plan->engine(0).tensor_core());
-    rungs.engines.bans.push_back({plan->engine(0).number(), plan->sub_problems()[0], true});
+    rules_of(gpu).bans.add(t.p, plan->sub_problems()[0], plan->engine(0).number(),
+                           cg::detail::ban_reason::wrong_results);
   }
-  CHECK(rungs.engines.bans.size() > 1);
+  CHECK(rungs.engines.ban_count() > 1);
 }
 
 TEST_CASE("half precision is summed in f32 unless the policy allows less") {
@@ -84,16 +85,17 @@ TEST_CASE("half precision is summed in f32 unless the policy allows less") {
   o.policy.allow_reduced_precision_sums = GENERATE(false, true);
   const cg::context gpu(o);
   std::vector<cg::attempt> log;
-  cg::detail::ladder rungs(
-      layer({32, 64, 56, 56}, {64, 64, 3, 3}, {}, cg::dtype::f16, cg::direction::backward_filter),
-      cg::detail::state_of(gpu).on->rules(), log);
+  const cg::problem p =
+      layer({32, 64, 56, 56}, {64, 64, 3, 3}, {}, cg::dtype::f16, cg::direction::backward_filter);
+  cg::detail::ladder rungs(p, rules_of(gpu), log);
   bool reduced = false;
   for (int i = 0; i < 8; ++i) {
     const auto plan = rungs.best(gib);
     if (!plan) break;
     reduced = reduced || (plan->sub_problems()[0].x.type == cg::dtype::f16 &&
                           plan->engine(0).has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
-    rungs.engines.bans.push_back({plan->engine(0).number(), plan->sub_problems()[0], true});
+    rules_of(gpu).bans.add(p, plan->sub_problems()[0], plan->engine(0).number(),
+                           cg::detail::ban_reason::wrong_results);
   }
   CHECK(reduced == o.policy.allow_reduced_precision_sums);
 }

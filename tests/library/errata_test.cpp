@@ -9,7 +9,7 @@ TEST_CASE("built-in errata are narrow") {
   const cg::problem volume = layer({1, 4, 8, 8, 8}, {4, 4, 3, 3, 3});
   const auto barred = [&](const cg::problem& p, std::int64_t engine, std::size_t version,
                           int capability = 90) {
-    return rules.find({p, engine, version, capability}) != nullptr;
+    return cg::detail::find_erratum(rules, {p, engine, version, capability}) != nullptr;
   };
   CHECK(barred(volume, 23, 90800));
   CHECK(barred(volume, 23, 91499));
@@ -32,7 +32,8 @@ TEST_CASE("the rule for compute capability 12.0 follows the version of cuBLAS") 
   const auto barred_with = [&](std::optional<std::size_t> version) {
     cublas = version;
     const std::int64_t engine = way == cg::direction::forward ? 58 : 63;
-    return cg::errata().find({p, engine, 92400, 120, nullptr, [] { return cublas; }}) != nullptr;
+    return cg::detail::find_erratum(cg::errata(), {p, engine, 92400, 120, nullptr, [] { return cublas; }}) !=
+           nullptr;
   };
   for (const std::size_t sound : {120901U, 130401U, 130601U, 140000U}) CHECK_FALSE(barred_with(sound));
   for (const std::size_t faulty : {130500U, 130501U, 130600U}) CHECK(barred_with(faulty));
@@ -56,8 +57,9 @@ TEST_CASE("errata are read as editors save them") {
   cg::errata rules;
   rules.add("\xef\xbb\xbf# ours\r\n\r\n  Direction=FORWARD\tengine=7  type=f16 # why\r\n");
   const cg::problem p = small_layer();
-  CHECK(rules.find({p, 7, 91900, 90}) != nullptr);
-  CHECK(rules.find({small_layer(cg::direction::forward, cg::dtype::f32), 7, 91900, 90}) == nullptr);
+  CHECK(cg::detail::find_erratum(rules, {p, 7, 91900, 90}) != nullptr);
+  CHECK(cg::detail::find_erratum(
+            rules, {small_layer(cg::direction::forward, cg::dtype::f32), 7, 91900, 90}) == nullptr);
 }
 
 TEST_CASE("a bad erratum is named by its line, and adds nothing") {
@@ -73,7 +75,7 @@ TEST_CASE("a bad erratum is named by its line, and adds nothing") {
   const cg::report r =
       failure_of<cg::usage_error>([&] { rules.add("direction=forward engine=9\r\n" + bad, "ours.txt"); });
   CHECK_THAT(r.message, ContainsSubstring("ours.txt, line 2"));
-  CHECK(rules.find({small_layer(), 9, 91900, 90}) == nullptr);
+  CHECK(cg::detail::find_erratum(rules, {small_layer(), 9, 91900, 90}) == nullptr);
 }
 
 TEST_CASE("an erratum from a file bars its engine, and only in its own pattern") {

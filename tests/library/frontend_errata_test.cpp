@@ -18,7 +18,7 @@ struct with_errata_file : watched_options {
 
   [[nodiscard]] bool bars(const cg::problem& p, std::int64_t engine, std::size_t version = 91900,
                           const std::vector<cg::detail::knob>& knobs = {}) const {
-    return rules.find({p, engine, version, 90, [&] { return knobs; }}) != nullptr;
+    return cg::detail::find_erratum(rules, {p, engine, version, 90, [&] { return knobs; }}) != nullptr;
   }
 
   static constexpr const char* path = "frontend_errata_test.json";

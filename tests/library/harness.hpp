@@ -37,6 +37,7 @@ class any_gpu {
     sim::control().clear_rules();
     if (!context_is_lost) CHECK(cudaGetLastError() == cudaSuccess);
     if (!context_is_lost) CHECK(cudaDeviceSynchronize() == cudaSuccess);
+    cg::detail::graph_registry::all().collect();  // as the next call on any context would
     for (const sim::fault& fault : sim::control().take_faults())
       FAIL_CHECK(fault.kind << ": " << fault.message);
     if (!context_is_lost) CHECK(sim::control().live().total() == 0);
@@ -121,7 +122,8 @@ class captured_graph {
     cudaGraphDestroy(graph_);
   }
 
-  void replay() const { REQUIRE(cudaGraphLaunch(executable_, stream_) == cudaSuccess); }
+  void replay() const { replay_on(stream_); }
+  void replay_on(cudaStream_t stream) const { REQUIRE(cudaGraphLaunch(executable_, stream) == cudaSuccess); }
 
  private:
   cudaStream_t stream_;
@@ -186,16 +188,21 @@ inline cg::detail::recipe builtin_recipe() {
   return how;
 }
 
+inline cg::detail::planning_rules rules_of(const cg::context& gpu) {
+  const auto state = cg::detail::state_of(gpu);
+  return state->rules(state->settings().policy);
+}
+
 /// False if the recipe does not apply to the problem.
 inline bool run_recipe(cg::context& gpu, trial& t, const cg::detail::recipe& how, bool on_cpu = false) {
   std::vector<cg::attempt> log;
-  cg::detail::ladder rungs(t.p, cg::detail::state_of(gpu).on->rules(), log);
-  if (on_cpu) rungs.keep_steps_on_cpu();
-  const auto plan = rungs.plan_for(how, {}, cg::unlimited);
+  const auto plan = cg::detail::ladder(t.p, rules_of(gpu), log).plan_for(how, {}, cg::unlimited);
   if (!plan) return false;
+  if (on_cpu) plan->move_kernels_to_cpu();
   REQUIRE_FALSE(plan->load_kernels().has_value());
   const cg::device_buffer memory(plan->workspace_bytes());
-  plan->launch(gpu.handle(), gpu.stream(), t.at, memory.data());
+  REQUIRE_FALSE(
+      cg::detail::launcher(plan).launch(gpu.handle(), gpu.stream(), t.at, memory.data()).has_value());
   gpu.synchronize();
   t.info = plan->info();
   return true;

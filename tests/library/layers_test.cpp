@@ -73,7 +73,7 @@ TEST_CASE("an epilogue that no good engine fuses takes one pass") {
   cg::context gpu;
   cg::problem p = with_bias_and_relu(wide_layer(cg::dtype::f16));
   CHECK(gpu.plan(p).fused);
-  p.relu = false;
+  p.activation = cg::activation::none;
   p.activation = GENERATE(cg::activation::relu6, cg::activation::silu, cg::activation::mish);
   p.residual = p.y;
   p.residual_after = GENERATE(false, true);
@@ -240,7 +240,7 @@ TEST_CASE("int8 layers of usual sizes run on engines, to each output type", "[ke
   const int parts = GENERATE(0, 1, 2);
   if (parts > 0) p.bias = cg::tensor(cg::dtype::f32, {32}).desc();
   if (parts > 1) p.scale = p.bias;
-  p.relu = parts > 0;
+  p.activation = parts > 0 ? cg::activation::relu : cg::activation::none;
   trial t(p);
   INFO(cg::to_string(p));
   CHECK(t.run(gpu) == no_fault);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <sstream>
 
 namespace test::oracle {
 namespace {
@@ -91,51 +92,115 @@ long double activate(convguard::activation function, long double parameter, long
   return std::nanl("");
 }
 
-std::string fault(const convguard::problem& p, const contents& before, const std::vector<char>& result,
-                  bool transforms) {
+namespace {
+
+/// One element of the output, in pieces.
+struct terms {
+  double convolution, norm;      ///< Scaled. The norm is the root of the sum of the products' squares.
+  double before = 0, after = 0;  ///< What is added on each side of the activation.
+  double size_before = 0, size_after = 0;  ///< The same, by magnitude.
+};
+
+/// Describes the last element that `accepts(terms, largest norm, its value)` does not.
+template <class Accepts>
+std::string find(const convguard::problem& p, const contents& before, const std::vector<char>& result,
+                 const Accepts& accepts) {
   const std::size_t out = p.direction == convguard::direction::forward         ? 2
                           : p.direction == convguard::direction::backward_data ? 0
                                                                                : 1;
   const convguard::tensor_desc& output = out == 0 ? p.x : out == 1 ? p.w : p.y;
   const dtype type = out == 0 ? p.y.type : p.x.type;
-  std::vector<double> sums(result.size());
-  std::vector<double> squares(result.size());
+  std::vector<long double> sums(result.size());
+  std::vector<long double> squares(result.size());
   each_product(p, [&](const std::array<std::int64_t, 3>& at) {
-    double term = p.alpha;
+    long double term = p.alpha;
     for (std::size_t i = 0; i < 3; ++i) term *= i == out ? 1 : element(before[i], type, at[i]);
     sums[static_cast<std::size_t>(at[out])] += term;
     squares[static_cast<std::size_t>(at[out])] += term * term;
   });
-  const double share = type == dtype::f64    ? 1e-9
-                       : type == dtype::int8 ? 1e-6
-                       : type == dtype::bf16 ? 0x1p-5
-                                             : 0x1p-7;
-  const double spread = transforms && type != dtype::int8 && !result.empty()
-                            ? 0.1 * std::sqrt(*std::max_element(squares.begin(), squares.end()))
-                            : 0;
+  const auto largest_norm =
+      static_cast<double>(result.empty() ? 0 : std::sqrt(*std::max_element(squares.begin(), squares.end())));
   std::string found;
   each(output.shape, {}, 0, [&](const position& at) {
     const std::int64_t here = offset(output, at);
     const double scale = p.scale ? channel_value(*p.scale, before[5], at) : 1;
-    double expected = scale * sums[static_cast<std::size_t>(here)];
-    double size = 1 + std::fabs(expected) + std::sqrt(squares[static_cast<std::size_t>(here)]);
-    const double residual = p.residual ? p.residual_scale * element(before[p.residual_is_output ? out : 4],
-                                                                    p.residual->type, offset(*p.residual, at))
-                                       : 0;
-    expected += p.beta * element(before[out], output.type, here) + (p.residual_after ? 0 : residual);
-    if (p.bias) expected += channel_value(*p.bias, before[3], at);
-    size += std::fabs(expected);
-    expected = static_cast<double>(
-        activate(p.relu ? convguard::activation::relu : p.activation, p.activation_parameter, expected));
-    if (p.residual_after) expected += residual;
-    if (output.type == dtype::int8) expected = std::clamp(expected, -128.0, 127.0);
-    const double rounding = output.type == dtype::int8 || output.type == dtype::int32 ? 0.5 : 0;
+    terms t{scale * static_cast<double>(sums[static_cast<std::size_t>(here)]),
+            std::fabs(scale) * static_cast<double>(std::sqrt(squares[static_cast<std::size_t>(here)]))};
+    const auto add = [&t](double term, bool after) {
+      (after ? t.after : t.before) += term;
+      (after ? t.size_after : t.size_before) += std::fabs(term);
+    };
+    const auto read = [&](const convguard::tensor_desc& from, std::size_t slot) {
+      return element(before[slot], from.type, offset(from, at));
+    };
+    if (p.beta != 0) add(p.beta * read(output, out), false);
+    if (p.bias) add(channel_value(*p.bias, before[3], at), false);
+    if (p.second_bias) add(channel_value(*p.second_bias, before[6], at), false);
+    if (p.residual)
+      add(p.residual_scale * read(*p.residual, p.residual_is_output ? out : 4), p.residual_after);
+    if (p.second_residual)
+      add(p.second_residual_scale * read(*p.second_residual, p.second_residual_is_output ? out : 7), true);
     const double got = element(result, output.type, here);
-    if (std::fabs(got - expected) <= share * size + spread + rounding) return;
-    found = "offset " + std::to_string(here) + " holds " + std::to_string(got) + ", not " +
-            std::to_string(expected);
+    if (accepts(t, largest_norm, got)) return;
+    std::ostringstream text;
+    text << "offset " << here << " holds " << got << ", not "
+         << activate(p.activation, p.activation_parameter, t.convolution + t.before) + t.after
+         << "; its convolution is " << t.convolution;
+    found = text.str();
   });
   return found;
+}
+
+dtype input_type(const convguard::problem& p) {
+  return p.direction == convguard::direction::backward_data ? p.y.type : p.x.type;
+}
+
+double share_for(dtype type) {
+  return type == dtype::f64 ? 1e-9 : type == dtype::int8 ? 1e-6 : type == dtype::bf16 ? 0x1p-5 : 0x1p-7;
+}
+
+double value_of(const convguard::problem& p, double before_activation, double after) {
+  const double value =
+      static_cast<double>(activate(p.activation, p.activation_parameter, before_activation)) + after;
+  if (p.output().type == dtype::int32) return std::clamp(value, -0x1p31, 0x1p31 - 1);
+  return p.output().type == dtype::int8 ? std::clamp(value, -128.0, 127.0) : value;
+}
+
+double rounding_of(dtype type) { return type == dtype::int8 || type == dtype::int32 ? 0.5 : 0; }
+
+}  // namespace
+
+std::string fault(const convguard::problem& p, const contents& before, const std::vector<char>& result,
+                  bool transforms) {
+  return find(p, before, result, [&](const terms& t, double largest_norm, double got) {
+    const double size = 1 + std::fabs(t.convolution) + t.norm + std::fabs(t.convolution + t.before);
+    const double spread = transforms && input_type(p) != dtype::int8 ? 0.1 * largest_norm : 0;
+    return std::fabs(got - value_of(p, t.convolution + t.before, t.after)) <=
+           share_for(input_type(p)) * size + spread + rounding_of(p.output().type);
+  });
+}
+
+std::string range_fault(const convguard::problem& p, const contents& before,
+                        const std::vector<char>& result) {
+  const dtype type = p.output().type;
+  const double largest = type == dtype::f16 ? 65504 : type == dtype::f64 ? 1.79e308 : 3.38e38;
+  const double least = type == dtype::f16 ? 0x1p-20 : type == dtype::f64 ? 0x1p-1020 : 0x1p-124;
+  const double share = share_for(input_type(p));
+  return find(p, before, result, [&](const terms& t, double /*largest_norm*/, double got) {
+    const double error = share * (std::fabs(t.convolution) + t.norm + t.size_before);
+    double low = HUGE_VAL, high = -HUGE_VAL;
+    for (const double side : {-1.0, -0.5, 0.0, 0.5, 1.0}) {
+      const double value = value_of(p, t.convolution + t.before + side * error, t.after);
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+    // An activation may dip between those points, and is off by a little near zero.
+    const bool is_curved = p.activation >= convguard::activation::sigmoid;
+    const double slack = share * (std::max(-low, high) + t.size_after) + least + rounding_of(type) +
+                         (is_curved ? std::min(error, 0.5) + 1e-6 : 0);
+    if (std::isinf(got)) return got > 0 ? high + slack > largest : low - slack < -largest;
+    return got >= low - slack && got <= high + slack;
+  });
 }
 
 }  // namespace test::oracle

@@ -12,7 +12,7 @@
 namespace test::oracle {
 
 using convguard::dtype;
-using contents = std::array<std::vector<char>, 6>;  // x, w, y, bias, residual, scale
+using contents = std::array<std::vector<char>, 8>;  // in the order of convguard::buffers
 
 double element(const std::vector<char>& bytes, dtype type, std::int64_t at);
 
@@ -23,5 +23,9 @@ long double activate(convguard::activation function, long double parameter, long
 /// counted twice, and not to judge rounding.
 std::string fault(const convguard::problem& p, const contents& before, const std::vector<char>& result,
                   bool transforms);
+
+/// The same with a tolerance in proportion to each element's terms, so that it finds a sum that overflowed or
+/// vanished on its way. A result beyond the output's range must be infinite, or saturated.
+std::string range_fault(const convguard::problem& p, const contents& before, const std::vector<char>& result);
 
 }  // namespace test::oracle

@@ -50,7 +50,7 @@ class problem_source {
       if (!one_in(4)) p.bias = cg::tensor(p.x.type, {p.output().shape[1]}).desc();
       if (one_in(2)) p.residual = p.output();
       if (p.residual && one_in(2)) p.residual_scale = 0.25;
-      p.relu = one_in(2);
+      if (one_in(2)) p.activation = cg::activation::relu;
     }
     return disturbed(p);
   }
@@ -79,6 +79,8 @@ class problem_source {
     if (one_in(2)) p.residual = output;
     p.residual_after = p.residual && one_in(2);
     if (p.residual && one_in(2)) p.residual_scale = 0.25;
+    if (p.bias && one_in(5)) p.second_bias = values({output.shape[0], output.shape[1]});
+    if (p.residual && !p.residual_after && one_in(3)) p.second_residual = output, p.second_residual_scale = -0.5;
     return disturbed(p);
   }
 

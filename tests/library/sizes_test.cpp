@@ -22,7 +22,7 @@ TEST_CASE("a size class holds nearby sizes of one layer, and nothing else") {
       [](cg::problem& p) { p.x.strides[1] += 8; },
       [](cg::problem& p) { p.x.strides = cg::detail::packed_strides(p.x.shape, cg::layout::nhwc); },
       [](cg::problem& p) { p.beta = 1; },
-      [](cg::problem& p) { p.relu = true; },
+      [](cg::problem& p) { p.activation = cg::activation::relu; },
       [](cg::problem& p) { p.direction = cg::direction::backward_data; }};
   for (const auto change : changes) {
     cg::problem other = audio(100);

@@ -111,7 +111,7 @@ TEST_CASE("further sizes of a fused layer reuse its compiled kernel") {
     CHECK(t.run(gpu) == no_fault);
     CHECK((t.info.runtime_compiled && t.info.fused));
     CHECK((machine->counts().heuristic_queries == queries) == (width > 14));
-    CHECK(cg::detail::state_of(gpu).plans.find(p)->plan()->to_choice().engines[0].has_cached_kernel);
+    CHECK(cg::detail::state_of(gpu)->shared->choices.recall(p).own->how.engines[0].has_cached_kernel);
   }
 }
 

@@ -42,7 +42,7 @@ inline cg::problem with_beta(cg::problem p, double beta) {
 
 inline cg::problem with_bias_and_relu(cg::problem p) {
   p.bias = cg::tensor(p.x.type, {p.output().shape[1]}).desc();
-  p.relu = true;
+  p.activation = cg::activation::relu;
   return p;
 }
 
@@ -65,16 +65,18 @@ class trial {
       device_[index(r)] = cg::device_buffer(bytes.size() + 16);
       at[index(r)] = device_[index(r)].data<char>() + t->alignment % 16;
     }
-    if (p.residual_is_output) at[index(role::residual)] = at[written()];
+    for (const role r : cg::detail::residual_roles) {
+      if (is_in_place(p, r)) at[index(r)] = at[written()];
+    }
     upload();
   }
 
-  [[nodiscard]] cg::buffers buffers() const { return {at[0], at[1], at[2], at[3], at[4], at[5]}; }
+  [[nodiscard]] cg::buffers buffers() const { return cg::detail::buffers_of(at, p); }
   [[nodiscard]] std::vector<char>& host(role r) { return host_[index(r)]; }
 
   void upload() {
     for (const role r : cg::detail::all_roles) {
-      if (r != role::residual || !p.residual_is_output) view(index(r)).upload(host_[index(r)]);
+      if (!is_in_place(p, r)) view(index(r)).upload(host_[index(r)]);
     }
   }
 
@@ -110,6 +112,9 @@ class trial {
     return oracle::fault(p, host_, output(),
                          !sim::present() || transformed_launches() != transformed_before_);
   }
+
+  /// The same for values near the ends of a type's range.
+  [[nodiscard]] std::string fault_of_range() const { return oracle::range_fault(p, host_, output()); }
 
   /// Runs it in one line, and gives `fault`.
   std::string run(cg::context& gpu) {

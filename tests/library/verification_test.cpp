@@ -60,6 +60,33 @@ TEST_CASE("an input that is not finite proves nothing, so the next call is verif
   CHECK(gpu.counters().recoveries == 1);
 }
 
+TEST_CASE("nor does data that hides the convolution") {
+  const simulated machine;
+  cg::options o;
+  o.policy.verify = true;
+  cg::context gpu(o);
+  trial t(with_bias_and_relu(small_layer()));
+  const auto [hiding, value] = GENERATE(std::pair{role::x, 0.0}, std::pair{role::w, 0.0}, std::pair{role::bias, -1000.0});
+  fill(t, hiding, value);
+  const std::int64_t engine = cg::run(gpu, t.p, t.buffers()).engine;
+  gpu.synchronize();
+  machine->on_launch({sim::match{}.engine(engine), sim::effect::wrong});
+  CHECK(trial(t.p).run(gpu) == no_fault);
+  CHECK(gpu.counters().recoveries == 1);
+}
+
+TEST_CASE("each size is verified, though a nearby one was right") {
+  const simulated machine;
+  cg::options o;
+  o.policy.verify = true;
+  if (GENERATE(false, true)) o.tuning = cg::autotune();
+  cg::context gpu(o);
+  trial even(small_layer());
+  REQUIRE(even.run(gpu) == no_fault);
+  machine->on_launch({sim::match{}.engine(even.info.engine).when([](const sim::convolution& c) { return c.x.dims[0] == 7; }), sim::effect::nan});
+  CHECK(trial(cg::with_batch(even.p, 7)).run(gpu) == no_fault);
+}
+
 TEST_CASE("a sum of millions of terms is still held to a few percent") {
   constexpr double length = 256.0 * 224 * 224;
   const double norm = std::sqrt(length);  // of products with unit variance, and so the typical result

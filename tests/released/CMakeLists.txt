@@ -1,8 +1,8 @@
 # A program written against the interface of commit 0740fc3, which must keep compiling and behaving.
 #
-# THIS FOLDER IS ONLY EVER ADDED TO. When a check here fails, the library has broken its users: fix the library.
-# Nothing here may use convguard::detail, a header that holds nothing else, the wording of a message, or code
-# from another folder of the tests.
+# It pins only what the manual shows. When a check here fails, the library has broken its users: fix the library.
+# Nothing here may use convguard::detail, a data member that the manual does not describe, a function's exact
+# type, the wording of a message, or code from another folder of the tests.
 
 # headers_test.cpp comes first, to see each header before any other has included it.
 set(sources headers_test.cpp fields_test.cpp values_test.cpp reports_test.cpp calls_test.cpp options_test.cpp

@@ -1,5 +1,5 @@
 // The drop-ins from C and as calls that throw, the descriptors, and CONVGUARD_CHECK.
-// This file is only ever added to; CMakeLists.txt says why.
+// CMakeLists.txt says what may change here.
 #include <convguard/compat.hpp>
 
 #include "from_c.h"
@@ -25,7 +25,8 @@ struct described_layer : layer {
   cg::convolution_descriptor conv;
   cg::activation_descriptor relu;
   cg::device_buffer bias{floats{-20}};
-  legacy_layer raw{x_desc, y_desc, bias_desc, w_desc, conv, relu, at.x, at.w, at.y, bias.data()};
+  legacy_layer raw{x_desc, y_desc,       bias_desc,     w_desc,        conv,
+                   relu,   input.data(), filter.data(), output.data(), bias.data()};
 };
 
 void step_that_throws(legacy_step step, const legacy_layer& t) {

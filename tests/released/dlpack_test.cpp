@@ -1,5 +1,5 @@
 // Tensors from DLPack.
-// This file is only ever added to; CMakeLists.txt says why.
+// CMakeLists.txt says what may change here.
 #include <convguard/dlpack.hpp>
 
 #include "support.hpp"

@@ -1,5 +1,5 @@
 /* Each function of the C interface, from C99.
- * This file is only ever added to; CMakeLists.txt says why. */
+ * CMakeLists.txt says what may change here. */
 #include <convguard/compat.h>
 
 #include "from_c.h"

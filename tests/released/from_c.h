@@ -1,5 +1,5 @@
 /* What compat_test.cpp hands to from_c.c.
- * This file is only ever added to; CMakeLists.txt says why. */
+ * CMakeLists.txt says what may change here. */
 #pragma once
 
 #include <cudnn.h>

@@ -1,5 +1,5 @@
 // Each header by its own path, before those that include it, and names that it must declare.
-// This file is only ever added to; CMakeLists.txt says why.
+// CMakeLists.txt says what may change here.
 
 // A user's header may do this to avoid including ours.
 namespace convguard {

@@ -1,5 +1,5 @@
 // The owners of handles, streams, events and memory.
-// This file is only ever added to; CMakeLists.txt says why.
+// CMakeLists.txt says what may change here.
 #include "support.hpp"
 
 TEST_CASE("handles, streams and events") {

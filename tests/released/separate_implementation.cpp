@@ -1,4 +1,4 @@
 // The one file that compiles the library for separate_main.cpp.
-// This file is only ever added to; CMakeLists.txt says why.
+// CMakeLists.txt says what may change here.
 #define CONVGUARD_IMPLEMENTATION
 #include <convguard/convguard.hpp>

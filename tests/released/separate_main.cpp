@@ -1,5 +1,5 @@
 // A convolution and a refusal under CONVGUARD_SEPARATE_COMPILATION.
-// This file is only ever added to; CMakeLists.txt says why.
+// CMakeLists.txt says what may change here.
 #include <convguard/convguard.hpp>
 
 #include <cmath>

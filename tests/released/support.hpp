@@ -1,5 +1,5 @@
 // What the files of this program share.
-// This file is only ever added to; CMakeLists.txt says why.
+// CMakeLists.txt says what may change here.
 #pragma once
 
 #include <convguard/convguard.hpp>

@@ -9,7 +9,8 @@ convguard_add_test(
   ARGS "[cli]"
   DEPENDS convguard-cli convguard-sim)
 target_compile_definitions(cli_test PRIVATE "PROGRAM_FOLDER=\"$<TARGET_FILE_DIR:convguard-cli>\""
-                                            "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\"")
+                                            "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\""
+                                            "LOG_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/logs\"")
 set(cudnn_9_24 "${PROJECT_SOURCE_DIR}/.deps/cudnn-releases/9.24.0-cu${CUDARuntime_VERSION_MAJOR}/nvidia/cudnn/lib")
 target_compile_definitions(cli_test PRIVATE "CUDNN_9_24=\"${cudnn_9_24}\""
                                             "CUDNN_IS_NEWER=$<VERSION_GREATER_EQUAL:${cuDNN_VERSION},9.25>")

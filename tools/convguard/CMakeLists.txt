@@ -3,6 +3,11 @@ convguard_program(convguard_shapes UNITY)
 target_include_directories(convguard_shapes INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(convguard_shapes PUBLIC convguard::headers PRIVATE libcsv::libcsv ICU::uc ICU::data ${CMAKE_DL_LIBS})
 
+# Optimised, as it reads every byte of a log.
+add_library(convguard_json_objects STATIC json_objects.cpp text_lines.cpp)
+convguard_program(convguard_json_objects UNITY)
+target_link_libraries(convguard_json_objects PRIVATE convguard_shapes ICU::uc nlohmann_json::nlohmann_json)
+
 file(GLOB cards CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/gpus/*.json")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cards})
 set(rows "")
@@ -22,7 +27,8 @@ target_link_libraries(convguard_arguments PRIVATE convguard::headers CLI11::CLI1
 add_executable(convguard-cli candidates.cpp commands.cpp jobs.cpp main.cpp operands.cpp printer.cpp)
 convguard_program(convguard-cli UNITY INSTALL)
 set_target_properties(convguard-cli PROPERTIES OUTPUT_NAME convguard)
-target_link_libraries(convguard-cli PRIVATE convguard::compiled convguard_arguments convguard_shapes)
+target_link_libraries(convguard-cli PRIVATE convguard::compiled convguard_arguments convguard_json_objects
+                                            convguard_shapes)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_libraries(convguard-cli PRIVATE convguard_deviceless)
 endif()

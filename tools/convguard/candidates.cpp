@@ -58,7 +58,7 @@ std::vector<candidate> list_candidates(const problem& valid, const detail::plann
   const std::size_t room = limit - std::min(limit, steps->scratch_bytes);
 
   std::vector<attempt> log;
-  detail::selector engines(rules, log);
+  detail::selector engines(valid, rules, log);
   std::vector<candidate> all;
   bool before_choice = served_by != nullptr;
   while (const auto engine = engines.ranked(sub_problem, CUDNN_HEUR_MODE_A, all.size(), {})) {

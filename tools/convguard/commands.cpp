@@ -26,11 +26,11 @@ namespace {
 using worker = std::function<result(const problem&)>;
 
 options options_of(const request& asked, printer& out) {
-  options wishes;
-  wishes.policy = asked.policy;
-  for (const std::string& file : asked.errata_files) wishes.errata.add_file(file);
-  wishes.observer = [&out](const notice& news) { out.hear(news); };
-  return wishes;
+  options given;
+  given.policy = asked.policy;
+  for (const std::string& file : asked.errata_files) given.errata.add_file(file);
+  given.observer = [&out](const notice& news) { out.hear(news); };
+  return given;
 }
 
 // cuDNN plans for cards that it no longer runs on, and with parts of itself missing.
@@ -58,8 +58,8 @@ worker start_planning(const request& asked, printer& out) {
   // With a GPU in the machine too, since that need not be the card that is asked about.
   deviceless::hook_dlsym(deviceless::cublaslt_stand_in);
 #endif
-  const options wishes = options_of(asked, out);
-  const auto plans = std::make_shared<planner>(asked.gpu.description, wishes);
+  const options given = options_of(asked, out);
+  const auto plans = std::make_shared<planner>(asked.gpu.description, given);
   for (const finding& doubt : doubts_about_plans(asked.gpu)) {
     out.warn(detail::concat({doubt.message, " [", to_string(doubt.cause), "]; to fix: ", doubt.remedy}));
   }
@@ -71,10 +71,11 @@ worker start_planning(const request& asked, printer& out) {
   if (!asked.candidates) return plan;
 
   const auto device = std::make_shared<detail::target>(detail::described_target(asked.gpu.description));
-  return [plan, device, &out, settings = detail::effective(wishes)](const problem& p) {
+  return [plan, device, &out, settings = detail::effective(given)](const problem& p) {
     const auto list = [&](const plan_info* served_by) {
       const std::size_t limit = std::min(settings.policy.workspace_limit, settings.memory.cap_bytes);
-      out.show(list_candidates(p, {*device, settings.policy, settings.errata}, limit, served_by));
+      detail::ban_table no_bans;
+      out.show(list_candidates(p, {*device, settings.policy, settings.errata, no_bans}, limit, served_by));
     };
     try {
       result done = plan(p);
@@ -102,9 +103,9 @@ worker start_planning(const request& asked, printer& out) {
 }
 
 worker start_running(const request& asked, printer& out) {
-  options wishes = options_of(asked, out);
-  if (asked.cache_file) wishes.cache = cache_file(*asked.cache_file);
-  const auto gpu = std::make_shared<context>(wishes);
+  options given = options_of(asked, out);
+  if (asked.cache_file) given.cache = cache_file(*asked.cache_file);
+  const auto gpu = std::make_shared<context>(given);
   if (asked.check || asked.policy.verify) require_real_memory();
   return [gpu, &asked](const problem& p) {
     gpu->trim();  // the last job's workspace may be in the way of this one's tensors
@@ -133,6 +134,10 @@ class checked_store final : public choice_store {
     const std::optional<detail::stored_choice> read = reader_->recall(c, tuned);
     stored_ = read && read->same_size;
   }
+  void keep_wrong_engine(detail::call_record& record, const problem& what,
+                         const detail::engine_id& engine) override {
+    writer_->keep_wrong_engine(record, what, engine);
+  }
 
   // Whether a choice has reached the file since the last time of asking.
   bool take_stored() { return std::exchange(stored_, false); }
@@ -159,16 +164,16 @@ class checked_store final : public choice_store {
 worker start_tuning(const request& asked, printer& out) {
   const std::string path = asked.cache_file.value_or("");
   const auto store = std::make_shared<checked_store>(path);
-  options wishes = options_of(asked, out);
-  wishes.cache = store;
-  wishes.tuning = autotune(asked.budget);
+  options given = options_of(asked, out);
+  given.cache = store;
+  given.tuning = autotune(asked.budget);
   if (asked.policy.deterministic)
     out.warn("nothing is timed with --deterministic; the file gets the choices that cuDNN ranks first");
-  const auto gpu = std::make_shared<context>(wishes);
-  return [gpu, wishes, store, path, &asked](const problem& p) {
+  const auto gpu = std::make_shared<context>(given);
+  return [gpu, given, store, path, &asked](const problem& p) {
     gpu->trim();
     const plan_info plan = convolution(*gpu, p).plan();
-    if (plan.runtime_compiled) *gpu = context(wishes);  // this one might put off compiling the next size
+    if (plan.runtime_compiled) *gpu = context(given);  // this one might put off compiling the next size
     const bool stored = store->take_stored();
     if (plan.cached || plan.engine < 0) return result{plan, std::nullopt};
     if (!plan.tuned && !asked.policy.deterministic) report_untimed(plan.attempts);

@@ -79,8 +79,9 @@ void add_epilogue(problem& p, const layer& l) {
   if (l.residual || l.residual_after || l.residual_in_place) p.residual = p.output();
   p.residual_after = l.residual_after;
   p.residual_is_output = l.residual_in_place;
-  p.relu = l.relu || l.activation == activation::relu;
-  p.activation = l.activation == activation::relu ? activation::none : l.activation;
+  if (l.relu && l.activation != activation::none && l.activation != activation::relu)
+    p.refused = epilogue::surplus::activation;
+  p.activation = l.relu && l.activation == activation::none ? activation::relu : l.activation;
   p.activation_parameter = l.activation_parameter;
 }
 

@@ -64,7 +64,7 @@ std::size_t bytes_of_tensors(const problem& valid) {
   std::size_t bytes = 0;
   for (const role r : detail::all_roles) {
     const tensor_desc* t = detail::find_tensor(valid, r);
-    if (t != nullptr && !(r == role::residual && valid.residual_is_output)) bytes += t->span_bytes();
+    if (t != nullptr && !is_in_place(valid, r)) bytes += t->span_bytes();
   }
   return bytes;
 }
@@ -80,7 +80,7 @@ void require_real_memory() {
 operands::operands(const problem& valid, std::uint64_t seed) : problem_(valid) {
   for (const role r : detail::all_roles) {
     const tensor_desc* t = detail::find_tensor(valid, r);
-    if (t == nullptr || (r == role::residual && valid.residual_is_output)) continue;
+    if (t == nullptr || is_in_place(valid, r)) continue;
     device_buffer& buffer = device_[index(r)] = allocate(*t, valid);
     if (r == detail::output_role(valid.direction) && !detail::reads_output(valid)) continue;
     const bytes& pattern = patterns_[index(r)] = random_pattern(*t, r, seed);
@@ -90,8 +90,9 @@ operands::operands(const problem& valid, std::uint64_t seed) : problem_(valid) {
 }
 
 buffers operands::addresses() const {
-  const auto at = [this](role r) { return device_[index(r)].data(); };
-  return {at(role::x), at(role::w), at(role::y), at(role::bias), at(role::residual), at(role::scale)};
+  detail::addresses at{};
+  for (const role r : detail::all_roles) at[index(r)] = device_[index(r)].data();
+  return detail::buffers_of(at, problem_);
 }
 
 const device_buffer& operands::output() const {
@@ -120,8 +121,6 @@ comparison operands::compare_with_reference(const plan_info& served_by, std::int
            [](void* to, const void* from, std::size_t count) { std::memcpy(to, from, count); });
     before[i] = inputs[i].data();
   }
-  if (problem_.residual_is_output)
-    before[index(role::residual)] = before[index(detail::output_role(problem_.direction))];
   const bytes result = output().download<std::byte>();
 
   const detail::arithmetic how{served_by.tensor_core, served_by.winograd_or_fft, false,

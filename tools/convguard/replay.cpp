@@ -3,15 +3,16 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
-#include <sstream>
 #include <stdexcept>
+#include <utility>
 
 #include <convguard/detail/base/text.hpp>
 
+#include "json_objects.hpp"
 #include "shapes.hpp"
-#include "shapes_table.hpp"
 
 namespace convguard::cli {
 namespace {
@@ -83,8 +84,13 @@ problem problem_in(const json& object) {
   p.residual_scale = number_in(object, "residual_scale", 1);
   p.residual_is_output = object.value("residual_is_output", false);
   p.residual_after = object.value("residual_after", false);
-  p.relu = object.value("relu", false);
-  if (!p.relu && object.contains("activation"))
+  p.second_bias = tensor_in(object, "second_bias");
+  p.second_residual = tensor_in(object, "second_residual");
+  p.second_residual_scale = number_in(object, "second_residual_scale", 1);
+  p.second_residual_is_output = object.value("second_residual_is_output", false);
+  if (object.value("relu", false))
+    p.activation = activation::relu;
+  else if (object.contains("activation"))
     p.activation = row_for(detail::activation_table, object, "activation").function;
   p.activation_parameter = number_in(object, "activation_parameter", 0);
   return p;
@@ -109,75 +115,110 @@ policy policy_in(const json& event) {
   return rules;
 }
 
+std::size_t count_members(const json& object, std::initializer_list<const char*> names) {
+  return static_cast<std::size_t>(
+      std::count_if(names.begin(), names.end(), [&](const char* name) { return object.contains(name); }));
+}
+
+bool is_log_event(const json& event) { return count_members(event, {"kind", "time_ms", "host", "pid"}) == 4; }
+bool is_our_result(const json& event) { return count_members(event, {"ok", "attempts"}) == 2; }
+
+// Most of the members suffice, so that a damaged problem is not taken for another program's.
+bool resembles_problem(const json& value) {
+  return count_members(value,
+                       {"direction", "x", "w", "y", "pad", "pad_end", "stride", "dilation", "groups"}) > 4;
+}
+
+bool resembles_our_line(std::string_view text) {
+  constexpr std::array marks{R"({"kind":")", R"({"ok":)", R"("problem":{"direction")"};
+  return std::any_of(marks.begin(), marks.end(),
+                     [&](const char* mark) { return text.find(mark) != std::string_view::npos; });
+}
+
+// Cuts between UTF-8 characters.
+std::string shortened(std::string_view text) {
+  std::size_t length = 200;
+  if (text.size() <= length) return std::string(text);
+  while (length > 0 && (text[length] & 0xC0) == 0x80) --length;
+  return concat({text.substr(0, length), "..."});
+}
+
+// The lines that were passed over for one reason. They share one warning.
+struct skipped_lines {
+  std::string reason;
+  std::size_t count = 0, first = 0, last = 0;
+
+  void add(std::size_t line) {
+    if (std::exchange(last, line) != line && count++ == 0) first = line;
+  }
+};
+
 class recording_reader {
  public:
   explicit recording_reader(const std::string& file) : file_(file) {}
 
-  // A value may take one line or several, as after `jq`. Where none can be read, it goes on at the next line.
-  recording read(const std::string& text) && {
-    std::istringstream stream(text);
-    std::size_t line = 1;
-    for (std::size_t at = 0, counted = 0; (at = text.find_first_not_of(" \t\n,", at)) != std::string::npos;) {
-      line += static_cast<std::size_t>(
-          std::count(text.data() + std::exchange(counted, at), text.data() + at, '\n'));
-      const std::size_t line_end = std::min(text.find('\n', at), text.size());
-      // A launcher such as mpirun may begin each line with the rank.
-      const std::size_t brace = text.find('{', at);
-      const bool is_list = text[at] == '[' && text.find_first_not_of(" \t\n", at + 1) == brace;
-      at = line_end;
-      if (!is_list && brace >= line_end) {
-        pass_over(line);
-        continue;
-      }
-      stream.clear();
-      stream.seekg(static_cast<std::streamoff>(is_list ? counted : brace));
-      try {
-        json value;
-        stream >> value;
-        at = static_cast<std::size_t>(stream.tellg());
-        for (const json& event : is_list ? value : json::array({std::move(value)})) take(event, line);
-      } catch (const json::exception&) {
-        pass_over(line);
-      }
+  recording read() && {
+    read_json_objects(file_, {[this](std::size_t line, const json& event) { take(event, line); },
+                              [this](std::size_t line, std::string_view text, unreadable why) {
+                                skipped_for(why, text).add(line);
+                              }});
+    std::string refusal = file_ + ": it records no convolution";
+    for (const skipped_lines* skipped : {&damaged_, &too_deep_, &too_long_, &foreign_, &not_json_}) {
+      if (skipped->count == 0) continue;
+      const std::string what = concat(
+          {"line ", skipped->first, skipped->count > 1 ? concat({" and ", skipped->count - 1, " more"}) : "",
+           ": passed over, as ", skipped->reason});
+      found_.warnings.push_back(concat({file_, ", ", what}));
+      refusal += "; " + what;
     }
-    if (found_.calls.empty()) throw shapes_error(file_ + ": it records no convolution");
-    if (unread_ > 0) {
-      found_.warnings.push_back(
-          concat({file_, ", line ", first_unread_, unread_ > 1 ? concat({" and ", unread_ - 1, " more"}) : "",
-                  ": passed over, as it is not whole JSON"}));
-    }
+    if (found_.calls.empty()) throw shapes_error(refusal);
     return std::move(found_);
   }
 
  private:
-  void pass_over(std::size_t line) {
-    if (unread_++ == 0) first_unread_ = line;
+  skipped_lines& skipped_for(unreadable why, std::string_view text) {
+    if (why == unreadable::too_deep) return too_deep_;
+    if (why == unreadable::too_long) return too_long_;
+    return resembles_our_line(text) ? damaged_ : not_json_;
   }
 
-  void take(const json& event, std::size_t line) try {
-    if (!event.is_object() || event.value("problem", json()).is_null()) return;
-    const recorded_call call{line, event.value("label", event.value("name", "")),
-                             problem_in(event["problem"]), policy_in(event)};
-    std::string key = concat({event["problem"].dump(), call.rules.workspace_limit});
-    for (const detail::policy_flag& flag : detail::policy_flags) key += call.rules.*flag.member ? '+' : '-';
-    if (seen_.insert(key).second) found_.calls.push_back(call);
+  void take(const json& event, std::size_t line) {
+    const auto described = event.find("problem");
+    if (described == event.end() || described->is_null()) {
+      if (!is_log_event(event) && !is_our_result(event)) foreign_.add(line);
+    } else if (is_log_event(event) || resembles_problem(*described)) {
+      take_call(event, line);
+    } else {
+      foreign_.add(line);
+    }
+  }
+
+  void take_call(const json& event, std::size_t line) try {
+    const policy rules = policy_in(event);
+    std::string key = concat({event["problem"].dump(), rules.workspace_limit});
+    for (const detail::policy_flag& flag : detail::policy_flags) key += rules.*flag.member ? '+' : '-';
+    if (!seen_.insert(std::move(key)).second) return;
+    found_.calls.push_back(
+        {line, event.value("label", event.value("name", "")), problem_in(event["problem"]), rules});
   } catch (const std::exception& fault) {
     std::string_view why = fault.what();
-    if (why[0] == '[') detail::take_until(why, " ");  // the exception's own number
-    throw shapes_error(
-        concat({file_, ", line ", line, ": this is no convolution as convguard writes one: ", why}));
+    if (why.rfind("[json.", 0) == 0) detail::take_until(why, " ");  // the exception's own number
+    throw shapes_error(concat(
+        {file_, ", line ", line, ": this is no convolution as convguard writes one: ", shortened(why)}));
   }
 
   const std::string& file_;
   recording found_;
   std::set<std::string> seen_;
-  std::size_t unread_ = 0, first_unread_ = 0;
+  skipped_lines damaged_{"it seems to be convguard's, but is cut short or damaged"};
+  skipped_lines too_deep_{concat({"it is nested more than ", deepest_json, " deep"})};
+  skipped_lines too_long_{concat({"it is longer than ", longest_json_line >> 20, " MiB"})};
+  skipped_lines foreign_{"it is JSON that convguard did not write"};
+  skipped_lines not_json_{"it is not whole JSON"};
 };
 
 }  // namespace
 
-recording read_recording(const std::string& file) {
-  return recording_reader(file).read(table::decode(read_bytes(file)));
-}
+recording read_recording(const std::string& file) { return recording_reader(file).read(); }
 
 }  // namespace convguard::cli

@@ -19,7 +19,7 @@ struct recorded_call {
 
 struct recording {
   std::vector<recorded_call> calls;   // each problem once for each policy, in the order of the file
-  std::vector<std::string> warnings;  // about lines that were passed over
+  std::vector<std::string> warnings;  // one for each reason for which lines were passed over
 };
 
 // Returns at least one call, or throws shapes_error.

@@ -272,18 +272,18 @@ std::vector<shape_row> parse_shapes(std::string_view bytes, std::string_view fil
       file + ": there is no header row; add one that names the columns, such as n,c,h,w,k,r,s,pad,stride");
 }
 
-std::string read_bytes(const std::filesystem::path& file) {
+std::ifstream open_file(const std::filesystem::path& file) {
   std::error_code ignored;
   if (std::filesystem::is_directory(file, ignored)) throw shapes_error(file.string() + ": this is a folder");
   std::ifstream stream(file, std::ios::binary);
   if (!stream) throw shapes_error(file.string() + ": " + std::generic_category().message(errno));
-  std::ostringstream bytes;
-  bytes << stream.rdbuf();
-  return bytes.str();
+  return stream;
 }
 
 std::vector<shape_row> read_shapes(const std::filesystem::path& file) {
-  return parse_shapes(read_bytes(file), file.string());
+  std::ostringstream bytes;
+  bytes << open_file(file).rdbuf();
+  return parse_shapes(bytes.str(), file.string());
 }
 
 }  // namespace convguard::cli

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <iosfwd>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -31,8 +32,8 @@ class shapes_error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws shapes_error.
-std::string read_bytes(const std::filesystem::path& file);
+// Opens a file to read its bytes. Throws shapes_error with the reason.
+std::ifstream open_file(const std::filesystem::path& file);
 
 // Both return at least one row, each a valid convolution, or throw shapes_error.
 std::vector<shape_row> read_shapes(const std::filesystem::path& file);

@@ -63,14 +63,15 @@ std::string decode(std::string_view bytes) {
   const auto size = static_cast<std::int32_t>(bytes.size());
   UErrorCode status = U_ZERO_ERROR;
   const char* marked = ucnv_detectUnicodeSignature(bytes.data(), size, nullptr, &status);
-  icu::UnicodeString text(bytes.data(), size, marked != nullptr ? marked : "UTF-8");
+  const icu::UnicodeString raw(bytes.data(), size, marked != nullptr ? marked : "UTF-8");
 
-  text.findAndReplace(u"\r\n", u"\n").findAndReplace(u'\r', u'\n');
-  for (const char16_t space : std::u16string_view(u"\u00A0\u2007\u2009\u202F\u3000")) {
-    text.findAndReplace(space, u' ');
-  }
-  for (const char16_t invisible : std::u16string_view(u"\uFEFF\u200B\u200E\u200F\x1A")) {
-    text.findAndReplace(invisible, u"");
+  constexpr std::u16string_view spaces = u"\u00A0\u2007\u2009\u202F\u3000";
+  constexpr std::u16string_view invisible = u"\uFEFF\u200B\u200E\u200F\x1A";
+  icu::UnicodeString text;
+  for (std::int32_t i = 0; i < raw.length(); ++i) {
+    const char16_t c = raw[i];
+    if (invisible.find(c) != invisible.npos || (c == u'\r' && raw[i + 1] == u'\n')) continue;
+    text += c == u'\r' ? u'\n' : spaces.find(c) != spaces.npos ? u' ' : c;
   }
   std::string utf8;
   text.toUTF8String(utf8);

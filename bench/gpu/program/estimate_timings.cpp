@@ -14,7 +14,10 @@ namespace detail = cg::detail;
 class rival_plans {
  public:
   rival_plans(cg::context& gpu, const cg::problem& p, const cg::device_buffer& workspace)
-      : on_(*detail::state_of(gpu).on), workspace_(workspace), search_(p, on_.rules(), log_), data_(p, 1) {}
+      : context_(*detail::state_of(gpu)),
+        workspace_(workspace),
+        search_(p, context_.rules(context_.settings().policy), log_),
+        data_(p, 1) {}
 
   /// With the first engine of that class, if there is one.
   void add(const detail::recipe& how, detail::engine_class kind) {
@@ -22,7 +25,7 @@ class rival_plans {
     filter.tensor_core = kind == detail::engine_class::tensor_core;
     if (kind != detail::engine_class::generic) filter.generic = detail::generic_engine::left_out;
     for (constexpr std::size_t deepest = 16; filter.skipped < deepest; ++filter.skipped) {
-      std::unique_ptr<detail::plan> found = search_.plan_for(how, filter, workspace_.bytes());
+      std::shared_ptr<detail::plan> found = search_.plan_for(how, filter, workspace_.bytes());
       if (!found || found->load_kernels()) return;
       if (class_of(found->engine(0), found->sub_problems()[0].direction) != kind) continue;
       return plans_.push_back(std::move(found));
@@ -33,8 +36,10 @@ class rival_plans {
     std::vector<launcher> launchers;
     launchers.reserve(plans_.size());
     for (const auto& p : plans_) {
-      launchers.emplace_back([this, &p, at = detail::addresses_of(data_.addresses())] {
-        p->launch(on_.handle.get(), on_.stream, at, workspace_.data());
+      launchers.emplace_back([this, runs = std::make_shared<detail::launcher>(p),
+                              at = detail::addresses_of(data_.addresses(), {})] {
+        if (const auto failed = runs->launch(context_.handle, context_.stream, at, workspace_.data()))
+          throw std::runtime_error(failed->cause.what_failed.status_name);
       });
     }
     const std::vector<double> times = race(launchers);
@@ -49,19 +54,19 @@ class rival_plans {
     const cg::problem& first = p.sub_problems()[0];
     const detail::engine_class kind = class_of(p.engine(0), first.direction);
     const detail::step_time terms =
-        detail::estimate_step(first, {kind, p.workspace_bytes()}, on_.device.card());
+        detail::estimate_step(first, {kind, p.workspace_bytes()}, context_.device.card());
     row.begin_object().text("rung", p.info().rung).text("class", classes[static_cast<std::size_t>(kind)]);
     row.real("measured_us", measured_us).real("estimated_us", 1e6 * p.estimated_seconds());
     row.real("launches_us", 1e6 * terms.launches).real("arithmetic_us", 1e6 * terms.arithmetic);
     row.real("memory_us", 1e6 * terms.memory).end_object();
   }
 
-  detail::stream_state& on_;
+  detail::context_state& context_;
   const cg::device_buffer& workspace_;
   std::vector<cg::attempt> log_;
   detail::ladder search_;
   cg::cli::operands data_;
-  std::vector<std::unique_ptr<detail::plan>> plans_;
+  std::vector<std::shared_ptr<detail::plan>> plans_;
 };
 
 }  // namespace

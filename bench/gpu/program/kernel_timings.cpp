@@ -1,6 +1,6 @@
 // convguard's own kernels, against a copy and against cuDNN.
 #include <convguard/compat/descriptors.hpp>
-#include <convguard/detail/planning/plan.hpp>
+#include <convguard/detail/planning/launcher.hpp>
 #include <convguard/detail/planning/rewrite.hpp>
 
 #include "convguard/operands.hpp"
@@ -15,9 +15,12 @@ namespace detail = cg::detail;
 /// For a schedule that needs neither an engine nor scratch memory.
 launcher launcher_of(detail::schedule steps, const cg::buffers& at) {
   const auto plan = std::make_shared<detail::plan>(detail::recipe{}, std::move(steps),
-                                                   detail::plan::engines{}, detail::target{}, false);
+                                                   detail::plan::engines{}, detail::target{});
   if (const auto failure = plan->load_kernels()) throw std::runtime_error(failure->what_failed.status_name);
-  return [plan, at] { plan->launch(nullptr, nullptr, detail::addresses_of(at), nullptr); };
+  return [runs = std::make_shared<detail::launcher>(plan), at] {
+    if (const auto failed = runs->launch(nullptr, nullptr, detail::addresses_of(at, {}), nullptr))
+      throw std::runtime_error(failed->cause.what_failed.status_name);
+  };
 }
 
 void race_direct_convolution(const peer& by_hand, const cg::problem& p, const cg::buffers& at, json& row) {

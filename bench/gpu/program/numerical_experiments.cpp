@@ -38,18 +38,18 @@ outcome relu_keeps_nan() {
   for (const char* form : {"forward f32 nchw", "forward f16 nchw", "forward f16 nhwc"}) {
     cg::problem p = read_problem(square_layer(form, 3));
     p.bias = cg::tensor(p.y.type, {p.y.shape[1]}).desc();
-    p.relu = true;
-    cg::options wishes;
-    wishes.host.handle = handle.get();
+    p.activation = cg::activation::relu;
+    cg::options settings;
+    settings.host.handle = handle.get();
     // Each fused engine is banned once it has run, until the ladder comes to an unfused plan.
     found.attempt(form, [&] {
       for (cg::plan_info plan; plan.engine < 0 || plan.fused;) {
-        cg::context gpu(wishes);
+        cg::context gpu(settings);
         const bool kept = keeps_nan(gpu, p, plan);
         ++(plan.fused ? fused : unfused);
         (plan.fused ? fused_kept : unfused_kept) += kept ? 1 : 0;
         found.observe(concat({form, ", ", summary(plan), kept ? ": keeps it" : ": LOSES it"}));
-        wishes.errata.add(concat({"direction=forward fused=yes engine=", plan.engine}));
+        settings.errata.add(concat({"direction=forward fused=yes engine=", plan.engine}));
       }
     });
   }

@@ -27,11 +27,11 @@ struct peer {
   /// The peer keeps to convguard's errata as well as to its policy. `p` must outlive the result.
   [[nodiscard]] static backend::engine_test errata_for(const cg::problem& p) {
     static const cg::errata rules = cg::detail::effective({}).errata;
-    return [&p,
-            capability = cg::detail::compute_capability(cg::detail::current_device())](std::int64_t engine) {
-      return rules.find({p, engine, cudnnGetVersion(), capability, nullptr, cg::detail::cublas_version}) ==
-             nullptr;
-    };
+    return
+        [&p, capability = cg::detail::compute_capability(cg::detail::current_device())](std::int64_t engine) {
+          return cg::detail::find_erratum(rules, {p, engine, cudnnGetVersion(), capability, nullptr,
+                                                  cg::detail::cublas_version}) == nullptr;
+        };
   }
 };
 

@@ -51,9 +51,9 @@ int answer_each(const std::function<void(const cg::problem&, json&)>& answer) {
 void print(json& object) { std::cout << object.end_object().str() << std::endl; }
 
 cg::options limited_to(std::size_t workspace_bytes) {
-  cg::options wishes;
-  wishes.policy.workspace_limit = workspace_bytes;
-  return wishes;
+  cg::options settings;
+  settings.policy.workspace_limit = workspace_bytes;
+  return settings;
 }
 
 std::string summary(const cg::plan_info& plan) {

@@ -11,9 +11,9 @@ namespace kit {
 namespace {
 
 cg::options tuned_within(std::size_t workspace_bytes) {
-  cg::options wishes = limited_to(workspace_bytes);
-  wishes.tuning = cg::autotune();
-  return wishes;
+  cg::options settings = limited_to(workspace_bytes);
+  settings.tuning = cg::autotune();
+  return settings;
 }
 
 /// Every configuration in cuDNN's three lists, timed: one launch each, then the best few in earnest.

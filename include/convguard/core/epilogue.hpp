@@ -8,31 +8,43 @@
 
 namespace convguard {
 
-/// output = activation(alpha * channel scale * convolution + beta * output + residual scale * residual +
-/// bias), each part optional: `epilogue{}.bias(b).activate(activation::silu)`. The residual may come after
-/// the activation instead. A filter gradient takes only alpha and beta.
+/// output = activation(alpha * channel scale * convolution + beta * output + residual + biases) + residual
+/// after, each part optional: `epilogue{}.bias(b).activate(activation::silu)`. A later alpha or beta replaces
+/// an earlier one. Any other part is applied, or the call throws `invalid_problem`. A filter gradient takes
+/// only alpha and beta.
 struct epilogue {
+  /// A part that was given more often than it can be applied.
+  enum class surplus { none, bias, residual, channel_scale, activation };
+
   double convolution_scale = 1;
   double output_scale = 0;
   double residual_scale = 1;
   std::optional<tensor> bias_tensor;
   std::optional<tensor> residual_tensor;
-  bool applies_relu = false;
-  activation function = activation::none;  ///< Any but ReLU.
+  activation function = activation::none;
   double function_parameter = 0;
-  std::optional<tensor> scale_tensor;
+  std::optional<tensor> scale_tensor = std::nullopt;
   bool residual_follows_activation = false;
   bool residual_is_output = false;
+  std::optional<tensor> second_bias_tensor = std::nullopt;
+  std::optional<tensor> second_residual_tensor = std::nullopt;  ///< Of two, the one after the activation.
+  double second_residual_scale = 1;
+  bool second_residual_is_output = false;
+  surplus refused = surplus::none;
 
   /// Scales the convolution; 1 by default.
   [[nodiscard]] epilogue alpha(double scale) const { return with(&epilogue::convolution_scale, scale); }
   /// With 0, the default, the output is never read and may hold anything.
   [[nodiscard]] epilogue beta(double scale) const { return with(&epilogue::output_scale, scale); }
-  /// One value for each output channel, shaped {K} or {1, K, 1, ...}; or for each sample too, {N, K} or
-  /// {N, K, 1, ...}.
-  [[nodiscard]] epilogue bias(const tensor& values) const { return with(&epilogue::bias_tensor, values); }
+  /// Adds one value for each output channel, shaped {K} or {1, K, 1, ...}; or for each sample too, {N, K} or
+  /// {N, K, 1, ...}. There may be two.
+  [[nodiscard]] epilogue bias(const tensor& values) const {
+    if (second_bias_tensor) return with(&epilogue::refused, surplus::bias);
+    return with(bias_tensor ? &epilogue::second_bias_tensor : &epilogue::bias_tensor, values);
+  }
   /// Scales the convolution by one value for each output channel, as quantised layers do.
   [[nodiscard]] epilogue channel_scale(const tensor& values) const {
+    if (scale_tensor) return with(&epilogue::refused, surplus::channel_scale);
     return with(&epilogue::scale_tensor, values);
   }
 
@@ -40,11 +52,11 @@ struct epilogue {
   [[nodiscard]] epilogue residual(const tensor& values, double scale = 1) const {
     return with_residual(values, scale, false);
   }
-  /// The same, added after the activation.
+  /// The same, added after the activation. There may be one residual on each side.
   [[nodiscard]] epilogue residual_after(const tensor& values, double scale = 1) const {
     return with_residual(values, scale, true);
   }
-  /// The output is the residual. This says so where tensors have no addresses yet.
+  /// Uses the output as the residual, for tensors that have no addresses yet.
   [[nodiscard]] epilogue residual_in_place(double scale = 1) const { return with_residual({}, scale, false); }
   /// The same, added after the activation.
   [[nodiscard]] epilogue residual_after_in_place(double scale = 1) const {
@@ -60,16 +72,28 @@ struct epilogue {
   }
   /// The same with leaky ReLU's slope, or ELU's factor.
   [[nodiscard]] epilogue activate(activation chosen, double parameter) const {
+    if (function != activation::none && (function != chosen || function_parameter != parameter))
+      return with(&epilogue::refused, surplus::activation);
     epilogue changed = *this;
-    changed.applies_relu = chosen == activation::relu;
-    changed.function = changed.applies_relu ? activation::none : chosen;
+    changed.function = chosen;
     changed.function_parameter = parameter;
     return changed;
   }
 
  private:
+  /// Without `values`, the residual is the output.
   [[nodiscard]] epilogue with_residual(const std::optional<tensor>& values, double scale, bool after) const {
+    const bool has_one = residual_tensor || residual_is_output;
+    if (has_one &&
+        (after == residual_follows_activation || second_residual_tensor || second_residual_is_output))
+      return with(&epilogue::refused, surplus::residual);
     epilogue changed = *this;
+    if (has_one) {
+      changed.second_residual_tensor = after ? values : residual_tensor;
+      changed.second_residual_scale = after ? scale : residual_scale;
+      changed.second_residual_is_output = after ? !values : residual_is_output;
+      if (after) return changed;
+    }
     changed.residual_tensor = values;
     changed.residual_scale = scale;
     changed.residual_follows_activation = after;

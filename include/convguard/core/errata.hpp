@@ -9,9 +9,13 @@
 #include <convguard/core/errors.hpp>
 
 namespace convguard {
+
+class errata;
 namespace detail {
 struct engine_use;
 class erratum;
+/// The text of the first rule that bans this use, or null.
+const std::string* find_erratum(const errata& all, const engine_use& use);
 }  // namespace detail
 
 /// Rules that ban engines: the built-in ones and your own. A call that throws has added nothing.
@@ -27,10 +31,9 @@ class errata {
   /// Adds the rules in a file. Throws `usage_error`.
   errata& add_file(const std::string& path);
 
-  /// The text of the first rule that bans this use, or null.
-  [[nodiscard]] const std::string* find(const detail::engine_use& use) const;
-
  private:
+  friend const std::string* detail::find_erratum(const errata& all, const detail::engine_use& use);
+
   std::vector<std::shared_ptr<const detail::erratum>> rules_;
 };
 

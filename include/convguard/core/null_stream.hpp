@@ -1,39 +1,38 @@
-// The null stream is the legacy default stream, or in files compiled with CUDA_API_PER_THREAD_DEFAULT_STREAM
-// the thread's own. The linker keeps one copy of our code, compiled either way. So a public function that can
-// meet the null stream is a short wrapper, compiled for each kind of file, that passes the meaning on. Inside
-// the library null always means the legacy stream, as it does to cuDNN.
+// What a null stream from the caller means.
+//
+// It is the legacy default stream, or the thread's own in a file compiled with
+// CUDA_API_PER_THREAD_DEFAULT_STREAM. The linker keeps one copy of each inline function and template, so no
+// call can tell which kind of file made it. Instead each file notes its kind as the program starts. If they
+// disagree the legacy stream serves, since it is ordered with both.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
+
 namespace convguard::detail {
 
-struct null_stream {
-  bool per_thread;
+inline constexpr unsigned legacy_files = 1, per_thread_files = 2;
+inline std::atomic<unsigned> kinds_of_files{0};
 
-  [[nodiscard]] cudaStream_t resolve(cudaStream_t stream) const {
-    return stream == nullptr && per_thread ? cudaStreamPerThread : stream;
-  }
-};
+#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
+[[maybe_unused]] static const unsigned kind_of_this_file = kinds_of_files |= per_thread_files;
+#elif !defined(CONVGUARD_IMPLEMENTATION) && !defined(CONVGUARD_DETAIL_DROP_INS_APART)
+[[maybe_unused]] static const unsigned kind_of_this_file = kinds_of_files |= legacy_files;
+#endif
 
-/// For each stream that goes to the CUDA runtime.
+inline bool null_stream_is_per_thread() {
+  return kinds_of_files.load(std::memory_order_relaxed) == per_thread_files;
+}
+
+/// For each stream that the caller passes. Inside the library null means the legacy stream, as in cuDNN.
+inline cudaStream_t callers_stream(cudaStream_t stream) {
+  return stream == nullptr && null_stream_is_per_thread() ? cudaStreamPerThread : stream;
+}
+
+/// For each stream that goes to the CUDA runtime, which may have been compiled either way.
 inline cudaStream_t explicit_stream(cudaStream_t stream) {
   return stream != nullptr ? stream : cudaStreamLegacy;
 }
 
 }  // namespace convguard::detail
-
-#if defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
-#define CONVGUARD_DETAIL_NULL_STREAM (::convguard::detail::null_stream{true})
-#else
-#define CONVGUARD_DETAIL_NULL_STREAM (::convguard::detail::null_stream{false})
-#endif
-
-// Marks such a wrapper.
-#if defined(_MSC_VER)
-#define CONVGUARD_DETAIL_PER_FILE __forceinline
-#elif defined(CUDA_API_PER_THREAD_DEFAULT_STREAM)
-#define CONVGUARD_DETAIL_PER_FILE __attribute__((abi_tag("per_thread")))
-#else
-#define CONVGUARD_DETAIL_PER_FILE
-#endif

@@ -22,13 +22,15 @@ class choice_store;
 
 /// Opens and closes a profiler's range around each call.
 struct tracer {
+  /// Opens a range on this thread.
   void (*begin)(const char* name) noexcept;
+  /// Closes the range that this thread opened last.
   void (*end)() noexcept;
 };
 
 /// What your program lends to one context. Each must be there for as long as the context is called.
 struct host_resources {
-  /// Without one: the stream that a lent handle has now, or else the default stream.
+  /// Without one, each call runs on whichever stream a lent handle has then, or else on the default stream.
   std::optional<cudaStream_t> stream;
   /// Without one, the context makes its own.
   cudnnHandle_t handle = nullptr;
@@ -65,7 +67,8 @@ struct options {
   memory_policy memory;
   retry_policy retry;
   convguard::errata errata;
-  /// How many plans are kept for one-line calls, at about 200 KiB of CPU memory each.
+  /// How many plans are kept, at about 200 KiB of CPU memory each. Prepared convolutions and graphs keep
+  /// theirs.
   std::size_t cache_capacity = 1024;
 
   std::shared_ptr<convguard::allocator> allocator;  ///< Without one, a CUDA memory pool of the context's own.

@@ -22,14 +22,18 @@ inline const char* to_string(direction way) {
   return names[static_cast<std::size_t>(way)];
 }
 
-/// The addresses that go with a `problem`, named as there.
+/// The addresses that go with a `problem`. `x`, `w` and `y` are the layer's input, filter and output, or
+/// their gradients; so a transposed layer reads `x` and writes `y`. Only the one that is written must not be
+/// const.
 struct buffers {
-  void* x = nullptr;
-  void* w = nullptr;
-  void* y = nullptr;
+  device_pointer x = nullptr;
+  device_pointer w = nullptr;
+  device_pointer y = nullptr;
   const void* bias = nullptr;
   const void* residual = nullptr;  ///< May stay null if the problem says that it is the output.
   const void* scale = nullptr;
+  const void* second_bias = nullptr;
+  const void* second_residual = nullptr;  ///< Of two residuals, the one after the activation.
 };
 
 /// `x`, `w` and `y` always stand for the forward convolution's input, filter and output, so backward-data
@@ -43,13 +47,17 @@ struct problem {
   double residual_scale = 1;
   std::optional<tensor_desc> bias;
   std::optional<tensor_desc> residual;
-  bool relu = false;
   bool residual_is_output = false;
   bool is_transposed = false;  ///< Backward-data that the caller knows as a transposed convolution.
-  convguard::activation activation = convguard::activation::none;  ///< The factories give ReLU as `relu`.
-  double activation_parameter = 0;                                 ///< Leaky ReLU's slope, or ELU's factor.
-  bool residual_after = false;                                     ///< It is added after the activation.
-  std::optional<tensor_desc> scale = std::nullopt;                 ///< Of the convolution, for each channel.
+  convguard::activation activation = convguard::activation::none;
+  double activation_parameter = 0;                  ///< Leaky ReLU's slope, or ELU's factor.
+  bool residual_after = false;                      ///< It is added after the activation.
+  std::optional<tensor_desc> scale = std::nullopt;  ///< Of the convolution, for each channel.
+  std::optional<tensor_desc> second_bias = std::nullopt;
+  std::optional<tensor_desc> second_residual = std::nullopt;  ///< Of two, the one after the activation.
+  double second_residual_scale = 1;
+  bool second_residual_is_output = false;
+  epilogue::surplus refused = epilogue::surplus::none;  ///< Any other value makes the problem invalid.
 
   /// The convolution itself, which writes `y`.
   static problem forward(const tensor& x, const tensor& w, const tensor& y, const convguard::geometry& g = {},
@@ -85,10 +93,13 @@ struct problem {
     return a.direction == b.direction && a.x == b.x && a.w == b.w && a.y == b.y && a.geometry == b.geometry &&
            detail::same_number(a.alpha, b.alpha) && detail::same_number(a.beta, b.beta) &&
            detail::same_number(a.residual_scale, b.residual_scale) && a.bias == b.bias &&
-           a.residual == b.residual && a.relu == b.relu && a.residual_is_output == b.residual_is_output &&
+           a.residual == b.residual && a.residual_is_output == b.residual_is_output &&
            a.is_transposed == b.is_transposed && a.activation == b.activation &&
            detail::same_number(a.activation_parameter, b.activation_parameter) &&
-           a.residual_after == b.residual_after && a.scale == b.scale;
+           a.residual_after == b.residual_after && a.scale == b.scale && a.second_bias == b.second_bias &&
+           a.second_residual == b.second_residual &&
+           detail::same_number(a.second_residual_scale, b.second_residual_scale) &&
+           a.second_residual_is_output == b.second_residual_is_output && a.refused == b.refused;
   }
 
  private:
@@ -97,8 +108,9 @@ struct problem {
     const auto describe = [](const std::optional<tensor>& t) {
       return t ? std::optional(t->desc()) : std::nullopt;
     };
-    const bool aliased =
-        e.residual_tensor && output.data() != nullptr && e.residual_tensor->data() == output.data();
+    const auto is_output = [&output](const std::optional<tensor>& t) {
+      return t && output.data() != nullptr && t->data() == output.data();
+    };
     return {way,
             x.desc(),
             w.desc(),
@@ -109,22 +121,31 @@ struct problem {
             e.residual_scale,
             describe(e.bias_tensor),
             e.residual_is_output ? output.desc() : describe(e.residual_tensor),
-            e.applies_relu,
-            aliased || e.residual_is_output,
+            e.residual_is_output || is_output(e.residual_tensor),
             false,
             e.function,
             e.function_parameter,
             e.residual_follows_activation,
-            describe(e.scale_tensor)};
+            describe(e.scale_tensor),
+            describe(e.second_bias_tensor),
+            e.second_residual_is_output ? output.desc() : describe(e.second_residual_tensor),
+            e.second_residual_scale,
+            e.second_residual_is_output || is_output(e.second_residual_tensor),
+            e.refused};
   }
 };
 
 namespace detail {
 
 /// The tensors of a problem, for code that treats them alike. `scratch` is our own memory.
-enum class role { x, w, y, bias, residual, scale, scratch };
+enum class role { x, w, y, bias, residual, scale, second_bias, second_residual, scratch };
 
-inline constexpr std::array all_roles{role::x, role::w, role::y, role::bias, role::residual, role::scale};
+inline constexpr std::array all_roles{role::x,        role::w,     role::y,           role::bias,
+                                      role::residual, role::scale, role::second_bias, role::second_residual};
+inline constexpr std::array<const char*, all_roles.size()> role_names{
+    "x", "w", "y", "bias", "residual", "scale", "second_bias", "second_residual"};
+inline constexpr std::array bias_roles{role::bias, role::second_bias};
+inline constexpr std::array residual_roles{role::residual, role::second_residual};
 
 constexpr std::size_t index(role r) { return static_cast<std::size_t>(r); }
 
@@ -142,8 +163,26 @@ auto find_tensor(Problem& p, role r) -> decltype(&p.x) {
     case role::bias: return p.bias ? &*p.bias : nullptr;
     case role::residual: return p.residual ? &*p.residual : nullptr;
     case role::scale: return p.scale ? &*p.scale : nullptr;
+    case role::second_bias: return p.second_bias ? &*p.second_bias : nullptr;
+    case role::second_residual: return p.second_residual ? &*p.second_residual : nullptr;
     default: return nullptr;
   }
+}
+
+/// Whether `r` is a residual that is the output itself.
+inline bool is_in_place(const problem& p, role r) {
+  return r == role::residual ? p.residual_is_output
+                             : r == role::second_residual && p.second_residual_is_output;
+}
+
+/// The factor of a bias or a residual.
+inline double scale_of(const problem& p, role r) {
+  return r == role::residual ? p.residual_scale : r == role::second_residual ? p.second_residual_scale : 1;
+}
+
+/// Whether a bias or a residual is added after the activation.
+inline bool follows_activation(const problem& p, role r) {
+  return r == role::second_residual || (r == role::residual && p.residual_after);
 }
 
 /// One address for each of `all_roles`.
@@ -151,40 +190,71 @@ using addresses = std::array<void*, all_roles.size()>;
 
 /// `==` calls memcmp, whose wide loads stall on addresses that were just stored one by one.
 inline bool same(const addresses& a, const addresses& b) {
-  return a[0] == b[0] && a[1] == b[1] && a[2] == b[2] && a[3] == b[3] && a[4] == b[4] && a[5] == b[5];
+  return a[0] == b[0] && a[1] == b[1] && a[2] == b[2] && a[3] == b[3] && a[4] == b[4] && a[5] == b[5] &&
+         a[6] == b[6] && a[7] == b[7];
 }
 
-inline addresses addresses_of(const buffers& b) {
-  return {
-      b.x, b.w, b.y, const_cast<void*>(b.bias), const_cast<void*>(b.residual), const_cast<void*>(b.scale)};
+/// The direction as the caller sees it, to whom a transposed layer runs forward.
+inline direction callers_direction(const problem& p) {
+  return p.is_transposed && p.direction == direction::backward_data ? direction::forward : p.direction;
 }
 
-/// The same, with the output's for a residual in place that has no address of its own.
+inline const device_pointer& output_of(const buffers& b, const problem& p) {
+  const direction way = callers_direction(p);
+  return way == direction::forward ? b.y : way == direction::backward_data ? b.x : b.w;
+}
+
+inline bool output_is_const(const buffers& b, const problem& p) { return output_of(b, p).read_only(); }
+
+/// A residual in place that has no address gets the output's.
 inline addresses addresses_of(const buffers& b, const problem& p) {
-  // Without an index, so that the addresses stay in registers.
-  void* const output = p.direction == direction::forward         ? b.y
-                       : p.direction == direction::backward_data ? b.x
-                                                                 : b.w;
-  const void* const residual = p.residual_is_output && b.residual == nullptr ? output : b.residual;
-  return addresses_of({b.x, b.w, b.y, b.bias, residual, b.scale});
+  const bool swapped = callers_direction(p) != p.direction;
+  const auto input = [&](const void* data, bool in_place = false) -> void* {
+    if (in_place && data == nullptr) return output_of(b, p);
+    return const_cast<void*>(data);
+  };
+  return {swapped ? b.y : b.x,
+          b.w,
+          swapped ? b.x : b.y,
+          input(b.bias),
+          input(b.residual, p.residual_is_output),
+          input(b.scale),
+          input(b.second_bias),
+          input(b.second_residual, p.second_residual_is_output)};
 }
 
-/// Puts two inputs and an output, in the order of the public calls, into their roles.
-inline buffers arrange(direction way, const void* first, const void* second, void* output, const void* bias,
-                       const void* residual, const void* scale) {
-  void* const a = const_cast<void*>(first);
-  void* const b = const_cast<void*>(second);
-  if (way == direction::forward) return {a, b, output, bias, residual, scale};
-  if (way == direction::backward_data) return {output, b, a, bias, residual, scale};
-  return {a, output, b, bias, residual, scale};
+/// The inverse of `addresses_of`.
+inline buffers buffers_of(const addresses& at, const problem& p) {
+  const bool swapped = callers_direction(p) != p.direction;
+  return {at[swapped ? 2 : 0], at[1], at[swapped ? 0 : 2], at[3], at[4], at[5], at[6], at[7]};
+}
+
+/// Names pointers that come in the order of the public calls: two inputs, the output, then the epilogue's.
+template <class... Epilogue>
+buffers arrange(direction way, device_pointer first, device_pointer second, device_pointer output,
+                Epilogue... rest) {
+  if (way == direction::forward) return {first, second, output, rest...};
+  if (way == direction::backward_data) return {output, second, first, rest...};
+  return {first, output, second, rest...};
+}
+
+/// The buffers of a one-line call, whose arguments made `p`.
+inline buffers buffers_of_call(const problem& p, const tensor& first, const tensor& second,
+                               const tensor& output, const epilogue& e) {
+  const auto data = [](const std::optional<tensor>& t) { return t ? t->data() : nullptr; };
+  const void* const read_only = output.data();
+  return arrange(callers_direction(p), first.data(), second.data(),
+                 output.read_only() ? device_pointer(read_only) : device_pointer(output.data()),
+                 data(e.bias_tensor), data(e.residual_tensor), data(e.scale_tensor),
+                 data(e.second_bias_tensor), data(e.second_residual_tensor));
 }
 
 /// What the caller calls this tensor.
 inline const char* argument_name(const problem& p, role r) {
-  using names = std::array<const char*, all_roles.size()>;
-  static constexpr std::array table{
-      names{"x", "w", "y", "bias", "residual", "scale"}, names{"dx", "w", "dy", "bias", "residual", "scale"},
-      names{"x", "dw", "dy", "bias", "residual", "scale"}, names{"y", "w", "x", "bias", "residual", "scale"}};
+  using names = std::array<const char*, 3>;
+  static constexpr std::array table{names{"x", "w", "y"}, names{"dx", "w", "dy"}, names{"x", "dw", "dy"},
+                                    names{"y", "w", "x"}};
+  if (r > role::y) return role_names[index(r)];
   return table[p.is_transposed ? 3 : static_cast<std::size_t>(p.direction)][index(r)];
 }
 
@@ -193,17 +263,16 @@ inline dtype input_type(const problem& p) {
   return p.direction == direction::backward_data ? p.y.type : p.x.type;
 }
 
-inline activation activation_of(const problem& p) { return p.relu ? activation::relu : p.activation; }
-
 /// For messages about problems that may not be valid.
 inline const char* activation_name(const problem& p) {
-  return static_cast<std::size_t>(p.activation) < activation_table.size() ? to_string(activation_of(p))
+  return static_cast<std::size_t>(p.activation) < activation_table.size() ? to_string(p.activation)
                                                                           : "unknown";
 }
 
 /// Anything beyond alpha and beta.
 inline bool has_epilogue(const problem& p) {
-  return p.bias || p.residual || p.scale || activation_of(p) != activation::none;
+  return p.bias || p.residual || p.scale || p.second_bias || p.second_residual ||
+         p.activation != activation::none;
 }
 
 /// Whether a bias has a value for each sample. With one sample, only {1, K} says so.
@@ -212,7 +281,9 @@ inline bool is_per_sample(const tensor_desc& bias) {
 }
 
 /// Whether the result depends on what the output held, so that a launch cannot simply be repeated.
-inline bool reads_output(const problem& p) { return p.beta != 0 || p.residual_is_output; }
+inline bool reads_output(const problem& p) {
+  return p.beta != 0 || p.residual_is_output || p.second_residual_is_output;
+}
 
 }  // namespace detail
 }  // namespace convguard

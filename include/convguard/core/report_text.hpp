@@ -32,7 +32,7 @@ std::string json_of(const counters& counts);
 
 // These are templates so that `to_json({})` means a report.
 
-/// A notice as one line of JSON; docs/logging.md lists the fields.
+/// A notice as one line of JSON; docs/errors.md lists the fields.
 template <class = void>
 std::string to_json(const notice& news) {
   return detail::json_of(news);

@@ -21,8 +21,11 @@ dims transposed_output_shape(const dims& x, const dims& w, const geometry& g, co
 /// The same layer at another batch size.
 inline problem with_batch(problem p, std::int64_t batch) {
   p.x.shape[0] = p.y.shape[0] = batch;
-  if (p.bias && detail::is_per_sample(*p.bias)) p.bias->shape[0] = batch;
+  for (std::optional<tensor_desc>* bias : {&p.bias, &p.second_bias}) {
+    if (*bias && detail::is_per_sample(**bias)) (*bias)->shape[0] = batch;
+  }
   if (p.residual) p.residual->shape[0] = batch;
+  if (p.second_residual) p.second_residual->shape[0] = batch;
   return p;
 }
 

@@ -68,6 +68,33 @@ struct tensor_desc {
   friend bool operator!=(const tensor_desc& a, const tensor_desc& b) { return !(a == b); }
 };
 
+/// Stands in for a `void*`, but also takes a pointer to const, which it remembers. A call refuses such a
+/// pointer as its output.
+class device_pointer {
+ public:
+  device_pointer(std::nullptr_t = nullptr) {}
+  template <class Pointer, class = std::enable_if_t<!std::is_same_v<std::decay_t<Pointer>, device_pointer> &&
+                                                    std::is_convertible_v<Pointer, const void*>>>
+  device_pointer(Pointer&& data)
+      : data_(const_cast<void*>(static_cast<const void*>(data))),
+        read_only_(!std::is_convertible_v<Pointer, void*>) {}
+
+  operator void*() const { return data_; }
+  /// For `static_cast<float*>(data.y)`.
+  template <class T>
+  explicit operator T*() const {
+    return static_cast<T*>(data_);
+  }
+  /// For `cudaMalloc(&data.y, bytes)`.
+  void** operator&() { return read_only_ = false, &data_; }
+  /// Whether the pointer was const.
+  [[nodiscard]] bool read_only() const { return read_only_; }
+
+ private:
+  void* data_ = nullptr;
+  bool read_only_ = false;
+};
+
 /// Device memory that the caller owns. The type comes from the pointer, or is given beside a `void*`.
 class tensor {
  public:
@@ -83,33 +110,28 @@ class tensor {
       : tensor(data, detail::dtype_of(data), shape, strides) {}
 
   /// A packed tensor behind any pointer.
-  template <class T>
-  tensor(T* data, dtype type, const dims& shape, layout order = layout::nchw)
+  tensor(device_pointer data, dtype type, const dims& shape, layout order = layout::nchw)
       : tensor(data, type, shape, detail::packed_strides(shape, order)) {}
 
   /// The same with strides, in elements.
-  template <class T>
-  tensor(T* data, dtype type, const dims& shape, const dims& strides)
-      : data_(const_cast<std::remove_const_t<T>*>(data)),
-        read_only_(std::is_const_v<T>),
-        desc_{type, detail::alignment_of(detail::address_of(data)), shape, strides} {}
+  tensor(device_pointer data, dtype type, const dims& shape, const dims& strides)
+      : data_(data), desc_{type, detail::alignment_of(detail::address_of(data)), shape, strides} {}
 
   /// A tensor with no memory yet, for planning. It is taken to be well aligned.
   tensor(dtype type, const dims& shape, layout order = layout::nchw)
-      : tensor(static_cast<void*>(nullptr), type, shape, order) {}
+      : tensor(device_pointer{}, type, shape, order) {}
   tensor(dtype type, const dims& shape, const dims& strides)
-      : tensor(static_cast<void*>(nullptr), type, shape, strides) {}
+      : tensor(device_pointer{}, type, shape, strides) {}
 
   /// Its address.
   [[nodiscard]] void* data() const { return data_; }
   /// Whether the pointer was const, which rules it out as an output.
-  [[nodiscard]] bool read_only() const { return read_only_; }
+  [[nodiscard]] bool read_only() const { return data_.read_only(); }
   /// All but its address.
   [[nodiscard]] const tensor_desc& desc() const { return desc_; }
 
  private:
-  void* data_;
-  bool read_only_;
+  device_pointer data_;
   tensor_desc desc_;
 };
 

@@ -15,40 +15,38 @@ class timing_tuner final : public tuner {
  public:
   explicit timing_tuner(std::chrono::milliseconds budget) : budget_(budget) {}
 
-  std::unique_ptr<plan> fastest(const plan_request& request) override {
-    std::unique_ptr<plan> ladders_pick = request.search.best(request.limit);
+  std::shared_ptr<plan> fastest(const plan_request& request) override {
+    std::shared_ptr<plan> ladders_pick = request.search.best(request.limit);
     if (!ladders_pick || ladders_pick->sub_problems().empty()) return nullptr;
-    std::vector<engine_ban>& bans = request.search.engines.bans;
-    const std::size_t old_bans = bans.size();
+    banned_engines banned;
     std::string why_not_tuned = "no candidate ran";
-    std::unique_ptr<plan> winner = run_benchmark(request, std::move(ladders_pick), why_not_tuned);
+    std::shared_ptr<plan> winner = run_benchmark(request, std::move(ladders_pick), banned, why_not_tuned);
     if (!winner) {
-      // When everything fails the engines are hardly to blame. The real launch will find out what is.
-      bans.resize(old_bans);
-      request.call.tell(notice_kind::warning, {"this convolution is not tuned: ", why_not_tuned});
+      // When every launch fails the engines are hardly to blame. The real launch will find out what is.
+      if (!banned.empty()) request.record.call.context.bans.lift(request.what);
+      request.record.tell(notice_kind::warning, {"this convolution is not tuned: ", why_not_tuned});
     }
-    for (std::size_t i = old_bans; i < bans.size(); ++i) {
-      request.on.shared->learned.update(request.what,
-                                        [&](choice_record& known) { known.bans.push_back(bans[i]); });
-      request.call.tell(
-          notice_kind::warning,
-          {"engine ", bans[i].engine, bans[i].wrong_results ? " gave wrong results" : " failed to launch",
-           " while tuning, and is banned"});
+    for (const auto& [engine, why] : banned) {
+      const bool is_wrong = why == ban_reason::wrong_results;
+      if (!winner && !is_wrong) continue;
+      request.record.tell(notice_kind::warning,
+                          {"engine ", engine, is_wrong ? " gave wrong results" : " failed to launch",
+                           " while tuning, and is banned"});
     }
     return winner;
   }
 
  private:
-  std::unique_ptr<plan> run_benchmark(const plan_request& request, std::unique_ptr<plan> ladders_pick,
-                                      std::string& why_not_tuned) const {
+  std::shared_ptr<plan> run_benchmark(const plan_request& request, std::shared_ptr<plan> ladders_pick,
+                                      banned_engines& banned, std::string& why_not_tuned) const {
     const last_error_scope clean;
-    const bool had_launched = request.call.has_launched;
-    std::unique_ptr<plan> winner;
+    const bool had_launched = request.record.has_launched;
+    std::shared_ptr<plan> winner;
     try {
       // A fault in the work that the caller has queued must not be put down to a candidate.
-      CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(explicit_stream(request.on.stream))).check();
-      request.call.has_launched = true;
-      plan_benchmark benchmark(request, static_cast<double>(budget_.count()));
+      CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(explicit_stream(request.record.call.stream))).check();
+      request.record.has_launched = true;
+      plan_benchmark benchmark(request, static_cast<double>(budget_.count()), banned);
       winner = benchmark.run(std::move(ladders_pick));
       if (!benchmark.why_not_tuned.empty()) why_not_tuned = benchmark.why_not_tuned;
     } catch (const call_failure& failure) {
@@ -56,8 +54,8 @@ class timing_tuner final : public tuner {
     } catch (const std::bad_alloc&) {
       why_not_tuned = "there is too little CPU memory to check the fastest plan's result";
     }
-    request.call.require_live_context();
-    request.call.has_launched = had_launched;
+    request.record.require_live_context();
+    request.record.has_launched = had_launched;
     return winner;
   }
 

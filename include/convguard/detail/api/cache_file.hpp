@@ -16,6 +16,7 @@
 #include <convguard/detail/tuning/cache_key.hpp>
 #include <convguard/detail/tuning/cache_log.hpp>
 #include <convguard/detail/tuning/choice_text.hpp>
+#include <convguard/detail/tuning/wrong_engines.hpp>
 
 namespace convguard {
 namespace detail {
@@ -35,64 +36,66 @@ class file_store final : public choice_store {
     };
     // A file may also hold an entry for these very scales, which only a tuned one overrules.
     if (!(typical == exact))
-      with_key(request, exact, [&](const std::string& key) { take(log_.find(key, tuned_only), true); });
-    with_key(request, typical, [&](const std::string& key) {
+      with_key(request.record, request.limit, exact,
+               [&](const std::string& key) { take(log_.find(key, tuned_only), true); });
+    with_key(request.record, request.limit, typical, [&](const std::string& key) {
       if (!found || !found->tuned) take(log_.find(key, tuned_only || found), true);
       if (!found) take(log_.find_nearby(key), false);
-      if (const cache_entry* wrong =
-              log_.has_wrong_engines() ? log_.find_in_table(wrong_engines_key(key)) : nullptr)
-        read_wrong_engines(wrong->choice, request.search.engines.bans);
+      import_bans(request.record.call.context);
     });
     return found;
   }
 
   void keep(const plan_request& request, const choice& chosen, bool tuned) override {
-    with_key(request, with_typical_scales(canonical(request.what)), [&](const std::string& key) {
-      if (std::string wrong = write_wrong_engines(request.search.engines.bans); !wrong.empty())
-        log_.add(wrong_engines_key(key), {false, std::move(wrong)});
-      if (!chosen.engines.empty() && (tuned || !met_a_failure(request.search.engines)))
-        log_.add(key, {tuned, write_choice(chosen)});
+    if (chosen.engines.empty()) return;
+    with_key(request.record, request.limit, with_typical_scales(canonical(request.what)),
+             [&](const std::string& key) {
+               log_.add(key, {tuned, write_choice(chosen)});
+             });
+  }
+
+  void keep_wrong_engine(call_record& record, const problem& what, const engine_id& engine) override {
+    with_key(record, record.call.limit(), with_typical_scales(canonical(what)), [&](const std::string& key) {
+      log_.add(concat({size_class_key(key), wrong_engines_mark}), {false, engine_word(engine)});
     });
   }
 
  private:
-  static std::string wrong_engines_key(const std::string& key) {
-    return concat({size_class_key(key), wrong_engines_mark});
-  }
-
-  /// What the ladder fell back on after a failure that may pass must not bind every later process.
-  static bool met_a_failure(const selector& search) {
-    return search.seen().last_fault || std::any_of(search.bans.begin(), search.bans.end(),
-                                                   [](const engine_ban& b) { return !b.wrong_results; });
+  void import_bans(const context_state& context) {
+    const std::size_t digest = log_.saved().wrong_engine_digest() + log_.unsaved().wrong_engine_digest();
+    if (digest == context.bans.imported_digest) return;
+    for (const cache_index* table : {&log_.saved(), &log_.unsaved()})
+      add_wrong_engines(*table, machine_of(context), context.bans);
+    context.bans.imported_digest = digest;
   }
 
   /// The observer is told outside the lock, since it may call a sibling.
   template <class Work>
-  void with_key(const plan_request& request, const problem& what, Work work) {
-    const std::string rest = concat(
-        {cache_separator, policy_key(request.on.policy, request.limit), cache_separator, problem_key(what)});
+  void with_key(const call_record& record, std::size_t limit, const problem& what, Work work) {
+    const std::string rest =
+        concat({cache_separator, policy_key(record.call.policy, limit), cache_separator, problem_key(what)});
     std::unique_lock lock(mutex_);
     try {
       const os::no_cancellation_scope whole_writes;
-      work(machine_of(request.on) + rest);
+      work(machine_of(record.call.context) + rest);
     } catch (const call_failure& failure) {
       log_.complain(concat({failure.what_failed.call, " gave ", failure.what_failed.status_name}),
                     "was passed over");
     }
     const std::vector<std::string> complaints = log_.take_complaints();
     lock.unlock();
-    for (const std::string& complaint : complaints) request.call.tell(notice_kind::warning, {complaint});
+    for (const std::string& complaint : complaints) record.tell(notice_kind::warning, {complaint});
   }
 
   /// Asking for a device's properties can take milliseconds.
-  const std::string& machine_of(const stream_state& on) {
-    const auto device = static_cast<std::size_t>(on.shared->device);
+  const std::string& machine_of(const context_state& context) {
+    const auto device = static_cast<std::size_t>(context.shared->device);
     if (machines_.size() <= device) machines_.resize(device + 1);
     if (machines_[device].empty()) {
       cudaDeviceProp card{};
-      CONVGUARD_DETAIL_CUDA(cudaGetDeviceProperties(&card, on.shared->device)).check();
-      machines_[device] =
-          machine_key(card.name, on.device.capability(), card.multiProcessorCount, on.device.cudnn_version());
+      CONVGUARD_DETAIL_CUDA(cudaGetDeviceProperties(&card, context.shared->device)).check();
+      machines_[device] = machine_key(card.name, context.device.capability(), card.multiProcessorCount,
+                                      context.device.cudnn_version());
     }
     return machines_[device];
   }

@@ -4,52 +4,66 @@
 #include <algorithm>
 
 #include <convguard/context.hpp>
-#include <convguard/detail/execution/context_state.hpp>
-#include <convguard/detail/execution/dry_run.hpp>
+#include <convguard/detail/execution/call_memory.hpp>
 #include <convguard/detail/execution/enter.hpp>
+#include <convguard/detail/execution/plan_finder.hpp>
 #include <convguard/detail/execution/settings.hpp>
 
 namespace convguard {
+namespace detail {
 
-CONVGUARD_DETAIL_API detail::context_state& detail::state_of(const context& gpu) {
+CONVGUARD_DETAIL_API std::shared_ptr<context_state> state_of(const context& gpu) {
   return require_state(gpu.state_);
 }
 
-CONVGUARD_DETAIL_API std::shared_ptr<detail::context_state> context::open(const options& wishes,
-                                                                          detail::null_stream null) {
-  const detail::effective_options settings = detail::diagnosed([&] { return detail::effective(wishes); });
-  return detail::open_or_explain(settings, wishes.host, null, nullptr);
+/// Runs `work` on the record of a call that has to wait for the context's stream.
+template <class Work>
+auto waiting_call(const context& gpu, Work work) {
+  return enter(*state_of(gpu), {}, [&](const call& c) {
+    call_record record(c, nullptr);
+    record.require_no_capture("wait for it", "make this call before or after the capture");
+    return record.run([&] { return work(record); });
+  });
 }
 
-CONVGUARD_DETAIL_API std::shared_ptr<detail::context_state> context::open_sibling(
-    const host_resources& host, detail::null_stream null) const {
-  const std::shared_ptr<detail::shared_state> shared = detail::state_of(*this).on->shared;
-  return detail::open_or_explain(shared->settings, host, null, shared);
+}  // namespace detail
+
+CONVGUARD_DETAIL_API context::context(const options& settings)
+    : state_(detail::open_context(detail::diagnosed([&] { return detail::effective(settings); }),
+                                  settings.host, nullptr)) {}
+
+CONVGUARD_DETAIL_API context context::sibling(const host_resources& host) const {
+  const std::shared_ptr<detail::shared_state> shared = detail::state_of(*this)->shared;
+  return context(detail::open_context(shared->settings, host, shared));
 }
 
-CONVGUARD_DETAIL_API int context::device() const { return detail::state_of(*this).on->shared->device; }
-CONVGUARD_DETAIL_API cudaStream_t context::stream() const { return detail::state_of(*this).on->stream; }
+CONVGUARD_DETAIL_API int context::device() const { return detail::state_of(*this)->shared->device; }
+CONVGUARD_DETAIL_API cudaStream_t context::stream() const {
+  return detail::diagnosed([this] { return detail::state_of(*this)->current_stream(); });
+}
 CONVGUARD_DETAIL_API cudnnHandle_t context::handle() const {
-  detail::stream_state& on = *detail::state_of(*this).on;
-  if (on.handle_is_private.exchange(false) && on.handle_is_elsewhere)
-    detail::diagnosed([&] { on.move_handle(); });
-  return on.handle.get();
+  detail::context_state& state = *detail::require_state(state_);
+  if (state.handle_is_private.exchange(false) && state.handle_is_elsewhere) {
+    detail::diagnosed([&] { detail::set_stream(state.handle, state.stream); });
+    state.handle_is_elsewhere = false;
+  }
+  return state.handle;
 }
 CONVGUARD_DETAIL_API counters context::counters() const {
   convguard::counters own;
-  detail::state_of(*this).on->counts.add_to(own);
+  detail::state_of(*this)->counts.add_to(own);
   return own;
 }
 CONVGUARD_DETAIL_API counters context::total_counters() const {
-  return detail::state_of(*this).on->shared->counts.sum();
+  return detail::state_of(*this)->shared->counts.sum();
 }
 CONVGUARD_DETAIL_API memory_usage context::memory() const {
-  return detail::state_of(*this).on->shared->budget.usage();
+  return detail::state_of(*this)->shared->budget->usage();
 }
 
 CONVGUARD_DETAIL_API plan_info context::plan(const problem& p) const {
-  return detail::enter(detail::state_of(*this), &p, {},
-                       [&](detail::stream_state& on) { return detail::dry_run_on(on, p); });
+  return detail::enter(*detail::state_of(*this), {&p},
+                       [&](const detail::call& c) { return detail::dry_run(c, p); });
 }
 
 CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const std::vector<problem>& problems,
@@ -59,14 +73,13 @@ CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const std::vector<pr
   numerics.workspace.reset();
   std::size_t largest = 0;
   for (problem p : problems) {
-    const auto measure = [&](detail::stream_state& on) {
-      largest = std::max(largest, detail::dry_run_on(on, p).workspace_bytes);
+    detail::enter(*detail::state_of(*this), {&p, {}, nullptr, &numerics}, [&](const detail::call& c) {
+      largest = std::max(largest, detail::dry_run(c, p).workspace_bytes);
       for (const double beta : {p.beta == 0 ? 1.0 : 0.0, 1.0}) {
         if (std::exchange(p.beta, beta) != beta)
-          largest = std::max(largest, detail::dry_run_on(on, p).workspace_bytes);
+          largest = std::max(largest, detail::dry_run(c, p).workspace_bytes);
       }
-    };
-    detail::enter(detail::state_of(*this), &p, {}, measure, &numerics);
+    });
   }
   return largest;
 }
@@ -86,23 +99,15 @@ CONVGUARD_DETAIL_API std::size_t context::largest_workspace(const problem& p, st
 }
 
 CONVGUARD_DETAIL_API void context::synchronize() const {
-  detail::enter(detail::state_of(*this), nullptr, {}, [](detail::stream_state& on) {
-    detail::call_record call(on, nullptr, {});
-    call.require_can_wait();
-    const detail::relaxed_capture_scope relaxed;
-    call.has_launched = on.output_touched = true;
-    const detail::cuda_result waited =
-        CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(detail::explicit_stream(on.stream)));
-    if (!waited.ok()) call.give_up(waited.failure());
+  detail::waiting_call(*this, [](detail::call_record& record) {
+    record.has_launched = record.call.context.output_touched = true;
+    CONVGUARD_DETAIL_CUDA(cudaStreamSynchronize(detail::explicit_stream(record.call.stream))).check();
   });
 }
 
 CONVGUARD_DETAIL_API std::size_t context::trim() {
-  return detail::enter(detail::state_of(*this), nullptr, {}, [](detail::stream_state& on) {
-    detail::call_record(on, nullptr, {}).require_can_wait();
-    const detail::relaxed_capture_scope relaxed;
-    return on.trim();
-  });
+  return detail::waiting_call(*this,
+                              [](detail::call_record& record) { return detail::call_memory(record).trim(); });
 }
 
 }  // namespace convguard

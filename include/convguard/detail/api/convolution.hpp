@@ -1,134 +1,75 @@
 // Defines what <convguard/convolution.hpp> declares.
 #pragma once
 
-#include <list>
+#include <memory>
 #include <utility>
 
 #include <convguard/convolution.hpp>
-#include <convguard/detail/execution/launch.hpp>
+#include <convguard/detail/execution/prepared_state.hpp>
 #include <convguard/detail/problem/resized.hpp>
 
 namespace convguard {
 namespace detail {
 
-struct prepared_state : call_owner {
-  struct variant {
-    problem what;
-    plan_entry entry;
-  };
-
-  struct sized {
-    variant main;
-    std::list<variant> others;
-  };
-
-  prepared_state(std::shared_ptr<stream_state> stream, const problem& valid, std::string name)
-      : call_owner(std::move(stream), true),
-        label(std::move(name)),
-        main{valid, plan_entry(valid)},
-        as_prepared(valid) {}
-
-  /// Addresses that are less aligned than promised, or a residual that now is the output, get a plan of their
-  /// own.
-  variant& variant_for(const addresses& at) {
-    const problem actual = suited(main.what, at);
-    for (variant& known : others) {
-      if (known.what == actual) return known;
-    }
-    validate(actual);
-    return others.emplace_back(variant{actual, plan_entry(actual)});
-  }
-
-  /// Inside `enter`.
-  void resize(const dims& input) {
-    constexpr std::size_t most_sizes = 32;
-    const problem valid = resized(as_prepared, input);
-    if (valid == main.what) return;
-    auto known = earlier.begin();
-    while (known != earlier.end() && !(known->main.what == valid)) ++known;
-    std::list<sized> made;
-    if (known == earlier.end()) known = made.insert(made.end(), sized{{valid, plan_entry(valid)}, {}});
-    plan_entry& entry = known->main.entry;
-    if (!prepares_on_call && (!entry.plan() || !on->has_memory_for(*entry.plan())))
-      recovery(*on, entry, valid, nullptr, label).run(false, nullptr);
-    std::swap(main, known->main);
-    others.swap(known->others);
-    earlier.splice(earlier.begin(), made.empty() ? earlier : made, known);
-    ran_last = &main.entry;
-    // Destroying a plan is not allowed during a capture.
-    if (earlier.size() >= most_sizes && !(on->can_capture() && is_capturing(on->stream))) earlier.pop_back();
-  }
-
-  std::string label;
-  variant main;
-  std::list<variant> others;
-  const problem as_prepared;
-  std::list<sized> earlier;       ///< The latest first.
-  bool prepares_on_call = false;  ///< Its calls bring a workspace, so a resize must not allocate one.
-  const plan_entry* ran_last = &main.entry;
-};
-
-inline std::shared_ptr<prepared_state> prepare(context& gpu, const call_options* how, const problem& p,
-                                               std::string label) {
-  context_state& parent = state_of(gpu);
-  const auto work = [&](stream_state& on) {
-    validate(p);
-    auto made = std::make_shared<prepared_state>(parent.on, p, label);
-    made->prepares_on_call = how != nullptr && how->workspace;
-    plan_entry& entry = how != nullptr ? entry_for_call(on, made->main.entry, p) : made->main.entry;
-    recovery(on, entry, p, nullptr, label).run(false, nullptr);
-    made->ran_last = &entry;
+inline std::shared_ptr<prepared_state> make_prepared(context& gpu, const call_options* how, const problem& p,
+                                                     const std::string& label) {
+  const std::shared_ptr<context_state> owner = state_of(gpu);
+  return enter(*owner, {&p, label, nullptr, how}, [&](const call& c) {
+    auto made = std::make_shared<prepared_state>(owner, p, label);
+    made->calls_bring_workspace = how != nullptr && how->workspace;
+    made->prepare(c, made->as_described);
     return made;
-  };
-  return enter(parent, &p, label, work, how);
+  });
 }
 
-template <bool BringsOptions>
-void run_prepared(prepared_state& state, const call_options* how, const buffers& data) {
-  const addresses at = addresses_of(data, state.main.what);
-  const auto work = [&](stream_state& on) {
-    prepared_state::variant& v = suits(state.main.what, at) ? state.main : state.variant_for(at);
-    plan_entry& entry = BringsOptions ? entry_for_call(on, v.entry, v.what) : v.entry;
-    if (BringsOptions) state.ran_last = &entry;  // the one that ran before may just have been dropped
-    launch(on, entry, v.what, at, state.label);
-    state.ran_last = &entry;
-  };
-  enter(state, &state.main.what, state.label, work, BringsOptions ? how : nullptr);
+/// `state` is a copy, since a callback may destroy the convolution.
+inline const plan_info& run_prepared(const std::shared_ptr<prepared_state> state, const call_options* how,
+                                     const buffers& data) {
+  const addresses at = addresses_of(data, state->what());
+  return enter(*state->context, {&state->what(), state->label, &at, how},
+               [&](const call& c) -> const plan_info& {
+                 require_writable(state->what(), data);
+                 return state->run(c);
+               });
 }
 
 }  // namespace detail
 
-CONVGUARD_DETAIL_API convolution::convolution(context& gpu, const convguard::problem& p, std::string label)
-    : state_(detail::prepare(gpu, nullptr, p, std::move(label))) {}
+CONVGUARD_DETAIL_API convolution::convolution(context& gpu, const convguard::problem& p,
+                                              const std::string& label)
+    : state_(detail::make_prepared(gpu, nullptr, p, label)) {}
 
 CONVGUARD_DETAIL_API convolution::convolution(context& gpu, const call_options& how,
-                                              const convguard::problem& p, std::string label)
-    : state_(detail::prepare(gpu, &how, p, std::move(label))) {}
+                                              const convguard::problem& p, const std::string& label)
+    : state_(detail::make_prepared(gpu, &how, p, label)) {}
 
-CONVGUARD_DETAIL_API void convolution::operator()(const buffers& data) {
-  detail::run_prepared<false>(detail::require_state(state_), nullptr, data);
+CONVGUARD_DETAIL_API const plan_info& convolution::operator()(const buffers& data) {
+  return detail::run_prepared(detail::require_state(state_), nullptr, data);
 }
 
-CONVGUARD_DETAIL_API void convolution::operator()(const call_options& how, const buffers& data) {
-  detail::run_prepared<true>(detail::require_state(state_), &how, data);
+CONVGUARD_DETAIL_API const plan_info& convolution::operator()(const call_options& how, const buffers& data) {
+  return detail::run_prepared(detail::require_state(state_), &how, data);
 }
 
 CONVGUARD_DETAIL_API void convolution::resize(const dims& input) {
-  detail::prepared_state& state = detail::require_state(state_);
-  detail::enter(state, &state.main.what, state.label,
-                [&](detail::stream_state& /*unused*/) { state.resize(input); });
+  const std::shared_ptr<detail::prepared_state> state = detail::require_state(state_);
+  detail::enter(*state->context, {&state->what(), state->label}, [&](const detail::call& c) {
+    const convguard::problem valid = detail::resized(state->as_described, input);
+    if (valid == state->what()) return;
+    state->calls_bring_workspace ? state->change_to(valid) : state->prepare(c, valid);
+  });
 }
 
 CONVGUARD_DETAIL_API const problem& convolution::problem() const {
-  return detail::require_state(state_).main.what;
+  return detail::require_state(state_)->what();
 }
 
 CONVGUARD_DETAIL_API const plan_info& convolution::plan() const {
-  return detail::require_state(state_).ran_last->info();
+  return detail::require_state(state_)->last_plan();
 }
 
 CONVGUARD_DETAIL_API void convolution::refuse_types() const {
-  detail::enter(*state_, &problem(), state_->label, [this](detail::stream_state& /*unused*/) {
+  detail::enter(*state_->context, {&problem(), state_->label}, [this](const detail::call& /*unused*/) {
     std::string types;
     for (const detail::role r : detail::all_roles) {
       if (const tensor_desc* t = detail::find_tensor(problem(), r))

@@ -14,7 +14,7 @@ namespace convguard {
 
 CONVGUARD_DETAIL_API void set_drop_in_options(const options& given) {
   detail::drop_in_options::all().set(given);
-  detail::drop_in_contexts::all().retire_all();
+  detail::drop_in_contexts::all().forget_all();
 }
 
 namespace detail {

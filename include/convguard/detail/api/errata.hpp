@@ -20,8 +20,8 @@ CONVGUARD_DETAIL_API errata& errata::add_file(const std::string& path) {
   return add(detail::read_errata_file(path), path);
 }
 
-CONVGUARD_DETAIL_API const std::string* errata::find(const detail::engine_use& use) const {
-  for (const auto& rule : rules_) {
+CONVGUARD_DETAIL_API const std::string* detail::find_erratum(const errata& all, const engine_use& use) {
+  for (const auto& rule : all.rules_) {
     if (rule->matches(use)) return &rule->text;
   }
   return nullptr;

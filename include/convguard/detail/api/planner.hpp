@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include <convguard/detail/execution/dry_run.hpp>
 #include <convguard/detail/execution/enter.hpp>
+#include <convguard/detail/execution/plan_finder.hpp>
 #include <convguard/detail/execution/settings.hpp>
 #include <convguard/detail/gpu/cublaslt.hpp>
 #include <convguard/detail/gpu/description.hpp>
@@ -18,8 +18,30 @@ inline constexpr const char* missing_engines =
     "cuBLASLt does not start without a driver and a GPU; a real card may get another plan";
 
 struct planner_state {
-  planner_state(std::string_view description, const options& wishes)
-      : settings(effective(wishes)), device(described_target(description)) {}
+  planner_state(std::string_view description, const options& given)
+      : settings(effective(given)), device(described_target(description)) {}
+
+  [[nodiscard]] plan_info plan(const problem& p) const {
+    validate(p);
+    report r = report_of(&p, {});
+    r.memory.workspace_limit = settings.policy.workspace_limit;
+    r.memory.cap_bytes = settings.memory.cap_bytes;
+    if (lacks_engines) r.attempts.push_back(own_step("skip", {missing_engines}));
+    const std::size_t limit = std::min(r.memory.workspace_limit, r.memory.cap_bytes);
+    ban_table no_bans;
+    ladder search(p, {device, settings.policy, settings.errata, no_bans}, r.attempts);
+    selection found{search.best(limit)};
+    if (!found.plan) {
+      symptom s;
+      s.planning_only = true;
+      allow_builtin(search, settings.policy, r, s);
+      found.plan = search.builtin();
+    }
+    found.why_slow = why_slow(search, *found.plan, p, limit, false);
+    plan_info info = describe(found);
+    info.attempts = std::move(r.attempts);
+    return info;
+  }
 
   effective_options settings;
   target device;
@@ -28,27 +50,14 @@ struct planner_state {
 
 }  // namespace detail
 
-CONVGUARD_DETAIL_API planner::planner(std::string_view description, const options& wishes)
+CONVGUARD_DETAIL_API planner::planner(std::string_view description, const options& settings)
     : state_(
-          detail::diagnosed([&] { return std::make_shared<detail::planner_state>(description, wishes); })) {
+          detail::diagnosed([&] { return std::make_shared<detail::planner_state>(description, settings); })) {
   if (state_->lacks_engines) detail::warn(state_->settings, detail::missing_engines);
 }
 
-CONVGUARD_DETAIL_API plan_info planner::plan(const problem& p) const try {
-  const detail::planner_state& state = detail::require_state(state_);
-  detail::validate(p);
-  report r;
-  r.problem = p;
-  r.memory.workspace_limit = state.settings.policy.workspace_limit;
-  r.memory.cap_bytes = state.settings.memory.cap_bytes;
-  if (state.lacks_engines) r.attempts.push_back(detail::own_step("skip", {detail::missing_engines}));
-  detail::symptom s;
-  s.planning_only = true;
-  detail::ladder search(p, {state.device, state.settings.policy, state.settings.errata}, r.attempts);
-  return detail::dry_run(search, p, {}, std::min(r.memory.workspace_limit, r.memory.cap_bytes),
-                         state.settings.policy, r, s);
-} catch (const std::exception&) {
-  detail::rethrow_as_error(&p);
+CONVGUARD_DETAIL_API plan_info planner::plan(const problem& p) const {
+  return detail::diagnosed([&] { return detail::require_state(state_)->plan(p); }, &p);
 }
 
 }  // namespace convguard

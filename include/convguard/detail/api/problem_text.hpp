@@ -45,9 +45,12 @@ CONVGUARD_DETAIL_API std::string to_string(const problem& p) {
   if (p.beta != 0) append(out, {", beta ", p.beta});
   if (p.residual_scale != 1) append(out, {", residual scale ", p.residual_scale});
   if (p.residual_is_output) out += ", residual in place";
-  if (detail::activation_of(p) != activation::none) append(out, {", ", detail::activation_name(p)});
+  if (p.activation != activation::none) append(out, {", ", detail::activation_name(p)});
   if (p.activation_parameter != 0) append(out, {" ", p.activation_parameter});
   if (p.residual_after) out += ", then the residual";
+  if (p.second_residual) out += ", then the second residual";
+  if (p.second_residual_is_output) out += " in place";
+  if (p.second_residual_scale != 1) append(out, {" times ", p.second_residual_scale});
   return out;
 }
 

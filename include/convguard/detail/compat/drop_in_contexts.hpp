@@ -1,16 +1,16 @@
-// The contexts behind the drop-ins, each on a handle and a stream of the caller's. The caller does not know
-// of them, so it may destroy either, or reset the device, without a word.
+// The contexts behind the drop-ins: one for each handle of the caller's, which it follows from stream to
+// stream. The caller does not know of them, so it may destroy its handle, or reset the device, without a
+// word.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
 #include <utility>
 #include <vector>
 
-#include <convguard/context.hpp>
 #include <convguard/detail/compat/drop_in_options.hpp>
 #include <convguard/detail/compat/translate.hpp>
 #include <convguard/detail/execution/context_state.hpp>
@@ -21,8 +21,7 @@ namespace convguard::detail {
 /// fastest class of engine.
 inline constexpr std::size_t modest_workspace = std::size_t{64} << 20;
 
-/// Giving back a pool's memory takes its stream, which may be gone, or a wait for the device, which ruins any
-/// capture in progress. cudaFree needs neither.
+/// A pool would take the program's memory 32 MiB at a time, and keep it through a device reset.
 class plain_allocator final : public allocator {
  public:
   static const std::shared_ptr<allocator>& instance() {
@@ -40,74 +39,20 @@ class plain_allocator final : public allocator {
   }
 };
 
-/// Where a call runs, and under which rules.
-struct context_key {
-  context_key(cudnnHandle_t callers_handle, contract promised, bool needs_room)
-      : handle(callers_handle),
-        stream(explicit_stream(stream_of(handle))),
-        terms(promised),
-        unlimited_workspace(needs_room) {
-    if (stream == cudaStreamPerThread) thread = std::this_thread::get_id();
-    capturing = is_capturing(stream);
-    if (!capturing) {
-      CONVGUARD_DETAIL_RETRIED(cudaStreamGetId(stream, &stream_id));
-    }
-  }
-
-  [[nodiscard]] bool has_rules_of(const context_key& other) const {
-    return device == other.device && terms == other.terms && unlimited_workspace == other.unlimited_workspace;
-  }
-
-  /// A new stream at an old one's address must not get its workspace, which may still be in use. During a
-  /// capture the id cannot be asked for, and the address has to do.
-  [[nodiscard]] bool is_served_by(const context_key& known) const {
-    return handle == known.handle && stream == known.stream && thread == known.thread &&
-           has_rules_of(known) && (capturing || stream_id == known.stream_id);
-  }
-
-  cudnnHandle_t handle;
-  cudaStream_t stream;
-  contract terms;
-  bool unlimited_workspace;
-  int device = current_device();
-  std::thread::id thread;
-  bool capturing = false;
-  unsigned long long stream_id = 0;
-};
-
-struct drop_in_context {
-  drop_in_context(const context_key& place, context opened) : where(place), gpu(std::move(opened)) {}
-  drop_in_context(const drop_in_context&) = delete;
-  drop_in_context& operator=(const drop_in_context&) = delete;
-
-  /// A context that holds no memory does not wait for the device when it goes. The caller's allocator needs
-  /// that wait, as the stream may be gone.
-  ~drop_in_context() {
-    stream_state& on = *state_of(gpu).on;
-    if (on.settings().allocator != plain_allocator::instance()) {
-      on.memory.forget_stream();
-      on.snapshots.forget_stream();
-      return;
-    }
-    on.origin.if_alive([&] {
-      const relaxed_capture_scope relaxed;
-      on.memory.release();
-    });
-  }
-
-  [[nodiscard]] bool was_reset() const { return state_of(gpu).on->origin.was_reset(); }
-
-  const context_key where;
-  context gpu;
-  bool captured = false;  ///< A graph may hold its workspace, so it stays until its handle is destroyed.
-  bool retired = false;   ///< It has options that no longer hold.
-};
+/// The numerical policy of a call: the options', as far as the call's math type and algorithm allow.
+inline call_options numerics_for(const context_state& context, const contract& terms) {
+  const policy& rules = context.settings().policy;
+  call_options how;
+  how.deterministic = rules.deterministic || terms.deterministic;
+  how.allow_tf32 = rules.allow_tf32 && terms.allow_tf32;
+  return how;
+}
 
 /// Thread-safe. A context itself needs no lock: like the handle that it borrows, it serves one thread at a
 /// time.
 class drop_in_contexts {
  public:
-  using pointer = std::shared_ptr<drop_in_context>;
+  using pointer = std::shared_ptr<context_state>;
   static constexpr std::size_t most_per_device = 16;
 
   /// Never destroyed, so that the caller's static destructors can still call.
@@ -116,72 +61,63 @@ class drop_in_contexts {
     return *known;
   }
 
-  /// Throws `error`.
-  pointer at(const context_key& place) {
-    if (pointer known = find(place)) return known;
+  /// On the current device. Throws `error` and `call_failure`.
+  pointer of(cudnnHandle_t handle) {
+    const int device = current_device();
+    if (pointer known = find(handle, device)) return known;
     std::size_t kept = 1;
     drop([&](const pointer& c) {
-      if (place.capturing) return false;  // freeing memory waits for the device
-      return c->was_reset() || (c->where.device == place.device && !c->captured && ++kept > most_per_device);
+      return c->origin.was_reset() || (c->shared->device == device && ++kept > most_per_device);
     });
-    pointer made = std::make_shared<drop_in_context>(place, open(place));
-    made->captured = place.capturing;
+    pointer made = open(handle, device);
     const std::lock_guard lock(mutex_);
     return *newest_first_.insert(newest_first_.begin(), std::move(made));
   }
 
   void forget(cudnnHandle_t handle) {
-    drop([&](const pointer& c) { return c->where.handle == handle; });
+    drop([&](const pointer& c) { return c->followed_handle == handle; });
   }
 
   /// Later calls get new contexts.
-  void retire_all() {
-    drop([](const pointer& c) { return c->retired = true, !c->captured; });
+  void forget_all() {
+    drop([](const pointer& /*unused*/) { return true; });
   }
 
-  /// Gives back the memory that neither a call nor a graph is using.
+  /// Gives back the memory that no call is using.
   void forget_idle() {
-    drop([](const pointer& c) { return !c->captured && c.use_count() == 1; });
+    drop([](const pointer& c) { return c.use_count() == 1; });
   }
 
  private:
-  pointer find(const context_key& place) {
+  pointer find(cudnnHandle_t handle, int device) {
     const std::lock_guard lock(mutex_);
     const auto serves = [&](const pointer& c) {
-      return place.is_served_by(c->where) && !c->retired && !c->was_reset();
+      return c->followed_handle == handle && c->shared->device == device && !c->origin.was_reset();
     };
     const auto found = std::find_if(newest_first_.begin(), newest_first_.end(), serves);
     if (found == newest_first_.end()) return nullptr;
-    (*found)->captured = (*found)->captured || place.capturing;
     std::rotate(newest_first_.begin(), found, found + 1);
     return newest_first_.front();
   }
 
-  /// As a sibling where it can, to share the memory cap and what was learned.
-  context open(const context_key& place) {
-    options wishes = drop_in_options::all().wishes();
-    wishes.device.reset();
-    wishes.host = {place.stream, place.handle, std::nullopt};
-    policy& rules = wishes.policy;
-    rules.allow_tf32 = rules.allow_tf32 && place.terms.allow_tf32;
-    rules.deterministic = rules.deterministic || place.terms.deterministic;
-    if (rules.workspace_limit == unlimited && !place.unlimited_workspace)
-      rules.workspace_limit = modest_workspace;
-    wishes.retry.retries = 0;
-    wishes.cache_capacity = std::min<std::size_t>(wishes.cache_capacity, 256);
-    if (!wishes.allocator) wishes.allocator = plain_allocator::instance();
-    const pointer relative = relative_of(place);
-    context made = relative ? relative->gpu.sibling(wishes.host) : context(wishes);
-    state_of(made).on->plans_in_capture = true;
-    return made;
-  }
+  /// As a sibling where it can, to share the memory cap and the choices.
+  pointer open(cudnnHandle_t handle, int device) {
+    std::unique_lock lock(mutex_);
+    std::shared_ptr<ban_table>& known_bans = bans_[device];
+    if (!known_bans) known_bans = std::make_shared<ban_table>();
+    const std::shared_ptr<ban_table> bans = known_bans;
+    std::shared_ptr<shared_state> shared;
+    for (const pointer& c : newest_first_) shared = c->shared->device == device ? c->shared : shared;
+    lock.unlock();
 
-  pointer relative_of(const context_key& place) {
-    const std::lock_guard lock(mutex_);
-    for (const pointer& c : newest_first_) {
-      if (place.has_rules_of(c->where) && !c->retired) return c;
-    }
-    return nullptr;
+    const host_resources lent{std::nullopt, handle, std::nullopt};
+    if (shared) return open_context(shared->settings, lent, shared);
+    options settings = drop_in_options::all().given();
+    settings.device.reset();
+    settings.retry.retries = 0;
+    settings.cache_capacity = std::min<std::size_t>(settings.cache_capacity, 256);
+    if (!settings.allocator) settings.allocator = plain_allocator::instance();
+    return open_context(effective(settings), lent, nullptr, bans);
   }
 
   /// They are destroyed outside the lock, since that waits for their work.
@@ -201,6 +137,7 @@ class drop_in_contexts {
   process_origin origin_;
   std::mutex mutex_;
   std::vector<pointer> newest_first_;
+  std::map<int, std::shared_ptr<ban_table>> bans_;  // for each device; they outlive its contexts
 };
 
 }  // namespace convguard::detail

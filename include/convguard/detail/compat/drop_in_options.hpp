@@ -37,8 +37,6 @@ class drop_in_options {
     return given_;
   }
 
-  [[nodiscard]] options wishes() { return given(); }
-
   /// The options with the environment applied, as it was at the first call or the last `set`. Throws
   /// `usage_error`.
   std::shared_ptr<const effective_options> settings() {

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include <convguard/calls.hpp>
 #include <convguard/detail/compat/drop_in_contexts.hpp>
 #include <convguard/detail/compat/known_failures.hpp>
 #include <convguard/detail/compat/to_status.hpp>
@@ -60,12 +59,14 @@ class legacy_fallback {
         refuse(cause::unsupported_problem, {"convguard has no fallback for ", read_->uncovered},
                {"leave this convolution to cuDNN"});
       validate(read_->what);
-      const drop_in_contexts::pointer borrowed = context_for(true);
-      context_state& state = state_of(borrowed->gpu);
-      for (problem p :
+      const drop_in_contexts::pointer context = drop_in_contexts::all().of(call_.handle);
+      const call_options how = numerics_for(*context, read_->terms);
+      known_.needs_room = plan_on(*context, how).rung == "builtin";
+      for (const problem& p :
            {read_->what, with_one_more_term(read_->what, false), with_one_more_term(read_->what, true)}) {
-        enter(state, &p, call_.name, [&](stream_state& on) {
-          recovery(on, entry_of(state, p, call_.name), p, nullptr, call_.name).run(false, nullptr);
+        enter(*context, arguments(*context, how), [&](const call& c) {
+          const std::shared_ptr<plan_entry>& entry = entry_for(c, p);
+          detail::prepare(c, entry, entry->one_line_calls);
         });
       }
       return CUDNN_STATUS_SUCCESS;
@@ -102,9 +103,8 @@ class legacy_fallback {
     }
     const bool verify = settings->policy.verify && !(seen && seen->verified);
     if (!verify && !(settings->policy.snapshot && reads_output(read_->what))) return {};
-    const context_key place(call_.handle, read_->terms, false);
-    watched_outcome outcome =
-        place.capturing ? watched_outcome{} : watch(place, *read_, used_data(), verify, own);
+    if (is_capturing(stream_of(call_.handle))) return {};
+    watched_outcome outcome = watch(call_.handle, *read_, used_data(), verify, own);
     if (outcome.verified)
       exception_from([&] {
         known_failures::watched().set(call_, *read_, verdict{{}, false, false, false, true});
@@ -168,45 +168,45 @@ class legacy_fallback {
   }
   void remember() { known_failures::all().set(call_, *read_, known_); }
 
-  /// A call for which no engine fits the modest workspace gets a context without that limit.
-  drop_in_contexts::pointer context_for(bool is_new) {
-    const auto get = [this] {
-      return drop_in_contexts::all().at(context_key(call_.handle, read_->terms, known_.needs_room));
-    };
-    if (is_new) {
-      const drop_in_contexts::pointer modest = get();
-      const plan_entry* const prepared = state_of(modest->gpu).plans.find(read_->what);
-      const bool has_plan = prepared != nullptr && prepared->plan();
-      known_.needs_room = (has_plan ? prepared->info() : modest->gpu.plan(read_->what)).rung == "builtin";
-    }
-    return get();
+  /// The modest limit holds unless the options have one, or no engine fits it.
+  [[nodiscard]] call_arguments arguments(const context_state& context, const call_options& how) const {
+    const bool is_modest = context.settings().policy.workspace_limit == unlimited && !known_.needs_room;
+    return {&read_->what, call_.name, nullptr, &how, is_modest ? modest_workspace : unlimited};
   }
 
-  /// A graph runs in the call's own workspace, as it would with cuDNN, so that graphs can run side by side.
-  /// Ours serves only a plan that is ready, and needs more.
-  plan_info launch_on(context& gpu) const {
-    context_state& state = state_of(gpu);
-    const plan_entry* const known = state.plans.find(read_->what);
-    const memory_span callers{call_.workspace, call_.workspace_bytes};
-    const bool needs_ours =
-        known != nullptr && known->plan() && known->plan()->workspace_bytes() > block(callers).usable.bytes;
-    if (needs_ours || !is_capturing(state.on->stream)) return run(gpu, read_->what, used_data(), call_.name);
-    return launch_with(state, {std::nullopt, callers}, read_->what, used_data(), call_.name);
+  /// The plan that the call has, or would get.
+  [[nodiscard]] plan_info plan_on(context_state& context, const call_options& how) const {
+    return enter(context, arguments(context, how), [&](const call& c) {
+      const selection& chosen = entry_for(c, read_->what)->chosen;
+      return chosen.plan ? describe(chosen) : dry_run(c, read_->what);
+    });
+  }
+
+  /// Keeps the ladder from the engine that the program itself had chosen.
+  void ban_own_engine(context_state& context, const call_options& how) const {
+    enter(context, arguments(context, how), [&](const call& c) {
+      call_record record(c, &read_->what);
+      ban_engine(record, read_->what, canonical(read_->what), read_->engine,
+                 known_.is_wrong ? ban_reason::wrong_results : ban_reason::failed_launch);
+    });
   }
 
   void run_on_ladder() {
     const bool is_new = !std::exchange(known_.has_run, true);
-    const drop_in_contexts::pointer borrowed = context_for(is_new);
-    const std::shared_ptr<shared_state> shared = state_of(borrowed->gpu).on->shared;
-    if (is_new && read_->engine >= 0) {
-      const engine_ban ban{read_->engine, canonical(read_->what), known_.is_wrong};
-      shared->learned.update(read_->what, [&](choice_record& known) { known.bans.push_back(ban); });
-    }
-    const plan_info served = launch_on(borrowed->gpu);
+    const drop_in_contexts::pointer context = drop_in_contexts::all().of(call_.handle);
+    call_options how = numerics_for(*context, read_->terms);
+    if (is_new && read_->engine >= 0) ban_own_engine(*context, how);
+    if (is_new) known_.needs_room = plan_on(*context, how).rung == "builtin";
+    // A graph needs no memory of its own if the call's workspace will do.
+    const memory_span callers{call_.workspace, call_.workspace != nullptr ? call_.workspace_bytes : 0};
+    if (is_capturing(context->current_stream()) &&
+        plan_on(*context, how).workspace_bytes <= aligned_part(callers).bytes)
+      how.workspace = callers;
+    const plan_info& served = convolve(*context, arguments(*context, how), used_data());
     if (!is_new) return;
     remember();
     const attempt own = own_attempt();
-    notify(shared->settings,
+    notify(context->settings(),
            {notice_kind::recovery,
             concat({call_.name,
                     known_.is_wrong ? " gave a wrong result"
@@ -217,7 +217,7 @@ class legacy_fallback {
             call_.name,
             read_->what,
             {own}},
-           logged_policy(shared->settings, read_->terms));
+           logged_policy(context->settings(), read_->terms));
   }
 
   [[nodiscard]] attempt own_attempt() const {

@@ -200,8 +200,11 @@ class translation {
     double coefficient = 0;
     check_cudnn(cudnnGetActivationDescriptor(call.activation, &mode, &nans, &coefficient),
                 "cudnnGetActivationDescriptor");
-    what.relu = mode == CUDNN_ACTIVATION_RELU;
-    if (!what.relu && mode != CUDNN_ACTIVATION_IDENTITY) read_activation(call.activation, mode, coefficient);
+    if (mode == CUDNN_ACTIVATION_RELU) {
+      what.activation = activation::relu;
+    } else if (mode != CUDNN_ACTIVATION_IDENTITY) {
+      read_activation(call.activation, mode, coefficient);
+    }
     what.bias = read_tensor(role::bias, call.bias);
     const double scale = call.has_scales ? read_scale("alpha2", call.beta) : 0;
     if (scale == 0) return;

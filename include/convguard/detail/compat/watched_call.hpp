@@ -33,28 +33,28 @@ struct watched_outcome {
 };
 
 /// Not during a capture. Whatever goes wrong with the watching only leaves the call unwatched.
-inline watched_outcome watch(const context_key& place, const translation& read, const buffers& data,
-                             bool verify, own_call own) {
+inline watched_outcome watch(cudnnHandle_t handle, const translation& read, const buffers& data, bool verify,
+                             own_call own) {
   watched_outcome seen;
   const problem& p = read.what;
   const addresses at = addresses_of(data, p);
   try {
-    const drop_in_contexts::pointer borrowed = drop_in_contexts::all().at(place);
-    enter(state_of(borrowed->gpu), &p, {}, [&](stream_state& on) {
-      const relaxed_capture_scope relaxed;
+    enter(*drop_in_contexts::all().of(handle), {&p, {}, &at}, [&](const call& c) {
       for (const role r : all_roles) {
-        if (find_tensor(p, r) != nullptr && (at[index(r)] == nullptr || !on.pointers.reachable(at[index(r)])))
+        if (find_tensor(p, r) != nullptr &&
+            (at[index(r)] == nullptr || !c.context.pointers.reachable(at[index(r)])))
           return;
       }
-      output_guard output(on, p.output(), at[index(output_role(p.direction))], reads_output(p));
-      output.save(!verify);
+      const relaxed_capture_scope relaxed;
+      output_guard output(c, p);
+      output.save(verify ? nullptr : &c.context.memory.of(c.stream).for_snapshots);
       std::optional<verification> check;
-      if (verify) check.emplace(p, read.how, at, output.saved_on_cpu(), on.stream);
+      if (verify) check.emplace(p, read.how, at, output.saved_on_cpu(), c.stream);
       seen.status = own();
       if (seen.status == CUDNN_STATUS_SUCCESS && check) seen.fault = check->fault();
       seen.verified = seen.status == CUDNN_STATUS_SUCCESS && check && check->conclusive();
       if (seen.status == CUDNN_STATUS_SUCCESS && !seen.fault) return;
-      on.output_touched = !is_refusal(*seen.status);
+      c.context.output_touched = !is_refusal(*seen.status);
       output.restore();
       seen.restored = reads_output(p);
     });

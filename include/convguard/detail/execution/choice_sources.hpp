@@ -1,29 +1,23 @@
 // The two opt-in sources of a choice beside the ladder. They are interfaces, so that a program that asks for
-// neither has neither compiled with the headers.
+// neither has no code generated for them.
 #pragma once
 
 #include <cstddef>
 #include <memory>
 #include <optional>
 
-#include <convguard/core/problem.hpp>
-#include <convguard/detail/planning/choice.hpp>
+#include <convguard/detail/execution/call_record.hpp>
+#include <convguard/detail/planning/ladder.hpp>
 
-namespace convguard::detail {
+namespace convguard {
+namespace detail {
 
-struct stream_state;
-class call_record;
-class ladder;
-class plan;
-
-/// A problem that has no plan yet. The stream's device is current, and a tuner's stream is not being
-/// captured.
+/// A problem that needs a plan. The context's device is current.
 struct plan_request {
-  stream_state& on;
+  call_record& record;
   const problem& what;
   ladder& search;
   std::size_t limit;
-  call_record& call;
 };
 
 struct stored_choice {
@@ -32,9 +26,7 @@ struct stored_choice {
   bool same_size = true;  ///< If not, it was tuned for a nearby one.
 };
 
-}  // namespace convguard::detail
-
-namespace convguard {
+}  // namespace detail
 
 /// Siblings share one, so it must be thread-safe. Trouble goes to the observer, and never stops a
 /// convolution.
@@ -45,14 +37,16 @@ class choice_store {
   choice_store& operator=(const choice_store&) = delete;
   virtual ~choice_store() = default;
 
-  /// Whoever asks checks the answer against policy, errata and limit. Engines that are known to give wrong
-  /// results are added to the search's bans.
+  /// Whoever asks checks the answer as any other choice. The engines that are stored as wrong are added to
+  /// the context's bans.
   virtual std::optional<detail::stored_choice> recall(const detail::plan_request& request,
                                                       bool tuned_only) = 0;
   virtual void keep(const detail::plan_request& request, const detail::choice& chosen, bool tuned) = 0;
+  virtual void keep_wrong_engine(detail::call_record& record, const problem& what,
+                                 const detail::engine_id& engine) = 0;
 };
 
-/// The same holds for this.
+/// Thread-safe too. It is never asked during a capture.
 class tuner {
  public:
   tuner() = default;
@@ -61,7 +55,7 @@ class tuner {
   virtual ~tuner() = default;
 
   /// Null leaves the choice to the ladder.
-  virtual std::unique_ptr<detail::plan> fastest(const detail::plan_request& request) = 0;
+  virtual std::shared_ptr<detail::plan> fastest(const detail::plan_request& request) = 0;
 };
 
 }  // namespace convguard

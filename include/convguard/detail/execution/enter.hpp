@@ -2,51 +2,39 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <memory>
-#include <new>
-#include <optional>
 #include <string_view>
 #include <utility>
 
-#include <convguard/detail/execution/call_record.hpp>
-#include <convguard/detail/execution/call_scope.hpp>
-#include <convguard/detail/problem/validate.hpp>
+#include <convguard/detail/execution/call.hpp>
 
 namespace convguard::detail {
 
-/// Holds a stream's state for one thread. A second one is refused, where it would otherwise corrupt the
-/// workspace.
+/// Holds a context for one thread. A second one is refused, where it would otherwise corrupt the workspace.
 class call_lock {
  public:
-  explicit call_lock(call_owner& caller) : on_(*caller.on) {
-    if (on_.origin.process().forked()) refuse_fork();
-    if (on_.busy.exchange(true, std::memory_order_acquire)) {
+  explicit call_lock(context_state& context) : context_(context) {
+    if (context.origin.process().forked()) {
+      report r;
+      r.cause = cause::forked_process;
+      r.message = "this context was made in the parent of this process";
+      symptom s;
+      s.forked = true;
+      fail(std::move(r), s);
+    }
+    if (context.busy.exchange(true, std::memory_order_acquire)) {
       refuse(cause::invalid_usage,
              {"this context is already in a call, on another thread or around this callback"},
              {"give each thread a context of its own, from context::sibling"});
     }
-    on_.caller = &caller;
-    on_.output_touched = false;
+    context.output_touched = false;
   }
   call_lock(const call_lock&) = delete;
   call_lock& operator=(const call_lock&) = delete;
-  ~call_lock() {
-    const std::shared_ptr<call_owner> may_be_last = std::move(on_.keepalive);
-    on_.busy.store(false, std::memory_order_release);
-  }
+  ~call_lock() { context_.busy.store(false, std::memory_order_release); }
 
  private:
-  [[noreturn]] static void refuse_fork() {
-    report r;
-    r.cause = cause::forked_process;
-    r.message = "this context was made in the parent of this process";
-    symptom s;
-    s.forked = true;
-    fail(std::move(r), s);
-  }
-
-  stream_state& on_;
+  context_state& context_;
 };
 
 /// Marks a call for a profiler, if the options ask for that.
@@ -62,8 +50,7 @@ class traced_range {
   }
 
  private:
-  CONVGUARD_DETAIL_OPAQUE void begin(const tracer& ranges, const problem* p,
-                                     std::string_view label) noexcept {
+  void begin(const tracer& ranges, const problem* p, std::string_view label) noexcept {
     if (label.empty())
       label = p->is_transposed                            ? "transposed"
               : p->direction > direction::backward_filter ? "invalid"
@@ -77,63 +64,63 @@ class traced_range {
   const tracer* begun_ = nullptr;
 };
 
-inline void warn_of_moved_handle(stream_state& on) {
-  on.follows_handle = false;
-  call_record(on, nullptr, {})
-      .tell(notice_kind::warning,
-            {"the lent handle was moved to another stream, but this context stays on the "
-             "first one; make a sibling for the new stream"});
+/// Puts the handle on the call's stream. One that only we use is left there, and any other is put back.
+inline stream_scope move_handle(const call& c) {
+  context_state& context = c.context;
+  if (!context.handle_is_private.load(std::memory_order_relaxed)) {
+    const bool is_there =
+        !c.has_foreign_stream && (context.followed_handle != nullptr || context.handle_keeper->owns());
+    if (!context.handle_is_elsewhere || c.has_foreign_stream)
+      return {is_there ? nullptr : context.handle, c.stream};
+  }
+  if (c.has_foreign_stream || context.handle_is_elsewhere) {
+    context.handle_is_elsewhere = true;
+    set_stream(context.handle, c.stream);
+    context.handle_is_elsewhere = c.has_foreign_stream;
+  }
+  return {nullptr, nullptr};
 }
 
-/// For the exception that is being handled.
-[[noreturn]] inline void raise_as_error(stream_state& on, const problem* p, std::string_view label,
-                                        const std::optional<call_options>& how) try {
-  report r;
-  if (p != nullptr) r.problem = *p;
-  r.label = label;
-  r.output_touched = on.output_touched;
-  rethrow_as_error(r, {on.shared->device});
+/// Logs the exception that is being handled, and throws it as an `error`.
+[[noreturn]] inline void end_with_error(const context_state& context, const call_arguments& given,
+                                        const policy& rules) try {
+  try {
+    throw;
+  } catch (const error& failure) {
+    // Only a refusal lacks the problem and the label, and no callback has run before one.
+    if (failure.cause() != cause::invalid_problem) throw;
+  } catch (const std::exception&) {
+  }
+  report r = report_of(given.what, given.label);
+  r.output_touched = context.output_touched;
+  rethrow_as_error(r, {context.shared->device});
 } catch (const error& failure) {
-  log_error(on.settings(), failure.report(), policy_of_call(on, how));
+  log_error(context.settings(), failure.report(), rules);
   throw;
 }
 
-/// Runs `work` with the stream's state locked, its device current and its handle on its stream, and puts all
-/// that back. Every failure leaves it as an `error`.
+/// Runs `work` on the call, with the context locked, its device current and its handle on the call's stream.
+/// The caller keeps the context alive meanwhile, since a callback may destroy its owner.
 template <class Work>
-auto enter(call_owner& caller, const problem* p, std::string_view label, Work work,
-           const call_options* how = nullptr) {
-  stream_state& on = *caller.on;
-  const call_lock lock(caller);
-  const traced_range range(on.tracer, p, label);
-  std::optional<call_options> for_errors;  // a copy, since a callback may destroy the caller's
-  if (how != nullptr) for_errors = *how;
+decltype(auto) enter(context_state& context, const call_arguments& given, Work work) {
+  const call_lock lock(context);
+  const traced_range range(context.settings().tracer, given.what, given.label);
+  const policy rules = policy_for(context, given);
   try {
-    const device_scope on_device(on.device_to_select);
-    const call_scope brought(on, how);
-    const bool moves_for_now = on.has_foreign_stream && !on.handle_is_private.load(std::memory_order_relaxed);
-    if (!moves_for_now && (on.has_foreign_stream || on.handle_is_elsewhere)) on.move_handle();
-    const stream_scope on_stream(moves_for_now ? on.handle.get() : on.lent_handle(), on.stream);
-    if (on_stream.has_moved() && on.follows_handle && (how == nullptr || !how->stream))
-      warn_of_moved_handle(on);
-    return work(on);
+    const device_scope on_device(context.device_to_select);
+    const call c = make_call(context, given, rules);
+    const stream_scope on_stream = move_handle(c);
+    return work(c);
   } catch (const std::exception&) {
-    raise_as_error(on, p, label, for_errors);
+    end_with_error(context, given, rules);
   }
 }
 
 template <class State>
-State& require_state(const std::shared_ptr<State>& state) {
+const std::shared_ptr<State>& require_state(const std::shared_ptr<State>& state) {
   if (!state)
     refuse(cause::invalid_usage, {"this object was moved from"}, {"use the one that it was moved to"});
-  return *state;
-}
-
-inline void require_device_pointer(stream_state& on, const char* name, const void* at) {
-  if (at == nullptr) invalid({name, " is a null pointer"}, {"give it device memory"});
-  if (on.pointers.reachable(at)) return;
-  invalid({name, " points to memory that this device cannot reach, such as the CPU's"},
-          {"allocate it on this device, with cudaMalloc or its like"});
+  return state;
 }
 
 }  // namespace convguard::detail

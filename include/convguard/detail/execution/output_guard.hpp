@@ -2,74 +2,62 @@
 // none.
 #pragma once
 
-#include <memory>
 #include <optional>
 
+#include <convguard/detail/execution/call.hpp>
 #include <convguard/detail/execution/decision.hpp>
-#include <convguard/detail/execution/stream_state.hpp>
 #include <convguard/detail/gpu/strided_copy.hpp>
-#include <convguard/detail/planning/plan.hpp>
 
 namespace convguard::detail {
 
-inline constexpr const char* how_to_keep_output =
-    "refill the output and call again, or set policy.snapshot so that such a launch can be undone";
-
-/// For one call. Whether the output is touched is kept in the stream's state, where any report finds it.
+/// For one call. Whether the output is touched is kept in the context, where any report finds it.
 class output_guard {
  public:
-  output_guard(stream_state& on, const tensor_desc& output, void* at, bool is_input)
-      : on_(on), output_(output), at_(at), is_input_(is_input) {}
+  output_guard(const call& c, const problem& p)
+      : call_(c),
+        output_(p.output()),
+        at_(c.at != nullptr ? (*c.at)[index(output_role(p.direction))] : nullptr),
+        is_input_(reads_output(p)) {}
 
-  /// Keeps a copy, once: on the device if that is wanted and there is room, and otherwise on the CPU, which
-  /// waits.
-  void save(bool prefer_device) {
+  /// Keeps a copy, once: in `on_device` if that is given and has room, and otherwise on the CPU, which waits.
+  /// Not during a capture.
+  void save(workspace* on_device) {
     if (!is_input_ || is_saved()) return;
-    if (prefer_device && !on_.has_foreign_stream &&
-        !on_.snapshots.grow(compacted(output_).span_bytes(), headroom::keep)) {
-      rectangles(output_).copy(rectangles::way::gather, at_, on_.snapshots.data(), on_.stream);
-      on_device_ = on_.snapshots.current();
-      return;
-    }
-    on_cpu_.emplace(output_).fetch(at_, on_.stream);
-  }
-
-  /// Gives the failure, if there is one, and notes whether the launch may have written.
-  std::optional<call_failure> launch(plan& steps, const addresses& at, void* workspace) {
-    const bool was_touched = std::exchange(on_.output_touched, true);
-    try {
-      steps.launch(on_.handle.get(), on_.stream, at, workspace);
-      return std::nullopt;
-    } catch (const call_failure& failure) {
-      on_.output_touched = was_touched || steps.touched_output(failure);
-      return failure;
+    if (on_device != nullptr && !on_device->grow(compacted(output_).span_bytes(), headroom::keep)) {
+      rectangles(output_).copy(rectangles::way::gather, at_, on_device->span().data, call_.stream);
+      on_device_ = on_device;
+    } else {
+      on_cpu_.emplace(output_).fetch(at_, call_.stream);
     }
   }
 
   [[nodiscard]] output_state state() const {
-    return state_of_output(is_input_, on_.output_touched, is_saved());
+    return state_of_output(is_input_, call_.context.output_touched, is_saved());
   }
 
-  /// Makes a restorable output usable again.
+  /// Makes a restorable output usable again. Making room may then free a copy on the device, so that is used
+  /// up, and the next `save` takes a new one.
   void restore() {
-    if (state() != output_state::restorable) return;
-    if (on_cpu_) on_cpu_->send(at_, on_.stream);
-    if (on_device_)
-      rectangles(output_).copy(rectangles::way::scatter, at_, on_device_->usable.data, on_.stream);
-    on_.output_touched = false;
+    if (state() == output_state::restorable) {
+      if (on_cpu_) on_cpu_->send(at_, call_.stream);
+      if (on_device_ != nullptr)
+        rectangles(output_).copy(rectangles::way::scatter, at_, on_device_->span().data, call_.stream);
+      call_.context.output_touched = false;
+    }
+    on_device_ = nullptr;
   }
 
   /// What the output held, once it is saved on the CPU; null if it is no input.
   [[nodiscard]] cpu_copy* saved_on_cpu() { return on_cpu_ ? &*on_cpu_ : nullptr; }
 
  private:
-  [[nodiscard]] bool is_saved() const { return on_cpu_ || on_device_; }
+  [[nodiscard]] bool is_saved() const { return on_cpu_ || on_device_ != nullptr; }
 
-  stream_state& on_;
+  const call& call_;
   const tensor_desc& output_;
   void* at_;
   bool is_input_;
-  std::shared_ptr<block> on_device_;
+  workspace* on_device_ = nullptr;
   std::optional<cpu_copy> on_cpu_;
 };
 

@@ -1,314 +1,403 @@
-// Every convolution that is more than a launch: a first use, a capture, a failed launch, a look at whether
-// memory has come back. It carries out what `decide` says.
+// Every call that is more than a launch: a first use, a capture, a failed launch, a new ban, or a look at
+// whether a stopgap can be replaced. `recovery::run` is the whole story.
 #pragma once
 
-#include <cstddef>
+#include <algorithm>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <utility>
 
-#include <convguard/detail/execution/failed_launch.hpp>
-#include <convguard/detail/execution/plan_acquirer.hpp>
-#include <convguard/detail/planning/no_plan_error.hpp>
-#include <convguard/detail/verify/verification.hpp>
+#include <convguard/detail/execution/ban_engine.hpp>
+#include <convguard/detail/execution/no_engine.hpp>
+#include <convguard/detail/execution/plan_choice.hpp>
+#include <convguard/detail/execution/supervised_launch.hpp>
 
 namespace convguard::detail {
 
-inline constexpr const char* how_to_prepare =
-    "prepare a convolution, or run this one once, before the capture begins";
-
-/// Lives for one call. With no addresses it only prepares.
+/// Lives for one call.
 class recovery {
  public:
-  recovery(stream_state& on, plan_entry& entry, const problem& valid, const addresses* at,
-           std::string_view label)
-      : on_(on),
-        entry_(entry),
-        p_(valid),
-        at_(at),
-        call_(on, &p_, label),
-        output_(on, p_.output(), at != nullptr ? (*at)[index(output_role(p_.direction))] : nullptr,
-                reads_output(p_)),
-        acquirer_(on, entry, p_, call_, tried_) {}
+  recovery(call_record& record, const std::shared_ptr<plan_entry>& entry, caller_state& caller)
+      : record_(record),
+        call_(record.call),
+        context_(call_.context),
+        shared_entry_(entry),
+        entry_(*entry),
+        p_(entry_.what),
+        caller_(caller),
+        memory_(record),
+        output_(call_, p_),
+        choice_(record, memory_, entry_) {}
 
-  /// `failed` is the failure of the launch on the fast path, if there was one.
-  void run(bool upgrade_due, const call_failure* failed) try {
-    call_.require_no_reset();
-    if (is_capturing(on_.stream)) return capture(upgrade_due, failed);
-    const relaxed_capture_scope relaxed;
-    result outcome = failed != nullptr ? on_failure(*failed) : result::try_again;
-    if (entry_.state() == plan_state::delegated && !upgrade_due && delegate()) return;
-    acquirer_.rebuild_inherited();
-    const bool upgraded = upgrade_due && entry_.plan() && !on_.cudnn_fault && acquirer_.improve();
-    while (outcome == result::try_again || outcome == result::failure_persists) {
-      if ((outcome == result::failure_persists || !secure_plan()) && !fall_back(outcome)) return;
-      if (entry_.state() == plan_state::planned || entry_.plan()->uses_host())
-        load_kernels(call_, *entry_.plan(), tried_, false);
-      if (!on_.has_memory_for(*entry_.plan())) {
-        outcome = result::try_again;
-      } else {
-        outcome = at_ != nullptr ? launch() : result::done;
+  /// `failed` is the error of the launch on the fast path, if there was one.
+  void run(std::optional<launch_error> failed) {
+    for (step next = failed ? step::react : step::review; next != step::done;) {
+      switch (next) {
+        case step::review:  // Keep the present plan, unless it is banned or a better one is back.
+          next = review();
+          break;
+        case step::choose:  // Take the best plan that is left. If none is, give failed engines another try.
+          next = choose() ? step::prepare : lift_bans() ? step::choose : step::last_resort;
+          break;
+        case step::prepare:  // Load its kernels and get its memory, or else choose a smaller one.
+          next = !prepare() ? step::choose : call_.at != nullptr ? step::launch : step::done;
+          break;
+        case step::launch:
+          failed = launch();
+          next = failed ? step::react : step::done;
+          break;
+        case step::react:  // Put the output back, and make room or ban the engine, as `decide` says.
+          next = !react_to(*failed) ? step::last_resort : entry_.chosen.plan ? step::prepare : step::choose;
+          break;
+        case step::last_resort:  // No engine serves. Ask the caller's callback.
+          next = delegate() ? step::done : step::builtin;
+          break;
+        case step::builtin:  // Take our own convolution, or throw if cuDNN is at fault.
+          adopt_builtin();
+          next = step::prepare;
+          break;
+        case step::done: break;
       }
     }
-    finish(outcome, upgraded);
-  } catch (const call_failure& failure) {
-    call_.give_up(failure);
+    finish();
   }
 
  private:
-  enum class result { done, done_and_verified, try_again, failure_persists };
+  enum class step { review, choose, prepare, launch, react, last_resort, builtin, done };
+  /// What the observer is to hear of, in rising order of importance.
+  enum class news { none, plan, restoration, recovery };
 
-  [[nodiscard]] const policy& rules() const { return on_.policy; }
-  [[nodiscard]] bool must_verify() const {
-    return rules().verify && !entry_.verified() && !entry_.plan()->sub_problems().empty();
+  step review() {
+    if (!entry_.chosen.plan && !entry_.is_delegated) continue_stopgap();
+    const std::shared_ptr<plan>& present = entry_.chosen.plan;
+    const bool is_due = entry_.retry.is_due() && !record_.capture && call_.at != nullptr;
+    if (entry_.is_delegated && !is_due && ask_last_resort()) return step::done;
+    if (entry_.is_delegated && is_due) entry_.retry.back_off();
+    entry_.ban_generation = context_.bans.generation();
+    if (present && is_banned(context_.bans, p_, *present)) entry_.chosen = {};
+    if (present && is_due && present->uses_host()) entry_.chosen = {};  // a new plan tries its kernels afresh
+    if (present && is_due && !context_.cudnn_fault) {
+      const bool was_held_back = entry_.retry.wanted_bytes || entry_.chosen.avoids_failure;
+      if (choice_.improve()) note(was_held_back ? news::restoration : news::plan);
+    }
+    return present ? step::prepare : step::choose;
   }
 
-  /// Nothing here may wait, and only the drop-ins plan or allocate.
-  void capture(bool upgrade_was_due, const call_failure* failed) {
-    if (upgrade_was_due) entry_.upgrade.wait();
-    const std::shared_ptr<plan>& captured = entry_.plan();
-    if (failed != nullptr) after_failed_launch(call_, *captured, *failed, output_, tried_, true);
-    if (on_.plans_in_capture && entry_.state() != plan_state::delegated &&
-        !(captured && on_.has_memory_for(*captured))) {
-      const relaxed_capture_scope relaxed;
-      acquirer_.secure_in_capture();
-      load_kernels(call_, *captured, tried_, true);
-      announce(false);
+  /// See `plan_cache::last_stopgap`.
+  void continue_stopgap() {
+    const std::weak_ptr<plan_entry>* const known = context_.plans.last_stopgap(p_);
+    const std::shared_ptr<plan_entry> other = known != nullptr ? known->lock() : nullptr;
+    if (!other || other == shared_entry_ || !other->terms.cover(call_.numerics(), call_.limit())) return;
+    if (other->chosen.plan) {
+      selection same = other->chosen;
+      same.plan = choice_.finder().search().rebuild(same.plan->to_choice(), call_.limit());
+      same.cached = true;
+      if (!same.plan) return;
+      choice_.adopt(std::move(same));
+      note(news::plan);
     }
-    if (entry_.state() == plan_state::delegated || (captured && captured->uses_host()))
-      call_.refuse_capture("wait for work on the CPU", "run this convolution outside the graph");
-    if (!captured) call_.refuse_capture("build a plan", how_to_prepare);
-    if (!on_.has_memory_for(*captured)) call_.refuse_capture("allocate its workspace", how_to_prepare);
-    if (at_ == nullptr) return;
-    if (must_verify() && !on_.plans_in_capture)
-      call_.refuse_capture("verify its plan", "run it once before the capture begins");
-    if (on_.caller->is_prepared) on_.keep_room_for(captured);
-    on_.caller->keep_for_graph(captured);
-    if (captured->workspace_bytes() > 0) on_.caller->keep_for_graph(on_.memory.current());
-    if (const auto failure = output_.launch(*captured, *at_, on_.memory.data()))
-      after_failed_launch(call_, *captured, *failure, output_, tried_, true);
-    ++on_.counts.convolutions;
+    entry_.is_delegated = other->is_delegated;
+    entry_.terms = other->terms;
+    entry_.retry = other->retry;
+    entry_.retry.count_call();
   }
 
-  bool secure_plan() {
-    if (left_engines_) return entry_.plan() != nullptr;
-    while (!acquirer_.secure()) {
-      if (on_.cudnn_fault || !acquirer_.lift_bans(failed_launches_ >= most_tries)) return false;
-    }
+  /// Once cuDNN is at fault, no new plan uses it.
+  bool choose() {
+    if (context_.cudnn_fault && !is_channel_sum(p_)) return false;
+    const bool found = choice_.choose(tried_);
+    note(choice_.finder().search().engines.seen().last_fault || tried_.made_room ? news::recovery
+                                                                                 : news::plan);
+    return found;
+  }
+
+  /// False if there is nothing to lift, or if all those engines have just failed and the failures persist.
+  bool lift_bans() {
+    const std::size_t banned = context_.cudnn_fault ? 0 : context_.bans.summary(p_).temporary;
+    if (banned == 0 || (failed_launches_ >= most_tries && banned <= failed_launches_)) return false;
+    context_.bans.lift(p_);
     return true;
   }
 
-  result launch() {
-    if (entry_.state() == plan_state::planned) call_.require_live_context();
-    plan& chosen = *entry_.plan();
-    std::optional<verification> check;
-    if (must_verify()) {
-      if (chosen.workspace_bytes() > 0 && may_grow_for_guards_)
-        on_.memory.grow(chosen.workspace_bytes() + 2 * verification::guard_bytes, headroom::keep);
-      // Growing gives up the old block first, and may not get it back.
-      if (!on_.has_memory_for(chosen)) {
-        may_grow_for_guards_ = false;
-        return result::try_again;
-      }
-      output_.save(false);
-      check.emplace(p_, arithmetic_of(chosen), *at_, output_.saved_on_cpu(), on_.stream);
-      check->guard_workspace({on_.memory.data(), on_.memory.size()}, chosen.workspace_bytes());
-    } else if (rules().snapshot) {
-      output_.save(!rules().verify);
+  bool prepare() {
+    const std::shared_ptr<plan> chosen = entry_.chosen.plan;
+    if (caller_.launcher.plan() != chosen || chosen->uses_host()) load_kernels(*chosen);
+    if (call_.at != nullptr || !record_.capture) {
+      if (const std::size_t bytes = chosen->workspace_bytes();
+          bytes > 0 && !record_.capture && must_verify(call_, entry_.chosen))
+        memory_.grow(bytes + 2 * verification::guard_bytes, headroom::keep);
+      const std::size_t logged = record_.log().size();
+      const bool has_memory = choice_.allocate();
+      if (record_.log().size() > logged) note(news::recovery);
+      if (!has_memory) return false;
     }
-    call_.has_launched = true;
-    if (const auto failure = output_.launch(chosen, *at_, check ? check->workspace() : on_.memory.data()))
-      return on_failure(*failure);
-    if (const std::optional<std::string> fault = check ? check->fault() : std::nullopt)
-      return on_wrong_result(*fault);
-    ++on_.counts.convolutions;
-    return check && check->conclusive() ? result::done_and_verified : result::done;
+    if (caller_.launcher.plan() == chosen) return true;
+    caller_ = {false, launcher(chosen), describe(entry_.chosen)};
+    if (news_ == news::none)
+      caller_.info.cached = true, caller_.info.tuned = false;  // another caller chose it
+    caller_.info.uses_host = false;                            // until `finish` has told of it
+    return true;
   }
 
-  result on_failure(const call_failure& failure) {
-    ++failed_launches_;
-    const plan& failed = *entry_.plan();
-    const std::size_t logged = call_.log().size();
-    last_was_own_ = failure.source == call_failure::library::cuda;
-    const decision next = after_failed_launch(call_, failed, failure, output_, tried_, false);
-    if (!last_failure_ || !is_refusal(failure.cudnn_status()))
-      last_failure_.emplace(failure.source, call_.log()[logged]);
-    return carry_out(next, failed.failed_sub_problem());
-  }
-
-  result on_wrong_result(const std::string& fault) {
-    const plan& failed = *entry_.plan();
-    // With several engines in one plan there is no telling which it was.
-    for (std::size_t i = 0; i < failed.sub_problems().size(); ++i) {
-      const engine_use use = use_of(failed.sub_problems()[i], failed.engine(i), on_.device);
-      call_.log().push_back({"verify",
-                             0,
-                             {},
-                             concat({fault, "; errata rule: ", erratum::describing(use)}),
-                             entry_.info().rung,
-                             use.engine,
-                             failed.workspace_bytes()});
+  /// The driver compiles a kernel on its first use, and needs device memory for it.
+  void load_kernels(plan& chosen) {
+    for (int tries = 0; tries < 2; ++tries) {
+      const std::optional<call_failure> failure = chosen.load_kernels();
+      if (!failure) return;
+      record_.log().push_back(failure->what_failed);
+      if (record_.require_live_context().explains(*failure) && !std::exchange(tried_.made_room, true))
+        memory_.make_room();
     }
-    return carry_out(decide({failure_kind::wrong_result}, output_.state(), tried_), std::nullopt);
   }
 
-  result carry_out(const decision& next, std::optional<std::size_t> sub_problem) {
-    acquirer_.apply(next.change, sub_problem);
-    undo();
-    return next.launch_again ? result::try_again : result::failure_persists;
-  }
-
-  void undo() {
-    if (output_.state() == output_state::lost) {
-      call_.give_up(error_kind::execution,
-                    call_.signs.allocation_failed ? cause::out_of_memory : cause::unknown,
-                    {"a launch failed after it may have written to an output that is also an input"},
-                    {how_to_keep_output});
+  std::optional<launch_error> launch() {
+    if (!caller_.is_steady) record_.require_live_context();
+    record_.has_launched = true;
+    if (record_.capture) return launch_into_graph(record_, entry_, caller_.launcher, memory_);
+    if (must_verify(call_, entry_.chosen))
+      return launch_and_verify(call_, entry_, caller_.launcher, memory_.span(), output_);
+    if (call_.policy.snapshot) {
+      output_.save(memory_.for_snapshots());
+    } else if (is_second_chance()) {
+      output_.save(call_.lent_workspace ? nullptr : memory_.for_snapshots());
     }
+    return launch_and_note(call_, caller_.launcher, memory_.span().data);
+  }
+
+  /// Trying again what has failed before must not put the output at risk.
+  [[nodiscard]] bool is_second_chance() const {
+    const plan& chosen = *entry_.chosen.plan;
+    if (caller_.is_steady || !reads_output(p_)) return false;
+    bool has_failed = entry_.kernels_have_failed && !chosen.uses_host();
+    for (std::size_t i = 0; i < chosen.sub_problems().size(); ++i)
+      has_failed = has_failed ||
+                   context_.bans.has_failed(p_, id_of(chosen.engine(i).number(), chosen.sub_problems()[i]));
+    return has_failed;
+  }
+
+  /// False if the failure persists, so that no further plan with an engine is worth trying.
+  bool react_to(const launch_error& failure) {
+    note(news::recovery);
+    caller_.is_steady = false;
+    const std::shared_ptr<plan> failed = entry_.chosen.plan;
+    const bool short_of_memory = log_failure(*failed, failure);
+    const decision next = decide(failure.kind, short_of_memory, output_.state(), tried_);
+    tried_ = next.tried;
+    if (next.ban) {
+      entry_.chosen = {};
+      ban_engines(record_, p_, *failed, failure.sub_problem, *next.ban);
+    }
+    if (next.move_kernels_to_cpu) {
+      constexpr std::uint32_t calls_on_cpu = 16;
+      failed->move_kernels_to_cpu();
+      entry_.kernels_have_failed = true;
+      entry_.retry.start(calls_on_cpu);
+    }
+    const output_state before = output_.state();
     output_.restore();
+    if (next.make_room) memory_.make_room();
+    require_output(before);
+    return next.launch_again;
   }
 
-  void finish(result outcome, bool upgraded) {
-    const plan_state before = entry_.state();
-    const bool used_cpu = before != plan_state::planned && entry_.info().uses_host;
-    if (outcome == result::done_and_verified) entry_.note_verified();
-    if (at_ != nullptr) {
-      if (before == plan_state::planned && on_.caller->is_prepared && on_.can_capture())
-        on_.keep_room_for(entry_.plan());
-      entry_.has_run(must_verify() || (rules().snapshot && reads_output(p_)));
+  /// Gives up if the context or the capture is lost. True if a lack of memory explains the failure.
+  bool log_failure(const plan& failed, const launch_error& failure) {
+    if (failure.kind == failure_kind::wrong_result) {
+      log_wrong_result(record_, "verify", failed, failure.cause.what_failed.reason);
+      return false;
     }
-    const plan_info& now = entry_.info();
-    if (at_ != nullptr && now.uses_host && !used_cpu)
-      call_.tell(notice_kind::warning, {"this convolution", runs_on_cpu});
-    if (before != plan_state::steady && !call_.log().empty()) entry_.note_attempts(call_.log());
-    acquirer_.remember(outcome == result::done_and_verified);
-    announce(upgraded);
-  }
-
-  void announce(bool upgraded) {
-    const plan_info& now = entry_.info();
-    const plan_info* const chosen = acquirer_.has_new_plan() ? &now : nullptr;
-    const bool recovered = acquirer_.met_failure();
-    if (recovered) ++on_.counts.recoveries;
-    if (upgraded && !recovered) ++on_.counts.restorations;
-    if (chosen != nullptr && !now.why_slow.empty()) ++on_.counts.slow_plans;
-    if (!on_.settings().has_listener() || (!recovered && chosen == nullptr)) return;
-    if (why_builtin_) {
-      return call_.tell(notice_kind::warning,
-                        {"convguard's own convolution serves, which is slow: ", why_builtin_->message, " [",
-                         to_string(why_builtin_->cause), "]; to make it fast: ", why_builtin_->remedy},
-                        &*why_builtin_, chosen);
+    ++failed_launches_;
+    attempt& logged = record_.log().emplace_back(failure.cause.what_failed);
+    logged.rung = rung_name(failed.recipe());
+    logged.engine = failure.sub_problem ? failed.engine(*failure.sub_problem).number() : -1;
+    logged.workspace_bytes = failed.workspace_bytes();
+    if (!last_failure_ || !is_refusal(failure.cause.cudnn_status()))
+      last_failure_.emplace(failure.cause.source, logged);
+    note_failure(record_.symptom, failure.cause);
+    record_.symptom.allocation_failed = record_.require_live_context().explains(failure.cause);
+    if (capture_of(call_.stream).now == capture::state::unusable) {
+      record_.details.remedy = "make this call once before the capture, where it can fall back";
+      describe_failure(record_.details, record_.symptom, failure.cause);
+      record_.give_up();
     }
-    const std::string engine =
-        now.engine < 0
-            ? "convguard's own kernels"
-            : concat({"engine ", now.engine, " (", now.rung, ", ", format_bytes(now.workspace_bytes), ")"});
-    call_.tell(recovered  ? notice_kind::recovery
-               : upgraded ? notice_kind::restoration
-                          : notice_kind::plan,
-               {recovered  ? "went ahead with "
-                : upgraded ? "more memory is free, so it now runs on "
-                           : "runs on ",
-                now.rung == "builtin" ? "convguard's own convolution" : engine,
-                now.why_slow.empty() ? "" : ", a slow plan: ", now.why_slow},
-               nullptr, chosen);
+    return record_.symptom.allocation_failed;
   }
 
-  /// Asks the caller's last resort, once in a call. True if that did the convolution.
-  bool delegate() {
-    const last_resort_function& callback = on_.settings().last_resort;
-    if (!callback || std::exchange(asked_last_resort_, true)) return false;
-    if (at_ == nullptr) return true;
-    const addresses& at = *at_;
-    if (rules().snapshot) output_.save(!rules().verify);
+  void require_output(output_state state) {
+    if (state != output_state::lost) return;
+    record_.give_up(
+        error_kind::execution, record_.symptom.allocation_failed ? cause::out_of_memory : cause::unknown,
+        {"a launch failed after it may have written to an output that is also an input"},
+        {record_.capture ? "capture again, after making this call once outside the capture"
+                         : "refill the output and call again, or set policy.snapshot so that such a "
+                           "launch can be undone"});
+  }
+
+  /// Once in a call, and never during a capture. True if the callback did the convolution.
+  bool ask_last_resort() {
+    const last_resort_function& callback = context_.settings().last_resort;
+    const auto is_refusal = [](const attempt& a) { return a.call == "last-resort"; };
+    if (!callback || record_.capture || is_channel_sum(p_) ||
+        std::any_of(record_.log().begin(), record_.log().end(), is_refusal))
+      return false;
+    if (call_.at == nullptr) return true;
+    if (call_.policy.snapshot) output_.save(call_.policy.verify ? nullptr : memory_.for_snapshots());
     bool served = false;
-    const auto thrown = exception_from([&] {
-      served = callback(p_, {at[0], at[1], at[2], at[3], at[4], at[5]}, on_.stream);
-    });
-    on_.output_touched = on_.output_touched || served || thrown;
+    const auto thrown =
+        exception_from([&] { served = callback(p_, buffers_of(*call_.at, p_), call_.stream); });
+    context_.output_touched = context_.output_touched || served || thrown;
     if (served) {
-      ++on_.counts.convolutions;
-      ++on_.counts.last_resorts;
+      ++context_.counts.convolutions;
+      ++context_.counts.last_resorts;
       return true;
     }
-    call_.log().push_back(
+    record_.log().push_back(
         own_step("last-resort", {thrown ? "the callback threw: " + *thrown : "the callback declined"}));
-    undo();
+    require_output(output_.state());
+    output_.restore();
     return false;
   }
 
-  /// When no engine serves: the caller's last resort, and then our own convolution. False if the first has
-  /// served.
-  bool fall_back(result outcome) {
-    const bool own_steps_fail = outcome == result::failure_persists && last_was_own_;
-    entry_.drop();
-    if (!std::exchange(left_engines_, true)) {
-      // When everything has failed the engines are hardly to blame, so the next search starts afresh.
-      on_.shared->learned.update(p_, [](choice_record& known) {
-        known.best.reset();
-        known.bans.clear();
-      });
-      entry_.bans_until_memory_returns.clear();
-    }
-    if (delegate()) {
-      entry_.delegate();
-      entry_.note_attempts(call_.log());
-      call_.tell(notice_kind::last_resort, {"no plan serves this convolution, so options.last_resort does"},
-                 nullptr, &entry_.info());
-      return false;
-    }
-    if (own_steps_fail) {
-      describe_failed_launches(call_, *last_failure_);
-      fail(std::move(call_.completed()), call_.signs);
-    }
-    if (!why_builtin_) why_builtin_ = on_.cudnn_fault ? *on_.cudnn_fault : why_no_engine();
-    acquirer_.adopt_builtin();
+  bool delegate() {
+    entry_.chosen = {};
+    // When everything has failed the engines are hardly to blame, so the next search starts afresh.
+    context_.bans.lift(p_);
+    if (!ask_last_resort()) return false;
+    entry_.is_delegated = true;
+    entry_.retry.wanted_bytes = 0;
+    entry_.retry.start();
+    note_delegation();
+    record_.tell(notice_kind::last_resort, {"no plan serves this convolution, so options.last_resort does"},
+                 nullptr, &caller_.info);
     return true;
   }
 
-  /// Throws if cuDNN is at fault, unless the policy says to go on.
-  report why_no_engine() {
-    const auto is_wrong_result = [](const attempt& a) { return a.call == "verify"; };
-    bool cudnn_at_fault = true;
-    report& why = call_.completed();
-    if (std::any_of(call_.log().begin(), call_.log().end(), is_wrong_result)) {
-      call_.describe(error_kind::execution, cause::wrong_results,
-                     {"every engine that ran gave wrong results"},
-                     {"try another cuDNN release, and test the GPU; the attempts give errata rules"});
-    } else if (last_failure_) {
-      describe_failed_launches(call_, *last_failure_);
-    } else {
-      cudnn_at_fault = describe_no_plan(acquirer_.search(), why, call_.signs);
-    }
-    report spared = why;
-    // Only a look at the machine tells who holds the memory.
-    if (!cudnn_at_fault && call_.signs.allocation_failed && on_.settings().has_listener())
-      complete_diagnosis(spared, call_.signs);
-    const bool launches_fail = why.kind == error_kind::execution && why.cause != cause::wrong_results;
-    require_builtin_allowed(cudnn_at_fault, rules(), spared, call_.signs);
-    // Another problem would meet the same failures, and might lose its output to them.
-    if (launches_fail) on_.cudnn_fault = std::make_shared<const report>(spared);
-    return spared;
+  void note_delegation() {
+    caller_ = {};
+    caller_.info.rung = "last-resort";
+    caller_.info.why_slow = "options.last_resort serves, in place of cuDNN";
+    caller_.info.attempts = record_.log();
   }
 
-  stream_state& on_;
+  void adopt_builtin() {
+    const bool own_kernels_fail = last_failure_ && last_failure_->source == call_failure::library::cuda;
+    if (own_kernels_fail && tried_.retries > most_tries) {
+      describe_failed_launches(record_, *last_failure_);
+      record_.give_up();
+    }
+    if (!why_builtin_) {
+      why_builtin_ = context_.cudnn_fault ? *context_.cudnn_fault
+                                          : why_no_engine(record_, choice_.finder().search(), last_failure_);
+    }
+    selection own = choice_.finder().builtin();
+    own.avoids_failure = last_failure_ && !context_.cudnn_fault;
+    choice_.adopt(std::move(own));
+    note(news::plan);
+  }
+
+  void finish() {
+    const bool is_stopgap = entry_.is_delegated || entry_.retry.wanted_bytes ||
+                            entry_.retry.awaits_compiling || entry_.chosen.plan->recipe().builtin;
+    if (is_stopgap || context_.plans.last_stopgap(p_) != nullptr)
+      context_.plans.note_stopgap(is_stopgap ? shared_entry_ : nullptr, p_);
+    if (entry_.is_delegated) return caller_.info.rung == "last-resort" ? void() : note_delegation();
+
+    const selection& chosen = entry_.chosen;
+    if (news_ != news::none && !record_.log().empty()) caller_.info.attempts = record_.log();
+    if (call_.at != nullptr) note_launch();
+    if (is_channel_sum(p_)) return announce();
+    const bool has_learned = chosen.plan != first_plan_ || chosen.verified != was_verified_;
+    if (has_learned && !entry_.retry.wanted_bytes && !chosen.plan->recipe().builtin)
+      choice_.finder().remember(
+          chosen, !entry_.retry.awaits_compiling && (entry_.retry.calls_left == 0 || chosen.avoids_failure));
+    announce();
+    // The graph keeps our convolution. Later calls ask the last resort first, as this one could not.
+    if (why_builtin_ && record_.capture && context_.settings().last_resort) entry_.chosen = {};
+  }
+
+  void note_launch() {
+    const plan& ran = *entry_.chosen.plan;
+    if (!is_channel_sum(p_)) ++context_.counts.convolutions;
+    caller_.is_steady = !record_.capture && !must_verify(call_, entry_.chosen) && !ran.uses_host() &&
+                        !(call_.policy.snapshot && reads_output(p_));
+    plan_info& info = caller_.info;
+    if (std::exchange(info.uses_host, ran.uses_host()) || !info.uses_host) return;
+    append(info.why_slow, {info.why_slow.empty() ? "" : "; ", "some steps run on the CPU"});
+    record_.tell(
+        notice_kind::warning,
+        {is_channel_sum(p_) ? "this bias gradient" : "this convolution",
+         " needs a kernel of convguard's that does not load or launch, so the CPU does that work, slowly"});
+  }
+
+  void note(news heard) { news_ = std::max(news_, heard); }
+
+  void announce() {
+    const plan_info& now = caller_.info;
+    const bool is_new = entry_.chosen.plan != first_plan_ && !is_channel_sum(p_);
+    if (news_ == news::recovery) ++context_.counts.recoveries;
+    if (news_ == news::restoration) ++context_.counts.restorations;
+    if (is_new && !now.why_slow.empty()) ++context_.counts.slow_plans;
+    if (!context_.settings().has_listener() || (news_ != news::recovery && !is_new)) return;
+
+    const plan_info* const chosen = is_new ? &now : nullptr;
+    if (why_builtin_) {
+      return record_.tell(notice_kind::warning,
+                          {"convguard's own convolution serves, which is slow: ", why_builtin_->message, " [",
+                           to_string(why_builtin_->cause), "]; to make it fast: ", why_builtin_->remedy},
+                          &*why_builtin_, chosen);
+    }
+    const std::string runs_on =
+        now.engine >= 0
+            ? concat({"engine ", now.engine, " (", now.rung, ", ", format_bytes(now.workspace_bytes), ")"})
+        : now.rung == "builtin" ? "convguard's own convolution"
+                                : "convguard's own kernels";
+    const bool recovered = news_ == news::recovery, restored = news_ == news::restoration;
+    record_.tell(recovered  ? notice_kind::recovery
+                 : restored ? notice_kind::restoration
+                            : notice_kind::plan,
+                 {recovered  ? "went ahead with "
+                  : restored ? "a better plan works again, so it now runs on "
+                             : "runs on ",
+                  runs_on, now.why_slow.empty() ? "" : ", a slow plan: ", now.why_slow},
+                 nullptr, chosen);
+  }
+
+  call_record& record_;
+  const call& call_;
+  context_state& context_;
+  const std::shared_ptr<plan_entry> shared_entry_;
   plan_entry& entry_;
-  const problem p_;  // a copy, since a callback may destroy the caller's
-  const addresses* at_;
-  call_record call_;
+  const problem& p_;
+  caller_state& caller_;
+  call_memory memory_;
   output_guard output_;
+  plan_choice choice_;
+  const std::shared_ptr<plan> first_plan_ = entry_.chosen.plan;
+  const bool was_verified_ = entry_.chosen.verified;
+
+  news news_ = news::none;
   tries_so_far tried_;
-  plan_acquirer acquirer_;
-  std::optional<call_failure> last_failure_;
+  std::size_t failed_launches_ = 0;
+  std::optional<call_failure> last_failure_;  // the last that was no refusal, if any was
   std::optional<report> why_builtin_;
-  int failed_launches_ = 0;
-  bool last_was_own_ =
-      false;  // whether the last failure was that of a kernel of ours, or of its work on the CPU
-  bool left_engines_ = false;
-  bool may_grow_for_guards_ = true;
-  bool asked_last_resort_ = false;
 };
+
+/// With no addresses in the call, it only gets the plan and its memory ready.
+inline void recover(const call& c, const std::shared_ptr<plan_entry>& entry, caller_state& caller,
+                    std::optional<launch_error> failed = std::nullopt) {
+  call_record record(c, is_channel_sum(entry->what) ? nullptr : &entry->what);
+  record.run([&] {
+    if (record.capture.now == capture::state::unusable && !failed) {
+      record.give_up(
+          error_kind::usage, cause::capture_unprepared,
+          {can_capture(c.stream) ? "the stream's capture has been invalidated"
+                                 : "the default stream is barred while a blocking stream is being captured"},
+          {can_capture(c.stream) ? "end that capture, and begin a new one"
+                                 : "give this context a stream, or capture on a non-blocking one"});
+    }
+    c.context.graphs.collect();
+    recovery(record, entry, caller).run(std::move(failed));
+  });
+}
 
 }  // namespace convguard::detail

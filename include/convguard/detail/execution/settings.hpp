@@ -125,8 +125,8 @@ inline void check_option(bool holds, const char* name, const piece& value, const
   if (!holds) refuse(cause::invalid_usage, {"options.", name, " is ", value}, {"make it ", expected});
 }
 
-inline effective_options effective(const options& wishes) {
-  effective_options o{wishes, log_from_environment()};
+inline effective_options effective(const options& given) {
+  effective_options o{given, log_from_environment()};
   const double share = o.memory.cap_fraction;
   check_option(is_share(share), "memory.cap_fraction", share, "between 0 and 1");
   check_option(o.device.value_or(0) >= 0, "device", o.device.value_or(0), "0 or more, or leave it unset");

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include <convguard/detail/gpu/graph_resources.hpp>
 #include <convguard/detail/gpu/handle.hpp>
 #include <convguard/detail/gpu/reclaim.hpp>
 #include <convguard/detail/report/explain.hpp>
@@ -69,6 +70,7 @@ inline void start_with_retries(const effective_options& o, std::optional<int> de
   symptom s;
   s.forked = first_start.forked();
   s.pending_error = s.forked ? 0 : cudaPeekAtLastError();
+  if (!s.forked) graph_registry::all().collect();
   const relaxed_capture_scope relaxed;
   report r;
   result.retries = 0;

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include <convguard/core/null_stream.hpp>
+#include <convguard/detail/diagnosis/cuda_errors.hpp>
 #include <convguard/detail/gpu/card_figures.hpp>
 #include <convguard/detail/gpu/cuda_status.hpp>
 
@@ -63,15 +64,20 @@ inline bool has_unreported_room(std::size_t bytes) try {
   return false;
 }
 
-/// True as well for a capture that has already been invalidated.
-inline bool is_capturing(cudaStream_t stream) {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  for (int tries = 1;; ++tries) {
-    const cuda_result asked = CONVGUARD_DETAIL_CUDA(cudaStreamIsCapturing(explicit_stream(stream), &status));
-    // The default stream answers so while a stream that synchronises with it captures.
-    if (asked.error() == cudaErrorStreamCaptureImplicit) return true;
-    if (!asked.should_retry(tries)) return status != cudaStreamCaptureStatusNone;
+/// Waits for all work on the current device, on streams that are gone too. cudaDeviceSynchronize would
+/// invalidate every capture in progress. Freeing memory waits for the same work, and in the relaxed capture
+/// mode leaves captures alone. False if there was nothing to free.
+inline bool wait_for_device() noexcept {
+  for (int tries = 0; tries < most_tries; ++tries) {
+    void* token = nullptr;
+    const cuda_result on_device = CONVGUARD_DETAIL_CUDA(cudaMalloc(&token, 1));
+    if (is_sticky(on_device.error())) return true;  // nothing runs any more
+    // The device may be full.
+    if (!on_device.ok() && !CONVGUARD_DETAIL_CUDA(cudaMallocHost(&token, 1)).ok()) continue;
+    static_cast<void>(CONVGUARD_DETAIL_CUDA(on_device.ok() ? cudaFree(token) : cudaFreeHost(token)));
+    return true;
   }
+  return false;
 }
 
 /// Makes a device current, and puts the caller's back. A negative number leaves things as they are.

@@ -35,8 +35,6 @@ class stream_scope {
     if (changed_ != nullptr) cudnnSetStream(changed_, previous_);
   }
 
-  [[nodiscard]] bool has_moved() const { return changed_ != nullptr; }
-
  private:
   cudnnHandle_t changed_ = nullptr;
   cudaStream_t previous_ = nullptr;

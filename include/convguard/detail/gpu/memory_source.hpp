@@ -6,12 +6,13 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <utility>
 
 #include <convguard/core/options.hpp>
 #include <convguard/detail/base/callback.hpp>
-#include <convguard/detail/gpu/owner.hpp>
+#include <convguard/detail/gpu/resources.hpp>
 
 namespace convguard::detail {
 
@@ -74,10 +75,22 @@ class memory_source {
     static_cast<void>(CONVGUARD_DETAIL_CUDA(cudaFreeAsync(data, explicit_stream(stream))));
   }
 
-  /// For memory that nothing uses any more. CUDA never sees `stream`, which may be gone.
+  /// For memory that nothing uses any more. Only the caller's allocator is given `stream`.
   void deallocate_idle(void* data, std::size_t bytes, cudaStream_t stream) const noexcept {
     if (callers_) return callers_->deallocate(data, bytes, stream);
     static_cast<void>(CONVGUARD_DETAIL_CUDA(cudaFree(data)));
+  }
+
+  /// A stream of our own, for memory whose user's stream is being captured or may be gone. Throws
+  /// `call_failure`.
+  [[nodiscard]] cudaStream_t side_stream() const {
+    const std::lock_guard lock(mutex_);
+    if (!side_stream_.owns()) {
+      cudaStream_t raw = nullptr;
+      CONVGUARD_DETAIL_RETRIED(cudaStreamCreateWithFlags(&raw, cudaStreamNonBlocking));
+      side_stream_ = stream_owner(raw);
+    }
+    return side_stream_.get();
   }
 
   /// A device reset frees all but what came from a pool.
@@ -114,6 +127,8 @@ class memory_source {
   std::shared_ptr<allocator> callers_;
   pool_owner pool_;
   bool retains_ = false;
+  mutable std::mutex mutex_;
+  mutable stream_owner side_stream_;
 };
 
 }  // namespace convguard::detail

@@ -55,8 +55,8 @@ struct range {
 
 struct arguments {
   operand first, second;  ///< The inputs, in the order of the public calls. Only a convolution has two.
-  operand output, scale, bias, residual;
-  double alpha = 1, beta = 0, residual_scale = 1, parameter = 0;
+  operand output, scale, bias, residual, second_bias, second_residual;
+  double alpha = 1, beta = 0, residual_scale = 1, second_residual_scale = 1, parameter = 0;
   activation function = activation::none;
   bool residual_after = false;
 

@@ -53,7 +53,7 @@ struct packed_elements {
   }
 };
 
-/// Takes a convolution's sums through the epilogue and into the output. It reads the output and the residual
+/// Takes a convolution's sums through the epilogue and into the output. It reads the output and the residuals
 /// before it writes, so they may be one tensor.
 template <class Place>
 void finish(const Place& here, const arguments& a, typename Place::values values) {
@@ -73,8 +73,10 @@ void finish(const Place& here, const arguments& a, typename Place::values values
   if (a.beta != 0) add(here.read(a.output), a.beta);
   if (a.residual.address != 0 && !a.residual_after) add(residual, a.residual_scale);
   if (a.bias.address != 0) add(here.read_broadcast(a.bias), 1);
+  if (a.second_bias.address != 0) add(here.read_broadcast(a.second_bias), 1);
   activate(here.m, a.function, static_cast<Real>(a.parameter), values);
   if (a.residual_after) add(residual, a.residual_scale);
+  if (a.second_residual.address != 0) add(here.read(a.second_residual), a.second_residual_scale);
   here.write(a.output, values);
 }
 

@@ -84,6 +84,8 @@ inline void set_addresses(arguments& a, direction way, const addresses& at) {
   set(a.scale, role::scale);
   set(a.bias, role::bias);
   set(a.residual, role::residual);
+  set(a.second_bias, role::second_bias);
+  set(a.second_residual, role::second_residual);
 }
 
 class launch_planner {
@@ -113,9 +115,12 @@ class launch_planner {
           of(role::scale),
           of(role::bias),
           of(role::residual),
+          of(role::second_bias),
+          of(role::second_residual),
           p_.alpha,
           p_.beta,
           p_.residual_scale,
+          p_.second_residual_scale,
           p_.activation_parameter,
           p_.activation,
           p_.residual_after,
@@ -138,7 +143,7 @@ class launch_planner {
     launches_.push_back({wide_ ? kernel::strided_epilogue_f64 : kernel::strided_epilogue_f32, blocks, a_});
   }
 
-  /// False unless the output is packed and aligned, and so are the input and the residual, in the same
+  /// False unless the output is packed and aligned, and so are the input and the residuals, in the same
   /// layout.
   bool packed_epilogue() {
     const layout order = evident_layout(p_.y).value_or(layout::nchw);
@@ -146,7 +151,7 @@ class launch_planner {
     const int64_t samples = packed.shape[0], channels = packed.shape[1];
     const int64_t pixels = packed.shape.product() / (samples * channels);
     size_t narrowest = 8;
-    for (const role r : {role::x, role::y, role::residual}) {
+    for (const role r : {role::x, role::y, role::residual, role::second_residual}) {
       const tensor_desc* const t = find_tensor(p_, r);
       if (t == nullptr || t->shape.empty()) continue;
       if (t->alignment < full_alignment || !same_positions(*t, packed)) return false;
@@ -156,7 +161,7 @@ class launch_planner {
 
     const size_t pixel_axis = order == layout::nchw ? 4 : 3;
     describe(order == layout::nchw ? axis_order{-1, -1, 0, 1, -1} : axis_order{-1, -1, 0, -1, 1});
-    for (operand* t : {&a_.first, &a_.output, &a_.residual}) {
+    for (operand* t : {&a_.first, &a_.output, &a_.residual, &a_.second_residual}) {
       t->extents[pixel_axis] = static_cast<uint32_t>(pixels);
       t->strides[pixel_axis] = order == layout::nchw ? 1 : channels;
     }
@@ -210,11 +215,12 @@ class launch_planner {
               product(output_tiles(a_)), terms);
   }
 
-  /// For sums whose terms are shared by that many threads. A long one takes several launches, which add to
-  /// the output.
+  /// For sums whose terms are shared by `sharing` threads. A long one takes several launches, which add to
+  /// the output, unless that has only 16 bits to hold the running sum.
   void cut(kernel which, int64_t items, int64_t terms, int64_t sharing) {
+    const int64_t most = is_half(p_.output().type) ? terms : most_rounds * sharing;
     for (int64_t first = 0; first < terms; first = a_.terms.last, a_.beta = 1) {
-      a_.terms = {first, std::min(terms, first + most_rounds * sharing)};
+      a_.terms = {first, std::min(terms, first + most)};
       cut_items(which, items, ceil_div(a_.terms.last - first, sharing));
     }
   }

@@ -28,17 +28,16 @@ class step {
     code_ = code;
   }
 
-  /// `at` has the addresses of its own task.
-  void bind(const addresses& at) {
-    at_ = at;
-    for (launch& each : launches_) set_addresses(each.given, task_.p.direction, at);
-  }
+  /// Makes the CPU do this step.
+  void unload() { code_.reset(); }
 
-  /// Throws `call_failure`. Unless it is loaded, it waits for the stream.
-  void run(cudaStream_t stream) {
+  /// `at` has the addresses of its own task. Unless it is loaded, it waits for the stream. Throws
+  /// `call_failure`.
+  void run(const addresses& at, cudaStream_t stream) {
     has_begun_ = false;
-    if (!code_) return run_on_cpu(stream);
+    if (!code_) return run_on_cpu(at, stream);
     for (launch& each : launches_) {
+      set_addresses(each.given, task_.p.direction, at);
       code_->start(each, stream);
       has_begun_ = true;
     }
@@ -48,7 +47,7 @@ class step {
   [[nodiscard]] bool has_begun() const { return has_begun_; }
 
  private:
-  void run_on_cpu(cudaStream_t stream) {
+  void run_on_cpu(const addresses& on_device, cudaStream_t stream) {
     const role written = output_role(task_.p.direction);
     problem compact = task_.p;
     std::array<cpu_copy, all_roles.size()> copies;
@@ -57,7 +56,7 @@ class step {
       tensor_desc* const t = find_tensor(compact, r);
       if (t == nullptr || t->shape.empty()) continue;
       cpu_copy& copy = copies[index(r)] = cpu_copy(*t);
-      if (r != written || compact.beta != 0) copy.fetch(at_[index(r)], stream);
+      if (r != written || compact.beta != 0) copy.fetch(on_device[index(r)], stream);
       *t = copy.desc();
       at[index(r)] = copy.data();
     }
@@ -66,14 +65,13 @@ class step {
       run_grid(each.which, each.blocks, cpu_machine{}, each.given);
     }
     has_begun_ = true;
-    copies[index(written)].send(at_[index(written)], stream);
+    copies[index(written)].send(on_device[index(written)], stream);
   }
 
   kernel_work work_;
   task task_;
   std::vector<launch> launches_;
   std::optional<loaded_kernel> code_;
-  addresses at_{};
   bool has_begun_ = false;
 };
 

@@ -48,6 +48,8 @@ struct library {
 /// "libcudnn.so.9" or "cudnn64_9.dll" for "cudnn" and "9".
 inline std::string library_name(std::string_view stem, std::string_view version);
 inline library load_library(const std::string& name_or_path);
+/// Keeps the module that holds `code` loaded until the process ends, whoever closes it.
+inline void pin_module(void (*code)(void*));
 /// Null unless the process already has that library.
 inline void* loaded_library(const std::string& name);
 inline std::string library_path(void* handle);

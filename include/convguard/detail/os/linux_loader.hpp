@@ -30,6 +30,12 @@ inline std::string library_name(std::string_view stem, std::string_view version)
   return concat({"lib", stem, version.empty() ? ".so" : ".so.", version});
 }
 
+inline void pin_module(void (*code)(void*)) {
+  Dl_info module{};
+  if (dladdr(reinterpret_cast<void*>(code), &module) != 0)
+    dlopen(module.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
+
 inline library load_library(const std::string& name_or_path) {
   library result;
   result.handle = dlopen(name_or_path.c_str(), RTLD_NOW);

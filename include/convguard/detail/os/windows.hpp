@@ -20,6 +20,7 @@ __declspec(dllimport) HINSTANCE__* __stdcall LoadLibraryExW(const wchar_t*, void
 __declspec(dllimport) HINSTANCE__* __stdcall GetModuleHandleW(const wchar_t*);
 __declspec(dllimport) unsigned long __stdcall GetModuleFileNameW(HINSTANCE__*, wchar_t*, unsigned long);
 __declspec(dllimport) long long(__stdcall* __stdcall GetProcAddress(HINSTANCE__*, const char*))();
+__declspec(dllimport) int __stdcall GetModuleHandleExW(unsigned long, const wchar_t*, HINSTANCE__**);
 __declspec(dllimport) unsigned long __stdcall GetLastError();
 __declspec(dllimport) int __stdcall SetThreadErrorMode(unsigned long, unsigned long*);
 __declspec(dllimport) unsigned long __stdcall WaitForSingleObject(void*, unsigned long);
@@ -89,6 +90,12 @@ inline std::string library_name(std::string_view stem, std::string_view version)
   // File names carry the major version alone, but for cudart64_110.dll and its elders, and nvrtc64_130_0.dll.
   const std::string_view major = take_until(version, ".");
   return concat({stem, "64_", major, stem == "cudart" ? version : stem == "nvrtc" ? "0_0" : "", ".dll"});
+}
+
+inline void pin_module(void (*code)(void*)) {
+  constexpr unsigned long pin = 1, from_address = 4;
+  HINSTANCE__* module = nullptr;
+  GetModuleHandleExW(pin | from_address, reinterpret_cast<const wchar_t*>(code), &module);
 }
 
 inline library load_library(const std::string& name_or_path) {

@@ -1,5 +1,5 @@
-// What a context and its siblings have learned about problems. Plans stay with one thread; these values
-// travel.
+// The choices that a context and its siblings have made. A plan belongs to one context, but a choice is a
+// value that any of them can build again.
 #pragma once
 
 #include <cstddef>
@@ -9,7 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/planning/selector.hpp>
+#include <convguard/core/report.hpp>
+#include <convguard/detail/planning/choice.hpp>
 #include <convguard/detail/problem/problem_map.hpp>
 #include <convguard/detail/problem/size_class.hpp>
 
@@ -17,78 +18,66 @@ namespace convguard::detail {
 
 struct known_choice {
   choice how;
-  std::size_t limit = unlimited;  ///< Under which it was chosen.
-  unsigned numerics = 0;          ///< Likewise.
-  bool verified = false;
+  std::size_t limit = unlimited;  ///< The workspace limit under which it was chosen.
+  unsigned numerics = 0;          ///< The numerical policy under which it was chosen.
+  bool verified = false;          ///< At its own size only.
   bool tuned = false;
+  bool avoids_failure =
+      false;  ///< It stands in for an engine that failed, and counts only while that is banned.
   std::string why_slow;
 };
 
-/// `best` is of one problem, and the rest of its whole size class.
+/// What is known of one problem.
 struct choice_record {
-  std::optional<known_choice> best;
-  std::vector<known_choice> nearby;  ///< Those that were tuned, compiled or verified, oldest first.
-  std::vector<engine_ban> bans;
-  bool compiles_each_size = false;  ///< An engine was compiled that cuDNN's kernel cache cannot keep.
+  std::optional<known_choice> own;
+  std::vector<known_choice> nearby;  ///< The tuned and compiled choices of its size class, oldest first.
+  bool compiles_each_size =
+      false;  ///< The class has a compiled engine that cuDNN's kernel cache cannot keep.
+};
 
-  void share(known_choice made) {
+/// Thread-safe. Problems that differ only in their scales share a record.
+class choice_cache {
+ public:
+  explicit choice_cache(std::size_t capacity) : problems_(capacity), classes_(capacity) {}
+
+  choice_record recall(const problem& p) {
+    const std::lock_guard lock(mutex_);
+    choice_record record;
+    if (const choice_record* of_class = classes_.find(size_class(p))) record = *of_class;
+    if (const known_choice* own = problems_.find(with_typical_scales(p))) record.own = *own;
+    return record;
+  }
+
+  /// For `p` itself.
+  void keep(const problem& p, known_choice made) {
+    const std::lock_guard lock(mutex_);
+    problems_[with_typical_scales(p)] = std::move(made);
+  }
+
+  /// For the size class of `p`.
+  void share(const problem& p, const known_choice& made, bool compiles_each_size) {
     constexpr std::size_t most = 8;
+    const std::lock_guard lock(mutex_);
+    choice_record& record = classes_[size_class(p)];
+    record.compiles_each_size = record.compiles_each_size || compiles_each_size;
+    std::vector<known_choice>& nearby = record.nearby;
     for (known_choice& known : nearby) {
       if (known.limit != made.limit || known.numerics != made.numerics ||
           !same_kernels(known.how, made.how) ||
           (made.tuned && known.how.recipe.slices() != made.how.recipe.slices()))
         continue;
-      known.verified = known.verified || made.verified;
       known.tuned = known.tuned || made.tuned;
+      known.avoids_failure = known.avoids_failure && made.avoids_failure;
       return;
     }
     if (nearby.size() == most) nearby.erase(nearby.begin() + (nearby[0].tuned ? 1 : 0));
-    nearby.push_back(std::move(made));
-  }
-
-  [[nodiscard]] bool has_verified(const choice& how) const {
-    for (const known_choice& known : nearby) {
-      if (known.verified && same_kernels(known.how, how)) return true;
-    }
-    return false;
-  }
-};
-
-/// Thread-safe. A record serves a problem with any scales.
-class choice_cache {
- public:
-  explicit choice_cache(std::size_t capacity) : records_(capacity) {}
-
-  choice_record recall(const problem& p) {
-    const std::lock_guard lock(mutex_);
-    return load(p);
-  }
-
-  template <class Change>
-  void update(const problem& p, Change change) {
-    const std::lock_guard lock(mutex_);
-    choice_record record = load(p);
-    change(record);
-    store(p, std::move(record));
+    nearby.push_back(made);
   }
 
  private:
-  choice_record load(const problem& p) {
-    choice_record record;
-    if (const choice_record* of_class = records_.find(size_class(p))) record = *of_class;
-    if (const choice_record* own = records_.find(with_typical_scales(p))) record.best = own->best;
-    return record;
-  }
-
-  void store(const problem& p, choice_record&& record) {
-    records_[with_typical_scales(p)].best = std::exchange(record.best, std::nullopt);
-    const problem key = size_class(p);
-    if (!record.nearby.empty() || !record.bans.empty() || records_.find(key) != nullptr)
-      records_[key] = std::move(record);
-  }
-
   std::mutex mutex_;
-  problem_map<choice_record> records_;
+  problem_map<known_choice> problems_;
+  problem_map<choice_record> classes_;
 };
 
 }  // namespace convguard::detail

@@ -1,5 +1,5 @@
 // How long a schedule should take, by a roofline model. It only has to tell the faster of two plans, and
-// calls neither CUDA nor cuDNN. docs/ladder.md explains it, and the GPU kit measures its constants.
+// calls neither CUDA nor cuDNN. docs/dev/planning.md explains it, and the GPU kit measures its constants.
 #pragma once
 
 #include <algorithm>
@@ -63,7 +63,7 @@ inline double traffic_of(const problem& p) {
     return t.shape.empty() ? 0 : elements_of(t.shape) * static_cast<double>(size_of(t.type));
   };
   return bytes(p.x) + bytes(p.w) + bytes(p.y) + (p.residual ? bytes(*p.residual) : 0) +
-         (p.beta != 0 ? bytes(p.output()) : 0);
+         (p.second_residual ? bytes(*p.second_residual) : 0) + (p.beta != 0 ? bytes(p.output()) : 0);
 }
 
 /// The three terms of a step's time, in seconds. Arithmetic and memory overlap.

@@ -9,12 +9,15 @@ namespace convguard::detail {
 
 enum class fusion { none, precompiled, runtime_compiled };
 
-/// For a canonical problem. An engine takes one addend beside the bias. An alpha stays out, as the other
-/// users of these engines keep it out.
+/// For a canonical problem. An engine takes one addend beside the bias. Like cuDNN's other users, we fuse
+/// only when alpha is 1.
 inline fusion fusion_of(const problem& p) {
   if (p.direction != direction::forward || !p.bias || p.scale || p.alpha != 1 ||
       (p.residual && p.beta != 0) || p.residual_is_output)
     return fusion::none;
+  if (p.second_bias || p.second_residual) return fusion::none;
+  // cuDNN computes max(x, slope * x). That is a leaky ReLU for any slope up to 1, negative ones too.
+  if (p.activation == activation::leaky_relu && p.activation_parameter > 1) return fusion::none;
   const bool is_plain = (p.activation == activation::none || p.activation == activation::relu) &&
                         !p.residual_after && p.bias->shape[0] == 1;
   // With int32 results, the bias would take the sums through a float.

@@ -20,18 +20,15 @@ namespace convguard::detail {
 class ladder {
  public:
   ladder(const problem& valid, const planning_rules& rules, std::vector<attempt>& log)
-      : engines(rules, log), p_(canonical(valid)), device_(rules.device), policy_(rules.policy) {
+      : engines(valid, rules, log), p_(canonical(valid)), device_(rules.device), policy_(rules.policy) {
     engines.keeps_f32_accuracy = is_half(input_type(p_)) && !is_half(p_.output().type);
   }
 
   selector engines;
 
-  /// For when a kernel of ours keeps failing to launch.
-  void keep_steps_on_cpu() { steps_on_cpu_ = true; }
-
   /// The best plan with an engine that needs at most `limit`, or null.
-  std::unique_ptr<plan> best(std::size_t limit) {
-    std::unique_ptr<plan> leader;
+  std::shared_ptr<plan> best(std::size_t limit) {
+    std::shared_ptr<plan> leader;
     // For the unfused rungs and for the fused ones.
     struct {
       bool has_plan = false, is_settled = false;
@@ -83,21 +80,20 @@ class ladder {
   }
 
   /// The last rung, which serves every problem and calls no cuDNN.
-  std::unique_ptr<plan> builtin() {
+  std::shared_ptr<plan> builtin() {
     recipe how;
     how.builtin = true;
-    return std::make_unique<plan>(how, rewriter::apply(p_, how).value(), plan::engines{}, device_,
-                                  steps_on_cpu_);
+    return std::make_shared<plan>(how, rewriter::apply(p_, how).value(), plan::engines{}, device_);
   }
 
   /// The plan for one recipe, or null if it does not serve within `limit`.
-  std::unique_ptr<plan> plan_for(const recipe& how, const engine_filter& filter, std::size_t limit) {
+  std::shared_ptr<plan> plan_for(const recipe& how, const engine_filter& filter, std::size_t limit) {
     return try_recipe(how, filter, limit, cuts::small_slices).plan;
   }
 
   /// The plan for a stored choice, or null if that no longer applies, is allowed, fits or builds. At another
   /// size the slices may be of more or fewer kinds, and the last engine serves those that have none.
-  std::unique_ptr<plan> rebuild(const choice& stored, std::size_t limit, bool same_size = true) {
+  std::shared_ptr<plan> rebuild(const choice& stored, std::size_t limit, bool same_size = true) {
     const recipe& how = stored.recipe;
     std::int64_t slices = 1;
     for (const auto cut : all_cuts) {
@@ -116,7 +112,7 @@ class ladder {
       chosen.push_back(engines.recall(part, engine, limit - steps->scratch_bytes, same_size));
       if (!chosen.back()) return nullptr;
     }
-    return std::make_unique<plan>(how, *steps, std::move(chosen), device_, steps_on_cpu_);
+    return std::make_shared<plan>(how, *steps, std::move(chosen), device_);
   }
 
   /// The least that any plan needs, within a factor of two, and what the best one needs. Both are `unlimited`
@@ -124,7 +120,7 @@ class ladder {
   std::pair<std::size_t, std::size_t> memory_range() {
     std::size_t least = unlimited, of_best = unlimited;
     while (least > 0) {
-      const std::unique_ptr<plan> smaller = best(least == unlimited ? unlimited : least / 2);
+      const std::shared_ptr<plan> smaller = best(least == unlimited ? unlimited : least / 2);
       if (!smaller) break;
       least = smaller->workspace_bytes();
       if (of_best == unlimited) of_best = least;
@@ -134,7 +130,7 @@ class ladder {
 
  private:
   struct found {
-    std::unique_ptr<detail::plan> plan;
+    std::shared_ptr<detail::plan> plan;
     why_not reason = why_not::no_engine;
   };
 
@@ -143,7 +139,7 @@ class ladder {
   /// An engine that compiles at run time costs half a second: too much to try them all where others keep
   /// failing.
   [[nodiscard]] bool may_compile() const {
-    return !engines.puts_off_compiling && !policy_.forbid_runtime_compiled && engines.bans.size() < 2;
+    return !engines.puts_off_compiling && !policy_.forbid_runtime_compiled && engines.ban_count() < 2;
   }
 
   /// Whether the rung could at best be faster than a plan that is fused the other way. The generic engine
@@ -185,8 +181,8 @@ class ladder {
   }
 
   found any_slices(rung r, std::size_t limit) {
-    const bool others_failed = !engines.bans.empty() && engines.seen().precompiled;
-    if (r.filter.forgiving ? engines.bans.empty() : r.filter.runtime_compiled && others_failed) return {};
+    const bool others_failed = engines.ban_count() > 0 && engines.seen().precompiled;
+    if (r.filter.forgiving ? engines.ban_count() == 0 : r.filter.runtime_compiled && others_failed) return {};
     r.filter.runtime_compiled = r.filter.runtime_compiled && !others_failed;
     if (r.cuts == cuts::single_samples)
       r.form.batch_slices = std::clamp<std::int64_t>(p_.x.shape[0], 1, most_slices);
@@ -268,13 +264,12 @@ class ladder {
       if (!picked.engine) return {nullptr, picked.reason};
       chosen.push_back(std::move(picked.engine));
     }
-    return {std::make_unique<plan>(how, *steps, std::move(chosen), device_, steps_on_cpu_)};
+    return {std::make_shared<plan>(how, *steps, std::move(chosen), device_)};
   }
 
   problem p_;
   const target& device_;
   const policy& policy_;
-  bool steps_on_cpu_ = false;
   std::optional<bool> can_avoid_oversize_;
   std::optional<double> least_unfused_seconds_;
   std::string ideal_name_;  // of the form that was last asked for

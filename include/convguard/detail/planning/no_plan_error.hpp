@@ -101,4 +101,10 @@ inline void require_builtin_allowed(bool cudnn_at_fault, const policy& rules, re
   raise(std::move(r));
 }
 
+/// For a search that found nothing and launches nothing: throws as above, or logs why the last rung serves.
+inline void allow_builtin(ladder& search, const policy& rules, report& r, symptom s) {
+  require_builtin_allowed(describe_no_plan(search, r, s), rules, r, s);
+  r.attempts.push_back(own_step("builtin", {r.message, "; to make it fast: ", r.remedy}));
+}
+
 }  // namespace convguard::detail

@@ -14,6 +14,7 @@
 #include <convguard/detail/gpu/workspace.hpp>
 #include <convguard/detail/planning/choice.hpp>
 #include <convguard/detail/planning/fusion.hpp>
+#include <convguard/detail/planning/range.hpp>
 #include <convguard/detail/planning/schedule.hpp>
 
 namespace convguard::detail {
@@ -31,8 +32,13 @@ class rewriter {
   rewriter(const problem& p, const recipe& how)
       : how_(how),
         fused_(!how.unfused && has_epilogue(p)),
-        type_(how.widened ? dtype::f32 : input_type(p)),
-        order_(common_layout(p)) {}
+        result_type_(p.output().type),
+        order_(common_layout(p)) {
+    // An engine's alpha and beta go through a float, which does not hold every integer sum.
+    scales_late_ = is_integer(p.x.type) && !fused_ && (has_epilogue(p) || p.alpha != 1 || p.beta != 0);
+    if (scales_late_) result_type_ = dtype::int32;
+    if (how.widened || (!fused_ && needs_f32_sums(p)) || has_f16_parts(p, how)) result_type_ = dtype::f32;
+  }
 
   bool whole(task t) {
     if (t.p.x.shape[0] == 0) {
@@ -40,7 +46,7 @@ class rewriter {
       return true;
     }
     if (how_.builtin) return out_.add(kernel_work::convolution, t), true;
-    if (fused_ && fusion_of(t.p) == fusion::none) return false;
+    if (may_wrap_int32(t.p) || (fused_ && fusion_of(t.p) == fusion::none)) return false;
     if (t.p.direction == direction::backward_data && !trim_output_padding(t)) return true;
     if (how_.channel_slices > 1 && t.p.geometry.group_count > 1) return false;
     if (how_.phases > 1 && !has_phases(t.p, how_.phases)) return false;
@@ -55,9 +61,9 @@ class rewriter {
     return true;
   }
 
-  /// A transposed convolution's output may go on for a stride or more past the last filter, which cuDNN
-  /// refuses. That part takes the place of the end padding, and what remains gets only the epilogue. False if
-  /// that is all.
+  /// cuDNN refuses a transposed output that goes on for a stride or more past the last filter. So this
+  /// shortens the end padding, and cuts off the rest, which gets only the epilogue. False if nothing is left
+  /// to convolve.
   bool trim_output_padding(task& t) {
     for (std::size_t axis = 2; axis < t.p.x.shape.size(); ++axis) {
       const axis_geometry a = along(t.p.geometry, axis);
@@ -84,13 +90,12 @@ class rewriter {
     if (how_.slices() == how_.channel_slices || !(is_half(filter.desc.type) || needs_copy(t, role::w)))
       return each_slice(t);
     // A running sum in 16 bits would be rounded at every slice, so it is kept in f32 and narrowed once.
-    view sum = scratch(filter.desc.shape, row_of(type_).compute, order_for(filter.desc));
-    const double beta = std::exchange(t.p.beta, 0);
-    out_.copies = out_.copies || needs_copy(t, role::w);
-    if (is_half(filter.desc.type)) partial_type_ = type_;
+    view sum = scratch(filter.desc.shape, row_of(result_type_).compute, order_for(filter.desc));
+    const double alpha = std::exchange(t.p.alpha, 1), beta = std::exchange(t.p.beta, 0);
+    out_.copies = out_.copies || is_misplaced(t, role::w);
     t.set(role::w, sum);
     each_slice(t);
-    out_.blend(sum, filter, beta);
+    out_.add(kernel_work::epilogue, blend_task(&sum, filter, alpha, beta));
   }
 
   void each_slice(const task& t) {
@@ -140,8 +145,10 @@ class rewriter {
     const view output = t.get(role::y);
     for (const role r : {role::bias, role::residual}) copy_in(t, r);
     const bool copied = needs_copy(t, role::y);
-    // The copy out applies beta, unless the activation has to see the sum.
-    const bool beta_inside = t.p.beta != 0 && (!copied || t.p.activation != activation::none);
+    // The copy out applies beta, unless the activation must see the whole sum, or f16 might not hold the
+    // rest.
+    const bool beta_inside =
+        t.p.beta != 0 && (!copied || t.p.activation != activation::none || result_type_ == dtype::f16);
     const double beta = std::exchange(t.p.beta, 0);
     const view result = copied ? stand_in(t, role::y, beta_inside) : output;
     if (beta_inside) {
@@ -158,26 +165,26 @@ class rewriter {
     const role written = output_role(t.p.direction);
     task plain = t;
     strip_epilogue(plain.p);
-    // An engine's alpha and beta go through a float, which does not hold every integer sum.
-    const bool scales_late = is_integer(type_) && (has_epilogue(t.p) || t.p.alpha != 1 || t.p.beta != 0);
     view sums = t.get(written);
-    const bool needs_old_output = t.p.residual_is_output || (t.p.beta != 0 && (t.p.scale || scales_late));
-    const bool copied = needs_copy(t, written);
-    const bool in_place = !copied && !needs_old_output && !(scales_late && size_of(sums.desc.type) != 4);
-    if (scales_late) {
-      plain.p.alpha = 1;
-      sums.desc.type = dtype::int32;
+    const bool pass_reads_output = t.p.residual_is_output || t.p.second_residual_is_output ||
+                                   (t.p.beta != 0 && (t.p.scale || scales_late_));
+    const bool in_place =
+        !is_misplaced(t, written) && !pass_reads_output && size_of(sums.desc.type) == size_of(result_type_);
+    // In f16 the convolution alone may overflow where its sum with beta * output does not.
+    const bool writes_f16 = result_type_ == dtype::f16;
+    const bool engine_adds_output = in_place || writes_f16;
+    const double pass_alpha = scales_late_ ? t.p.alpha : writes_f16 ? f16_headroom(t.p).value_or(1) : 1;
+    plain.p.alpha = scales_late_ ? 1 : t.p.alpha / pass_alpha;
+    plain.p.beta = engine_adds_output && t.p.beta != 0 ? t.p.beta / pass_alpha : 0;
+    if (in_place) {
+      sums.desc.type = result_type_;
       plain.set(written, sums);
-    }
-    if (!in_place) {
-      plain.p.beta = 0;
-      const bool copies_before = out_.copies;
-      sums = stand_in(plain, written, false);
-      out_.copies = copies_before || copied;
+    } else {
+      sums = stand_in(plain, written, plain.p.beta != 0);
     }
     convolve(plain);
-    if (!in_place || scales_late || has_epilogue(t.p))
-      epilogue_pass(t, &sums, scales_late ? t.p.alpha : 1, in_place ? 0 : t.p.beta);
+    if (!in_place || scales_late_ || has_epilogue(t.p))
+      epilogue_pass(t, &sums, pass_alpha, engine_adds_output ? 0 : t.p.beta);
   }
 
   void convolve(task t) {
@@ -201,7 +208,7 @@ class rewriter {
 
   /// The type in which an engine sees a tensor.
   [[nodiscard]] dtype type_for(const task& t, role r) const {
-    if (r == role::w && partial_type_) return *partial_type_;
+    if (r == output_role(t.p.direction)) return result_type_;
     return how_.widened ? dtype::f32 : find_tensor(t.p, r)->type;
   }
 
@@ -210,12 +217,16 @@ class rewriter {
   }
 
   [[nodiscard]] bool needs_copy(const task& t, role r) const {
+    return is_misplaced(t, r) || t.get(r).desc.type != type_for(t, r);
+  }
+
+  /// Whether the recipe changes a tensor's strides, alignment or padding.
+  [[nodiscard]] bool is_misplaced(const task& t, role r) const {
     const tensor_desc desc = t.get(r).desc;
     const tensor_desc packed{desc.type, full_alignment, desc.shape, packed_strides(desc.shape, order_)};
     // cuDNN plans a fused engine for a strided bias, but nothing says that the kernel heeds the stride.
     const bool is_loose = !same_positions(desc, packed) && (how_.repacked || r == role::bias);
-    return is_loose || (how_.repacked && desc.alignment < full_alignment) || (how_.padded && r == role::x) ||
-           desc.type != type_for(t, r);
+    return is_loose || (how_.repacked && desc.alignment < full_alignment) || (how_.padded && r == role::x);
   }
 
   void copy_in(task& t, role r) {
@@ -225,6 +236,7 @@ class rewriter {
   /// Replaces a tensor by one in scratch memory, and returns the part of that which stands for the original.
   view stand_in(task& t, role r, bool with_contents) {
     const view original = t.get(r);
+    out_.copies = out_.copies || how_.widened || is_misplaced(t, r);
     const bool padded = how_.padded && r == role::x;
     const geometry& g = t.p.geometry;
     dims shape = original.desc.shape;
@@ -238,7 +250,6 @@ class rewriter {
       inner = inner.slice(axis, g.pad_begin[axis - 2], original.desc.shape[axis]);
     }
     if (with_contents) out_.blend(original, inner, 0);
-    out_.copies = true;
     return inner;
   }
 
@@ -251,9 +262,8 @@ class rewriter {
 
   recipe how_;
   bool fused_;
-  dtype type_;  // in which the engines see the inputs
-  std::optional<dtype>
-      partial_type_;  // in which they write the parts of a filter gradient that is summed in f32
+  bool scales_late_ = false;  // our pass applies alpha and beta, and not the engine
+  dtype result_type_;         // in which the engines write
   layout order_;
   std::size_t used_ = 0;
   schedule out_;

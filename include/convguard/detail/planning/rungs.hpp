@@ -3,6 +3,8 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include <convguard/detail/planning/rewrite.hpp>
@@ -47,10 +49,17 @@ class rung_list {
     const recipe repacked = with(plain, &recipe::repacked);
     const recipe widened = with(repacked, &recipe::widened);
     // Only engines that compile at run time write f32 from 16 bits.
-    const bool must_widen = is_half(input_type(p)) && !is_half(p.output().type) && !compiles_freely(rules);
+    const bool writes_f32 = !is_half(p.output().type) || needs_f32_sums(p);
+    const bool must_widen = is_half(input_type(p)) && writes_f32 && !compiles_freely(rules);
+    if (may_wrap_int32(p)) return {};
 
     rung_list list(has_padding);
+    // The parts of a split f16 gradient are f32, so its slices keep the tensor cores only when widened.
+    if (p.direction == direction::backward_filter && p.w.type == dtype::f16 && p.geometry.group_count == 1)
+      list.rival_ = rung{widened, {CUDNN_HEUR_MODE_A, generic_engine::ends_list, true}};
     if (!must_widen) list.add_fast({plain, repacked}, may_fuse(p, rules));
+    if (must_widen && may_fuse(p, rules))
+      list.add_good_engines({recipe{}, with({}, &recipe::repacked)}, if_found::compete);
     if (is_half(input_type(p))) list.add_fast({widened}, false);
 
     // From here on speed no longer counts.
@@ -104,8 +113,10 @@ class rung_list {
 
   /// Those that cuDNN ranks above its generic engine.
   void add_good_engines(forms alike, if_found then) {
-    for (const preference engines : {preference::like_first_choice, preference::unlike_first_choice})
+    for (const preference engines : {preference::like_first_choice, preference::unlike_first_choice}) {
       add(alike, {{}, {CUDNN_HEUR_MODE_A, generic_engine::ends_list}, cuts::for_speed, engines, then});
+      if (rival_ && alike.size() > 0) rungs_.push_back(*std::exchange(rival_, std::nullopt));
+    }
   }
 
   void add_both_rankings(forms alike, generic_engine generic, cuts how, if_found then) {
@@ -125,6 +136,7 @@ class rung_list {
   }
 
   bool has_padding_;
+  std::optional<rung> rival_;  // goes right after the first class of engines
   std::vector<recipe> forms_;  // the unfused ones so far
   std::vector<rung> rungs_;
 };

@@ -14,31 +14,18 @@
 #include <convguard/core/policy.hpp>
 #include <convguard/detail/gpu/cublaslt.hpp>
 #include <convguard/detail/gpu/engine.hpp>
+#include <convguard/detail/planning/bans.hpp>
 #include <convguard/detail/planning/erratum.hpp>
 #include <convguard/detail/planning/fusion.hpp>
-#include <convguard/detail/problem/canonical.hpp>
 
 namespace convguard::detail {
 
-/// What holds for every search of a context.
+/// What holds for one search.
 struct planning_rules {
   const target& device;
   const convguard::policy& policy;
   const convguard::errata& errata;
-};
-
-/// An engine that failed for a problem. It is banned from every rewrite in the same type, at nearby sizes
-/// too.
-struct engine_ban {
-  std::int64_t engine = -1;
-  problem sub_problem;
-  bool wrong_results = false;  ///< As opposed to a failed launch.
-
-  /// Whether an engine's number means the same kernel for `other`.
-  [[nodiscard]] bool covers(const problem& other) const {
-    return input_type(sub_problem) == input_type(other) &&
-           sub_problem.bias.has_value() == other.bias.has_value();
-  }
+  ban_table& bans;
 };
 
 /// What cuDNN's generic engine means to a walk down a ranking.
@@ -100,14 +87,16 @@ struct search_evidence {
 /// It remembers what cuDNN answered, so asking again, with less memory or more bans, is cheap.
 class selector {
  public:
-  selector(const planning_rules& rules, std::vector<attempt>& log) : rules_(rules), log_(log) {}
+  /// `whole` is the problem of which it will be given parts.
+  selector(const problem& whole, const planning_rules& rules, std::vector<attempt>& log)
+      : whole_(whole), rules_(rules), log_(log) {}
 
-  std::vector<engine_ban> bans;
   /// For an f32 result of 16-bit inputs. TF32 holds those inputs exactly, but not their transforms.
   bool keeps_f32_accuracy = false;
   /// An engine is then compiled only if it was chosen for this very size, or as a last resort.
   bool puts_off_compiling = false;
 
+  [[nodiscard]] std::size_t ban_count() const { return rules_.bans.summary(whole_).count; }
   [[nodiscard]] const search_evidence& seen() const { return seen_; }
 
   /// A built engine that needs at most `room`.
@@ -223,17 +212,13 @@ class selector {
       if (!rules_.policy.allow_runtime_compiled && !filter.runtime_compiled) return "it compiles at run time";
       if (failed_compilations_ >= patience) return "it compiles at run time, and that keeps failing";
     }
-    if (const std::string* rule = rules_.errata.find(use_of(sub_problem, engine, rules_.device)))
+    if (const std::string* rule = find_erratum(rules_.errata, use_of(sub_problem, engine, rules_.device)))
       return concat({"errata: ", *rule});
-    for (const engine_ban& b : bans) {
-      const bool same_kernel = b.engine == engine.number() && b.covers(sub_problem);
-      if (!same_kernel || (filter.forgiving && !b.wrong_results &&
-                           !(with_typical_scales(b.sub_problem) == with_typical_scales(sub_problem))))
-        continue;
-      return b.wrong_results ? "it gave wrong results for this problem"
-                             : "it failed to launch for this problem";
-    }
-    return {};
+    const std::optional<ban_reason> ban =
+        rules_.bans.find(whole_, sub_problem, engine.number(), filter.forgiving);
+    if (!ban) return {};
+    return ban == ban_reason::wrong_results ? "it gave wrong results for this problem"
+                                            : "it failed to launch for this problem";
   }
 
  private:
@@ -307,6 +292,7 @@ class selector {
     return {nullptr, why_not::too_large};
   }
 
+  problem whole_;
   planning_rules rules_;
   std::vector<attempt>& log_;
   search_evidence seen_;

@@ -12,7 +12,9 @@ namespace convguard::detail {
 inline task batch_slice(task t, std::int64_t first, std::int64_t count) {
   t.narrow(role::x, 0, first, count);
   t.narrow(role::y, 0, first, count);
-  if (t.p.bias && t.p.bias->shape[0] > 1) t.narrow(role::bias, 0, first, count);
+  for (const role r : bias_roles) {
+    if (t.has(r) && t.get(r).desc.shape[0] > 1) t.narrow(r, 0, first, count);
+  }
   return t;
 }
 
@@ -26,12 +28,13 @@ inline task channel_slice(task t, std::int64_t first, std::int64_t count) {
   const bool of_input = t.p.direction == direction::backward_data;
   t.narrow(of_input ? role::x : role::y, 1, first, count);
   t.set(role::w, t.get(role::w).slice(of_input ? 1 : 0, first, count));
-  if (t.p.bias) t.narrow(role::bias, 1, first, count);
-  if (t.p.scale) t.narrow(role::scale, 1, first, count);
+  for (const role r : {role::bias, role::second_bias, role::scale}) {
+    if (t.has(r)) t.narrow(r, 1, first, count);
+  }
   return t;
 }
 
-/// The outermost axis that has `slices` positions, since slices of it stay nearest to packed; else the
+/// The axis to cut: the outermost that is long enough, whose slices are the most nearly packed, or else the
 /// longest.
 inline std::size_t spatial_axis(const problem& p, std::int64_t slices) {
   std::size_t longest = 2;
@@ -51,7 +54,7 @@ inline std::size_t cross_axis(const problem& p, std::size_t first) {
   return longest;
 }
 
-/// The axis over which the filter's gaps add the most.
+/// The axis along which dilation widens the filter the most.
 inline std::size_t dilated_axis(const problem& p) {
   const auto gaps = [&p](std::size_t axis) {
     return along(p.geometry, axis).reach(p.w.shape[axis]) - p.w.shape[axis];

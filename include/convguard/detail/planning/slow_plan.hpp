@@ -8,12 +8,16 @@
 
 namespace convguard::detail {
 
-/// What the plan itself tells, with no question to cuDNN. Empty if that is nothing bad.
+/// The reasons that show in the plan itself, without asking cuDNN. Empty if there are none.
 inline std::string evident_slowness(const plan& chosen, const problem& valid) {
   const recipe& how = chosen.recipe();
   if (chosen.sub_problems().empty())
-    return how.builtin && valid.x.shape[0] > 0 ? "convguard's own convolution serves, in place of cuDNN's"
-                                               : "";
+    return how.builtin && valid.x.shape[0] > 0
+               ? concat({"convguard's own convolution serves, in place of cuDNN's",
+                         may_wrap_int32(valid) ? ", whose int32 sums could wrap" : ""})
+               : "";
+  if (how.widened && (needs_f32_sums(canonical(valid)) || has_f16_parts(valid, how)))
+    return "it runs in f32 on copies of its tensors, since its sums could leave the range of f16";
   if (how.widened) return "it runs in f32 on copies of its tensors, for lack of an engine for its types";
   if (how.padded) return "its padding is written out in a copy, for lack of a good engine that takes it";
   if (how.repacked) return "its tensors are copied, since no good engine takes their strides or alignment";

@@ -19,8 +19,7 @@ inline std::size_t largest_span(const problem& p) {
   return std::max({p.x.span_bytes(), p.w.span_bytes(), p.y.span_bytes()});
 }
 
-/// At 2^31 elements or 2^32 bytes the good engines drop out, and others have overflowed an index without a
-/// word.
+/// At 2^31 elements or 2^32 bytes the good engines drop out, and others have silently overflowed an index.
 inline bool is_oversized(const problem& p) { return largest_span(p) >= std::size_t{1} << 32; }
 inline bool has_oversized(const schedule& steps) {
   return std::any_of(steps.sub_problems.begin(), steps.sub_problems.end(), is_oversized);
@@ -29,9 +28,8 @@ inline bool has_oversized(const schedule& steps) {
 /// Engines begin to drop out well below that.
 inline bool is_large(const problem& p) { return largest_span(p) >= std::size_t{1} << 30; }
 
-/// Adds to `all` its last recipe with an axis of `extent` in ever more slices. Up to `every_count_to`, each
-/// count that makes the slices smaller is there; beyond it the counts double. False if it stopped at
-/// `most_slices`.
+/// Appends copies of the last recipe that cut an axis of `extent` into ever more slices: every useful count
+/// up to `every_count_to`, then doubling. False if it stopped at `most_slices`.
 inline bool add_cuts(std::vector<recipe>& all, std::int64_t recipe::*slices, std::int64_t extent,
                      std::int64_t every_count_to = 1) {
   recipe form = all.back();

@@ -29,7 +29,7 @@ inline layout common_layout(const problem& p) {
   return is_half(input_type(p)) ? layout::nhwc : layout::nchw;
 }
 
-/// The stride of an axis with one position means nothing, yet engines refuse all but the packed one.
+/// Gives each axis of size 1 its packed stride. That stride is never used, yet engines refuse any other.
 inline void settle_unit_strides(tensor_desc& t, layout otherwise) {
   const bool channels_last = evident_layout(t).value_or(otherwise) == layout::nhwc;
   std::int64_t next = 1;
@@ -68,23 +68,22 @@ inline void spread_per_channel(tensor_desc& bias, std::size_t rank) {
   }
 }
 
-/// Leaves the convolution with its alpha and beta.
+/// Removes all of the epilogue but alpha and beta.
 inline void strip_epilogue(problem& p) {
   p = {p.direction, p.x, p.w, p.y, p.geometry, p.alpha, p.beta, 1, {}, {}};
 }
 
-/// Problems that differ only in the values of their scales share a choice, and this one stands for them all.
-/// What it keeps bears on the engine: whether the output is read, and whether an alpha needs a pass of
-/// its own, as with an epilogue or integers.
+/// Replaces the scales by fixed values, so that problems that differ only in them share a choice. It keeps
+/// what bears on the engine: whether beta is 0, and with an epilogue or integers whether alpha is 1.
 inline problem with_typical_scales(problem p) {
   p.alpha = p.alpha != 1 && (has_epilogue(p) || is_integer(input_type(p))) ? 2 : 1;
   p.beta = p.beta != 0 ? 1 : 0;
-  p.residual_scale = 1;
+  p.residual_scale = p.second_residual_scale = 1;
   return p;
 }
 
-/// A valid problem as 2-D or 3-D, with its geometry given for each axis, ReLU as an `activation`, and an
-/// in-place residual as beta unless it follows the activation.
+/// A valid problem as 2-D or 3-D, with its geometry given for each axis. A residual in place becomes beta,
+/// unless it follows the activation.
 inline problem canonical(problem p) {
   geometry g{{}, {}, {}, {}, p.geometry.group_count, p.geometry.mode};
   const auto add_axis = [&g](const axis_geometry& a) {
@@ -96,7 +95,6 @@ inline problem canonical(problem p) {
   if (p.x.shape.size() == 3) add_axis({0, 0, 1, 1});
   for (std::size_t axis = 2; axis < p.x.shape.size(); ++axis) add_axis(along(p.geometry, axis));
   p.geometry = g;
-  p.activation = activation_of(p);
   p.residual_after = p.residual_after && p.activation != activation::none;
   if (p.residual_is_output && !p.residual_after) {
     p.beta += p.residual_scale;
@@ -104,9 +102,10 @@ inline problem canonical(problem p) {
     p.residual_is_output = false;
   }
   if (!p.residual) p.residual_scale = 1;
-  p.relu = p.is_transposed = false;
-  if (p.bias) spread_per_channel(*p.bias, p.x.shape.size());
-  if (p.scale) spread_per_channel(*p.scale, p.x.shape.size());
+  p.is_transposed = false;
+  for (const role r : {role::bias, role::second_bias, role::scale}) {
+    if (tensor_desc* t = find_tensor(p, r)) spread_per_channel(*t, p.x.shape.size());
+  }
   for (const role r : all_roles) {
     if (tensor_desc* t = find_tensor(p, r)) raise_to_2d(*t);
   }

@@ -26,6 +26,7 @@ struct problem_hash {
     mix(bits_of(p.alpha) << 1, bits_of(p.beta) << 1);  // without the sign, since 0 equals -0
     if (p.residual) mix(packed(p.residual->strides), bits_of(p.residual_scale) << 1);
     if (p.activation != activation::none) mix(bits_of(p.activation_parameter) << 1);
+    if (p.second_residual) mix(bits_of(p.second_residual_scale) << 1);
     if (p.bias) mix(packed(p.bias->strides));
     sum = (sum ^ (sum >> 32)) * 0x9e3779b97f4a7c15;  // some standard libraries look only at the low bits
     return static_cast<std::size_t>(sum ^ (sum >> 32));

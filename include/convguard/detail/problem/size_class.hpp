@@ -16,8 +16,7 @@ inline std::int64_t nominal_size(std::int64_t extent) {
   return power;
 }
 
-/// Leaves of a canonical tensor what its class shares: of the strides, the layout and whether it is packed.
-/// The result is only a key.
+/// Rounds the sizes of a canonical tensor and reduces its strides to a layout, to make a cache key.
 inline void erase_sizes(tensor_desc& t, role r) {
   if (r == role::w) return;
   const layout order = evident_layout(t).value_or(layout::nchw);
@@ -28,7 +27,7 @@ inline void erase_sizes(tensor_desc& t, role r) {
     t.shape[axis] = r == role::x ? nominal_size(t.shape[axis]) : 0;
 }
 
-/// The same for all problems of a class, with any scales.
+/// A key that is equal for all problems of a size class, whatever their scales.
 inline problem size_class(const problem& valid) {
   problem p = with_typical_scales(canonical(valid));
   for (const role r : all_roles) {

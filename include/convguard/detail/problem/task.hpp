@@ -38,8 +38,14 @@ struct view {
 /// A problem and where its tensors are.
 struct task {
   problem p;
-  std::array<place, all_roles.size()> at{
-      {{role::x}, {role::w}, {role::y}, {role::bias}, {role::residual}, {role::scale}}};
+  std::array<place, all_roles.size()> at{{{role::x},
+                                          {role::w},
+                                          {role::y},
+                                          {role::bias},
+                                          {role::residual},
+                                          {role::scale},
+                                          {role::second_bias},
+                                          {role::second_residual}}};
 
   [[nodiscard]] bool has(role r) const { return find_tensor(p, r) != nullptr; }
   [[nodiscard]] view get(role r) const { return {*find_tensor(p, r), at[index(r)]}; }
@@ -48,11 +54,13 @@ struct task {
     at[index(r)] = v.at;
   }
 
-  /// Narrows a tensor, and the residual with it if that is the output.
+  /// Narrows a tensor, and with the output its residuals.
   void narrow(role r, std::size_t axis, std::int64_t first, std::int64_t count, std::int64_t step = 1) {
     set(r, get(r).slice(axis, first, count, step));
-    if (p.residual && r == output_role(p.direction))
-      set(role::residual, get(role::residual).slice(axis, first, count, step));
+    for (const role residual : residual_roles) {
+      if (r == output_role(p.direction) && has(residual))
+        set(residual, get(residual).slice(axis, first, count, step));
+    }
   }
 };
 

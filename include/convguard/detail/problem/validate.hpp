@@ -177,45 +177,63 @@ inline void validate_scale(const char* name, double value, dtype type) {
 inline void validate_activation(const problem& p) {
   if (static_cast<std::size_t>(p.activation) >= activation_table.size())
     invalid({"the activation is ", static_cast<int>(p.activation)}, {"use a value of convguard::activation"});
-  if (p.relu && p.activation != activation::none && p.activation != activation::relu)
-    invalid({"the problem has both ReLU and ", to_string(p.activation)},
-            {"set relu or activation, and not both"});
   validate_scale("the activation's parameter", p.activation_parameter, input_type(p));
-  if (p.activation_parameter != 0 && !takes_parameter(activation_of(p))) {
-    invalid({"the activation is ", to_string(activation_of(p)), ", which takes no parameter"},
+  if (p.activation_parameter != 0 && !takes_parameter(p.activation)) {
+    invalid({"the activation is ", to_string(p.activation), ", which takes no parameter"},
             {"leave the parameter out; only leaky ReLU and ELU have one"});
   }
 }
 
+inline void validate_residual(const problem& p, role r) {
+  const char* const name = argument_name(p, r);
+  const tensor_desc &output = p.output(), *t = find_tensor(p, r);
+  validate_scale(r == role::residual ? "the residual's scale" : "the second residual's scale", scale_of(p, r),
+                 input_type(p));
+  if (t != nullptr && t->shape != output.shape) {
+    invalid({name, " is ", to_string(t->shape), ", but the output is ", to_string(output.shape)},
+            {"make the residual ", to_string(output.shape), " too"});
+  }
+  if (t != nullptr) {
+    validate_type(name, t->type, {output.type, is_in_place(p, r) ? output.type : input_type(p)}, output.type);
+    validate_memory(name, *t, false);
+  }
+  if (is_in_place(p, r) && (t == nullptr || !same_positions(*t, output))) {
+    invalid({name, " has the same address as the output, but different strides"},
+            {"give it the strides ", to_string(output.strides), ", or memory of its own"});
+  }
+}
+
+/// Refuses an epilogue with a part too many, or with one that depends on a missing part.
+inline void validate_parts(const problem& p) {
+  using surplus = epilogue::surplus;
+  if (p.refused == surplus::bias) invalid({"the epilogue has a third bias"}, {"add two of them beforehand"});
+  if (p.refused == surplus::channel_scale)
+    invalid({"the epilogue has two channel scales"}, {"multiply them beforehand"});
+  if (p.refused == surplus::activation) invalid({"the epilogue has two different activations"}, {"keep one"});
+  if (p.refused == surplus::residual || (p.second_residual && p.residual_after))
+    invalid({"the epilogue has two residuals on one side of the activation"}, {"add them beforehand"});
+  if (p.second_bias && !p.bias) invalid({"the problem has second_bias, but no bias"}, {"give it as bias"});
+  if ((p.residual_after || p.second_residual) && !p.residual) {
+    const char* const name = p.residual_after ? "residual_after" : "second_residual";
+    invalid({name, " is set, but the problem has no residual"}, {"give it one, or clear ", name});
+  }
+}
+
 inline void validate_epilogue(const problem& p) {
+  validate_parts(p);
   const dtype inputs = input_type(p);
   validate_scale("alpha", p.alpha, inputs);
   validate_scale("beta", p.beta, inputs);
-  validate_scale("the residual's scale", p.residual_scale, inputs);
   validate_activation(p);
   if (p.direction == direction::backward_filter && has_epilogue(p)) {
     invalid({"a filter gradient cannot have a bias, a residual, a channel scale or an activation"},
             {"set only alpha and beta in its epilogue"});
   }
-  const tensor_desc& output = p.output();
-  if (p.bias) validate_per_channel("bias", *p.bias, output.shape, inputs, false, true);
-  if (p.scale) validate_per_channel("scale", *p.scale, output.shape, inputs, false);
-  if (p.residual_after && !p.residual)
-    invalid({"residual_after is set, but the problem has no residual"},
-            {"give it one, or clear residual_after"});
-  if (p.residual && p.residual->shape != output.shape) {
-    invalid({"residual is ", to_string(p.residual->shape), ", but the output is ", to_string(output.shape)},
-            {"make the residual ", to_string(output.shape), " too"});
+  for (const role r : {role::bias, role::second_bias, role::scale}) {
+    if (const tensor_desc* t = find_tensor(p, r))
+      validate_per_channel(argument_name(p, r), *t, p.output().shape, inputs, false, r != role::scale);
   }
-  if (p.residual) {
-    validate_type("residual", p.residual->type, {output.type, p.residual_is_output ? output.type : inputs},
-                  output.type);
-    validate_memory("residual", *p.residual, false);
-  }
-  if (p.residual_is_output && !(p.residual && same_positions(*p.residual, output))) {
-    invalid({"residual has the same address as the output, but different strides"},
-            {"give it the strides ", to_string(output.strides), ", or memory of its own"});
-  }
+  for (const role r : residual_roles) validate_residual(p, r);
 }
 
 inline dims transposed_shape(const dims& x, const dims& w, const geometry& g) {
@@ -231,7 +249,8 @@ inline std::int64_t most_output_padding(const geometry& g, std::size_t axis) {
   return std::max(along(g, axis).stride, along(g, axis).dilation) - 1;
 }
 
-/// With more output padding than the stride, the forward convolution of the output is longer than the input.
+/// Whether `p` is a transposed layer with a valid output padding. If that is a stride or more, the forward
+/// formula does not hold for its shapes.
 inline bool is_transposed_shape(const problem& p) {
   const dims least = transposed_shape(p.y.shape, p.w.shape, p.geometry);
   bool fits = p.is_transposed && p.direction == direction::backward_data && p.y.shape[0] == p.x.shape[0] &&
@@ -276,7 +295,7 @@ inline void validate(const problem& p) {
   validate_epilogue(p);
 }
 
-/// For the output's address against each input's. A residual that is the output is no overlap.
+/// Throws `invalid_problem` if the output overlaps this input.
 inline void validate_apart(const char* output_name, const tensor_desc& output, const void* output_at,
                            const char* name, const tensor_desc& input, const void* at) {
   if (may_overlap(output, address_of(output_at), input, address_of(at))) {

@@ -1,4 +1,4 @@
-// The log that CONVGUARD_LOG asks for: one line of JSON for each event. docs/logging.md describes it.
+// The log that CONVGUARD_LOG asks for: one line of JSON for each event. docs/errors.md describes it.
 #pragma once
 
 #include <atomic>

@@ -107,24 +107,25 @@ inline const memory_error& spare_error(bool output_touched = false) {
   }
 }
 
-/// The same for work that has kept no record.
-[[noreturn]] inline void rethrow_as_error(const problem* p = nullptr, std::string_view label = {}) {
+/// The start of a report, which even a lack of CPU memory cannot prevent.
+inline report report_of(const problem* p, std::string_view label) noexcept {
   report r;
   if (p != nullptr) r.problem = *p;
   try {
     r.label = label;
   } catch (const std::bad_alloc&) {  // the report does without
   }
-  rethrow_as_error(r);
+  return r;
 }
 
 /// Runs `work`, and lets each of its failures out as an `error`.
 template <class Work>
-auto diagnosed(Work work) {
+auto diagnosed(Work work, const problem* p = nullptr) {
   try {
     return work();
   } catch (const std::exception&) {
-    rethrow_as_error();
+    report r = report_of(p, {});
+    rethrow_as_error(r);
   }
 }
 

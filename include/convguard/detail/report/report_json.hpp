@@ -18,12 +18,11 @@ inline void write_json(json_writer& json, std::string_view name, const dims& val
 }
 
 inline void write_json(json_writer& json, std::string_view name, const problem& p) {
-  static constexpr std::array roles{"x", "w", "y", "bias", "residual", "scale"};
   json.begin_object(name).text("direction", to_string(p.direction)).boolean("transposed", p.is_transposed);
   for (const role r : all_roles) {
     const tensor_desc* t = find_tensor(p, r);
     if (t == nullptr) continue;
-    json.begin_object(roles[index(r)]).text("type", to_string(t->type));
+    json.begin_object(role_names[index(r)]).text("type", to_string(t->type));
     write_json(json, "shape", t->shape);
     write_json(json, "strides", t->strides);
     json.integer("alignment", t->alignment).end_object();
@@ -35,9 +34,12 @@ inline void write_json(json_writer& json, std::string_view name, const problem& 
   write_json(json, "dilation", g.dilations);
   json.integer("groups", g.group_count).boolean("flip_filter", g.mode == filter_mode::convolution);
   json.real("alpha", p.alpha).real("beta", p.beta).real("residual_scale", p.residual_scale);
-  json.boolean("residual_is_output", p.residual_is_output)
-      .boolean("relu", activation_of(p) == activation::relu);
+  json.boolean("residual_is_output", p.residual_is_output).boolean("relu", p.activation == activation::relu);
   json.text("activation", activation_name(p)).real("activation_parameter", p.activation_parameter);
+  if (p.second_residual) {
+    json.real("second_residual_scale", p.second_residual_scale);
+    json.boolean("second_residual_is_output", p.second_residual_is_output);
+  }
   json.boolean("residual_after", p.residual_after).end_object();
 }
 

@@ -1,4 +1,5 @@
-// The text of a cache file, read into a table and written from one. docs/tuning.md describes the format.
+// The text of a cache file, read into a table and written from one. docs/dev/cache-format.md describes the
+// format.
 #pragma once
 
 #include <algorithm>
@@ -67,7 +68,9 @@ class cache_index {
 
   [[nodiscard]] std::size_t size() const { return rows_.size(); }
   [[nodiscard]] std::size_t damaged_lines() const { return damaged_; }
-  [[nodiscard]] bool has_wrong_engines() const { return has_wrong_engines_; }
+  [[nodiscard]] const std::vector<std::string>& wrong_engine_keys() const { return wrong_engine_keys_; }
+  /// Changes whenever another engine is listed as wrong.
+  [[nodiscard]] std::size_t wrong_engine_digest() const { return wrong_engine_digest_; }
 
   [[nodiscard]] const cache_entry* find(const std::string& key) const {
     const auto found = rows_.find(key);
@@ -83,12 +86,19 @@ class cache_index {
   /// Whether `add` would change an answer.
   [[nodiscard]] bool lacks(const std::string& key, const cache_entry& entry) const {
     const cache_entry* known = find(key);
+    if (known != nullptr && lists_wrong_engines(key))
+      return united(known->choice, entry.choice) != known->choice;
     return known == nullptr || (known->tuned == entry.tuned ? known->choice != entry.choice : entry.tuned);
   }
 
-  /// The later entry stands, unless only the earlier one is tuned.
+  /// The later entry stands, unless only the earlier one is tuned. Lists of wrong engines add up.
   void add(std::string key, cache_entry entry) {
-    has_wrong_engines_ = has_wrong_engines_ || contains(key, wrong_engines_mark);
+    if (lists_wrong_engines(key)) {
+      const cache_entry* const earlier = find(key);
+      if (earlier == nullptr) wrong_engine_keys_.push_back(key);
+      entry = {false, united(earlier != nullptr ? earlier->choice : "", entry.choice)};
+      wrong_engine_digest_ += std::hash<std::string>{}(key + entry.choice);
+    }
     if (entry.tuned) tuned_keys_[size_class_key(key)] = key;
     row& known = rows_[std::move(key)];
     if (entry.tuned || !known.tuned) known = {std::move(entry), ++added_};
@@ -118,7 +128,7 @@ class cache_index {
   }
 
   /// A whole file, with its lines in the order in which they came. To fit in `bytes` it leaves out the oldest
-  /// untuned entries, and then the oldest tuned ones.
+  /// untuned entries, then the oldest tuned ones, and the lists of wrong engines last.
   [[nodiscard]] std::string to_text(std::size_t bytes) const {
     const std::vector<const table::value_type*> all = in_order();
     std::string text = concat({cache_heading, "\n"});
@@ -128,9 +138,10 @@ class cache_index {
       lines[i] = cache_line(all[i]->first, all[i]->second);
       total += lines[i].size();
     }
-    for (const bool tuned : {false, true}) {
+    for (const int worth : {0, 1, 2}) {
       for (std::size_t i = 0; i < all.size() && total > bytes; ++i) {
-        if (all[i]->second.tuned == tuned) total -= std::exchange(lines[i], {}).size();
+        if (worth == (lists_wrong_engines(all[i]->first) ? 2 : all[i]->second.tuned ? 1 : 0))
+          total -= std::exchange(lines[i], {}).size();
       }
     }
     for (const std::string& line : lines) text += line;
@@ -138,6 +149,19 @@ class cache_index {
   }
 
  private:
+  static bool lists_wrong_engines(std::string_view key) { return contains(key, wrong_engines_mark); }
+
+  /// Adds the words that `list` lacks, up to far more than cuDNN has engines.
+  static std::string united(std::string list, std::string_view words) {
+    constexpr std::size_t longest = 4096;
+    while (!words.empty() && list.size() < longest) {
+      const std::string_view word = take_until(words, " ");
+      if (!contains(concat({" ", list, " "}), concat({" ", word, " "})))
+        append(list, {list.empty() ? "" : " ", word});
+    }
+    return list;
+  }
+
   /// False for a damaged one.
   bool absorb_line(std::string_view line) {
     if (line.empty() || line[0] == '#' || line == cache_heading) return true;
@@ -159,7 +183,8 @@ class cache_index {
   std::unordered_map<std::string, std::string> tuned_keys_;  // by size class
   std::size_t added_ = 0;
   std::size_t damaged_ = 0;
-  bool has_wrong_engines_ = false;
+  std::vector<std::string> wrong_engine_keys_;
+  std::size_t wrong_engine_digest_ = 0;
 };
 
 }  // namespace convguard::detail

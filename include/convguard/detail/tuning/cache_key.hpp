@@ -30,12 +30,9 @@ inline std::string policy_key(const policy& rules, std::size_t limit) {
                  rules.forbid_runtime_compiled ? " never-compiled" : ""});
 }
 
-inline constexpr std::array<std::string_view, all_roles.size()> key_names{"x",    "w",        "y",
-                                                                          "bias", "residual", "scale"};
-
 inline std::string tensor_key(role r, std::string_view type, const tensor_desc& t) {
-  return concat(
-      {key_names[index(r)], "=", type, ":", to_string(t.shape), "/", to_string(t.strides), "@", t.alignment});
+  return concat({role_names[index(r)], "=", type, ":", to_string(t.shape), "/", to_string(t.strides), "@",
+                 t.alignment});
 }
 
 /// The same for every spelling of a valid problem.
@@ -55,6 +52,8 @@ inline std::string problem_key(const problem& valid) {
   if (p.activation != activation::none) append(key, {" ", to_string(p.activation)});
   if (takes_parameter(p.activation)) append(key, {"=", p.activation_parameter});
   if (p.residual_after) key += p.residual_is_output ? " residual-after-in-place" : " residual-after";
+  if (p.second_residual) append(key, {" second-residual-scale=", p.second_residual_scale});
+  if (p.second_residual_is_output) key += " second-residual-in-place";
   return key;
 }
 
@@ -73,8 +72,8 @@ inline std::string size_class_key(std::string_view key) {
   while (!key.empty()) {
     const std::string_view word = take_until(key, " ");
     std::string_view rest = word;
-    const auto r = static_cast<role>(std::find(key_names.begin(), key_names.end(), take_until(rest, "=")) -
-                                     key_names.begin());
+    const auto r = static_cast<role>(std::find(role_names.begin(), role_names.end(), take_until(rest, "=")) -
+                                     role_names.begin());
     const std::string_view type = take_until(rest, ":");
     tensor_desc t;
     t.shape = read_dims(take_until(rest, "/"));

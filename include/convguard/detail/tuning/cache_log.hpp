@@ -51,9 +51,8 @@ class cache_log {
     const cache_entry* ours = unsaved_.find(key);
     return ours != nullptr && saved_.lacks(key, *ours) ? ours : saved_.find(key);
   }
-  [[nodiscard]] bool has_wrong_engines() const {
-    return saved_.has_wrong_engines() || unsaved_.has_wrong_engines();
-  }
+  [[nodiscard]] const cache_index& saved() const { return saved_; }
+  [[nodiscard]] const cache_index& unsaved() const { return unsaved_; }
   [[nodiscard]] const cache_entry* find_nearby(const std::string& key) const {
     return saved_.find_nearby(key);
   }

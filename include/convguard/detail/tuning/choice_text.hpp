@@ -1,4 +1,4 @@
-// Choices and bans as text, such as "slices=4x1x1 repacked engine=38,k2=0,k13=1". Cache files hold it, so it
+// Choices as text, such as "slices=4x1x1 repacked engine=38,k2=0,k13=1". Cache files hold it, so it
 // is fixed.
 #pragma once
 
@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include <convguard/detail/planning/selector.hpp>
+#include <convguard/detail/planning/choice.hpp>
 
 namespace convguard::detail {
 
@@ -72,33 +72,6 @@ inline std::optional<choice> read_choice(const std::string_view text) {
   }
   if (write_choice(c) != text) return std::nullopt;
   return c;
-}
-
-/// Such as "38/f16 10/f16/fused", for the bans that are for wrong results.
-inline std::string write_wrong_engines(const std::vector<engine_ban>& bans) {
-  std::string text;
-  for (const engine_ban& b : bans) {
-    if (!b.wrong_results) continue;
-    append(text, {text.empty() ? "" : " ", b.engine, "/", to_string(input_type(b.sub_problem)),
-                  b.sub_problem.bias ? "/fused" : ""});
-  }
-  return text;
-}
-
-/// Adds those that `bans` lacks.
-inline void read_wrong_engines(std::string_view text, std::vector<engine_ban>& bans) {
-  constexpr std::size_t most = 256;
-  const std::string known = concat({" ", write_wrong_engines(bans), " "});
-  while (!text.empty() && bans.size() < most) {
-    std::string_view word = take_until(text, " ");
-    if (contains(known, concat({" ", word, " "}))) continue;
-    engine_ban ban{parse_number<std::int64_t>(take_until(word, "/")).value_or(-1), {}, true};
-    const std::string_view type = take_until(word, "/");
-    for (const dtype_row& row : dtype_table)
-      ban.sub_problem.x.type = type == row.name ? row.type : ban.sub_problem.x.type;
-    if (word == "fused") ban.sub_problem.bias.emplace();
-    bans.push_back(ban);
-  }
 }
 
 }  // namespace convguard::detail

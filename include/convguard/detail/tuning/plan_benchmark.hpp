@@ -13,46 +13,49 @@
 #include <utility>
 #include <vector>
 
-#include <convguard/detail/execution/call_record.hpp>
-#include <convguard/detail/execution/choice_sources.hpp>
-#include <convguard/detail/planning/ladder.hpp>
+#include <convguard/detail/execution/ban_engine.hpp>
+#include <convguard/detail/execution/call_memory.hpp>
+#include <convguard/detail/execution/scratch_tensors.hpp>
 #include <convguard/detail/tuning/choice_text.hpp>
-#include <convguard/detail/tuning/timing_buffers.hpp>
 
 namespace convguard::detail {
+
+using banned_engines = std::vector<std::pair<std::int64_t, ban_reason>>;
 
 /// All times are in milliseconds.
 class plan_benchmark {
  public:
-  plan_benchmark(const plan_request& request, double budget)
+  /// Each engine that it bans is added to `banned` too.
+  plan_benchmark(const plan_request& request, double budget, banned_engines& banned)
       : request_(request),
+        record_(request.record),
         p_(canonical(request.what)),
-        bans_(request.search.engines.bans),
         budget_(budget),
-        buffers_(request.on) {}
+        banned_(banned),
+        scratch_(record_.call.context, record_.call.stream, request.what, call_memory(record_).span()) {}
 
   /// Null, with `why_not_tuned` set, if nothing could be timed. Throws `call_failure` if the clock fails, and
   /// an `error` if the context is lost.
-  std::unique_ptr<plan> run(std::unique_ptr<plan> ladders_pick) {
-    if (const std::optional<shortage> refused = buffers_.lay_out(p_)) {
+  std::shared_ptr<plan> run(std::shared_ptr<plan> ladders_pick) {
+    if (const std::optional<shortage> refused = scratch_.lay_out()) {
       lack(*refused, "its scratch tensors");
       return nullptr;
     }
     for (int tries = 1; ladders_pick; ++tries) {
       constexpr int most_picks = 8;
-      const std::size_t banned = bans_.size();
+      const std::size_t before = banned_.size();
       screen(std::move(ladders_pick));
       if (!candidates_.empty()) {
         candidates_[0].is_ladders_pick = true;
         screen_all(candidates_[0].plan->recipe());
         final_rounds();
-        while (std::unique_ptr<plan> winner = take_winner()) {
-          if (is_right(*winner)) return winner;
+        while (std::shared_ptr<plan> winner = take_winner()) {
+          if (is_right(winner)) return winner;
         }
         candidates_.clear();
         entered_.clear();
       }
-      if (bans_.size() > banned && tries < most_picks) ladders_pick = request_.search.best(request_.limit);
+      if (banned_.size() > before && tries < most_picks) ladders_pick = request_.search.best(request_.limit);
     }
     return nullptr;
   }
@@ -63,7 +66,7 @@ class plan_benchmark {
   using clock = std::chrono::steady_clock;
 
   struct candidate {
-    std::unique_ptr<detail::plan> plan;
+    std::shared_ptr<detail::plan> plan;
     double time = 0;
     bool is_ladders_pick = false;
     std::vector<double> times;
@@ -108,7 +111,7 @@ class plan_benchmark {
       for (const bool unfused : {false, true}) {
         r.repacked = repacked;
         r.unfused = unfused;
-        if (unfused ? has_epilogue(p_) : !has_epilogue(p_) || may_fuse(p_, request_.on.policy))
+        if (unfused ? has_epilogue(p_) : !has_epilogue(p_) || may_fuse(p_, record_.call.policy))
           forms.push_back(r);
       }
     }
@@ -120,7 +123,7 @@ class plan_benchmark {
     constexpr std::size_t highest = 4;
     engine_filter filter;
     for (; request_.limit != unlimited && filter.skipped < highest && has_time(); ++filter.skipped) {
-      const std::unique_ptr<plan> free = request_.search.plan_for(form, filter, unlimited);
+      const std::shared_ptr<plan> free = request_.search.plan_for(form, filter, unlimited);
       if (!free) break;
       if (free->workspace_bytes() > request_.limit) return true;
     }
@@ -132,11 +135,11 @@ class plan_benchmark {
                       cudnnBackendHeurMode_t ranking = CUDNN_HEUR_MODE_A) {
     engine_filter filter{ranking};
     while (filter.skipped < count && has_time()) {
-      std::unique_ptr<plan> next = request_.search.plan_for(how, filter, request_.limit);
+      std::shared_ptr<plan> next = request_.search.plan_for(how, filter, request_.limit);
       if (!next) return;
-      const std::size_t banned = bans_.size();
+      const std::size_t before = banned_.size();
       screen(std::move(next));
-      filter.skipped = bans_.size() > banned ? 0 : filter.skipped + 1;  // a ban shifts the ranks
+      filter.skipped = banned_.size() > before ? 0 : filter.skipped + 1;  // a ban shifts the ranks
     }
   }
 
@@ -154,7 +157,7 @@ class plan_benchmark {
                              [](const candidate& a, const candidate& b) { return a.time < b.time; });
   }
 
-  void screen(std::unique_ptr<plan> next) {
+  void screen(std::shared_ptr<plan> next) {
     std::string name = write_choice(next->to_choice());
     if (std::find(entered_.begin(), entered_.end(), name) != entered_.end()) return;
     entered_.push_back(std::move(name));
@@ -162,11 +165,11 @@ class plan_benchmark {
     // A first launch also loads the kernel, so it counts only against a plan that is hopeless even so.
     constexpr double longest_load = 250;
     const double to_beat = candidates_.empty() ? never : clearly_slower * fastest().time;
-    std::optional<double> time = measure(*next, 1);
+    std::optional<double> time = measure(next, 1);
     if (!std::exchange(has_begun_, true))
       start_ = clock::now();  // loading cuDNN's libraries is not the tuner's time
-    if (time && *time < 2 * to_beat + longest_load) time = measure(*next, 1);
-    if (time && *time < to_beat && launches_for(*time) > 1) time = measure(*next, launches_for(*time));
+    if (time && *time < 2 * to_beat + longest_load) time = measure(next, 1);
+    if (time && *time < to_beat && launches_for(*time) > 1) time = measure(next, launches_for(*time));
     if (!time) return;
     log(*next, own_step("time", {std::round(*time * 1e4) / 10, " us"}));
     if (*time < to_beat || candidates_.empty()) candidates_.push_back({std::move(next), *time, false, {}});
@@ -191,7 +194,7 @@ class plan_benchmark {
     for (const candidate& r : candidates_) round_time += r.time * launches_for(r.time);
     for (int left = candidates_.size() > 1 ? rounds : 0; left > 0 && spent() + round_time < budget_; --left) {
       for (candidate& r : candidates_) {
-        if (!is_banned(*r.plan)) r.times.push_back(measure(*r.plan, launches_for(r.time)).value_or(never));
+        if (!is_banned(*r.plan)) r.times.push_back(measure(r.plan, launches_for(r.time)).value_or(never));
       }
     }
     for (candidate& r : candidates_) {
@@ -202,7 +205,7 @@ class plan_benchmark {
 
   /// Of the finalists that are about as fast as the fastest, the one with the least workspace. Null if none
   /// is left.
-  std::unique_ptr<plan> take_winner() {
+  std::shared_ptr<plan> take_winner() {
     const auto is_out = [this](const candidate& r) {
       return !r.plan || is_banned(*r.plan) || r.time >= never;
     };
@@ -217,67 +220,69 @@ class plan_benchmark {
   }
 
   /// An engine that skips part of its work is fast, so a winner is the likeliest to be wrong.
-  bool is_right(plan& winner) {
-    std::optional<std::string> fault;
-    if (!try_to_run(winner, [&] { fault = buffers_.find_fault(winner, p_); })) return false;
-    if (!fault) return true;
-    why_not_tuned = "the engines that were timed gave wrong results";
-    for (std::size_t i = 0; i < winner.sub_problems().size(); ++i) {
-      const engine_use use = use_of(winner.sub_problems()[i], winner.engine(i), request_.on.device);
-      log(winner, own_step("check", {*fault, "; errata rule: ", erratum::describing(use)}));
-      bans_.push_back({use.engine, winner.sub_problems()[i], true});
+  bool is_right(const std::shared_ptr<plan>& winner) {
+    if (!prepare(*winner)) return false;
+    const std::optional<launch_error> failed = scratch_.verify(winner);
+    if (failed) react_to(*winner, *failed);
+    return !failed;
+  }
+
+  /// The time of each of `launches` in a row; nothing if the plan has no room or fails.
+  std::optional<double> measure(const std::shared_ptr<plan>& timed, int launches) {
+    if (!prepare(*timed)) return std::nullopt;
+    launcher runs(timed);
+    cudaStream_t stream = explicit_stream(record_.call.stream);
+    std::optional<launch_error> failed = scratch_.bind(runs);
+    CONVGUARD_DETAIL_CUDA(cudaEventRecord(begin_.get(), stream)).check();
+    for (int i = 0; i < launches && !failed; ++i) failed = scratch_.launch(runs);
+    if (failed) {
+      react_to(*timed, *failed);
+      return std::nullopt;
     }
-    return false;
+    CONVGUARD_DETAIL_CUDA(cudaEventRecord(end_.get(), stream)).check();
+    CONVGUARD_DETAIL_CUDA(cudaEventSynchronize(end_.get())).check();
+    float milliseconds = 0;
+    CONVGUARD_DETAIL_CUDA(cudaEventElapsedTime(&milliseconds, begin_.get(), end_.get())).check();
+    return static_cast<double>(milliseconds) / launches;
   }
 
-  /// Nothing if the plan has no room or fails.
-  std::optional<double> measure(plan& p, int launches) {
-    std::optional<double> time;
-    try_to_run(p, [&] { time = buffers_.time(p, launches); });
-    return time;
-  }
-
-  /// False if the plan has no room or fails in `work`.
-  template <class Work>
-  bool try_to_run(plan& p, Work work) {
-    if (const std::optional<shortage> refused = buffers_.make_room_for(p)) {
+  /// False if the plan has no room, or its kernels do not load.
+  bool prepare(plan& p) {
+    if (const std::optional<shortage> refused = scratch_.make_room_for(p)) {
       lack(*refused, "a workspace beside its scratch tensors");
       return false;
     }
-    if (const std::optional<call_failure> failure = p.load_kernels(true)) {
+    const std::optional<call_failure> failure = p.load_kernels();
+    if (failure)
       why_not_tuned = concat({failure->what_failed.call, " gave ", failure->what_failed.status_name});
-      return false;
+    return !failure;
+  }
+
+  void react_to(const plan& failed, const launch_error& error) {
+    const attempt& cause = error.cause.what_failed;
+    const bool is_wrong = error.kind == failure_kind::wrong_result;
+    if (is_wrong) {
+      log_wrong_result(record_, "check", failed, cause.reason);
+      why_not_tuned = "the engines that were timed gave wrong results";
+    } else {
+      log(failed, cause);
+      why_not_tuned = concat({cause.call, " gave ", cause.status_name});
+      if (record_.require_live_context().explains(error.cause) || !error.sub_problem) return;
     }
-    try {
-      work();
-      return true;
-    } catch (const call_failure& failure) {
-      log(p, failure.what_failed);
-      const bool lacked_memory = request_.call.require_live_context().explains(failure);
-      if (!buffers_.plan_failed()) throw;
-      why_not_tuned = concat({failure.what_failed.call, " gave ", failure.what_failed.status_name});
-      if (const std::optional<std::size_t> sub_problem = p.failed_sub_problem();
-          sub_problem && !lacked_memory)
-        bans_.push_back({p.engine(*sub_problem).number(), p.sub_problems()[*sub_problem], false});
-      return false;
+    const ban_reason why = is_wrong ? ban_reason::wrong_results : ban_reason::failed_launch;
+    ban_engines(record_, request_.what, failed, error.sub_problem, why);
+    for (std::size_t i = 0; i < failed.sub_problems().size(); ++i) {
+      if (error.sub_problem.value_or(i) == i) banned_.emplace_back(failed.engine(i).number(), why);
     }
   }
 
   /// A ban covers an engine with any knobs, those that ran well before it too.
   [[nodiscard]] bool is_banned(const plan& p) const {
-    for (std::size_t sub_problem = 0; sub_problem < p.sub_problems().size(); ++sub_problem) {
-      for (const engine_ban& b : bans_) {
-        const problem& part = p.sub_problems()[sub_problem];
-        if (b.engine == p.engine(sub_problem).number() &&
-            (b.wrong_results ? b.covers(part) : b.sub_problem == part))
-          return true;
-      }
-    }
-    return false;
+    return detail::is_banned(record_.call.context.bans, request_.what, p);
   }
 
   void lack(const shortage& refused, const char* what) {
-    request_.call.log().push_back(refused.refusal);
+    record_.log().push_back(refused.refusal);
     why_not_tuned =
         concat({"there is no room for ", what, " (", format_bytes(refused.refusal.workspace_bytes), "; ",
                 refused.refusal.reason, ")"});
@@ -287,18 +292,20 @@ class plan_benchmark {
     step.rung = rung_name(p.recipe());
     step.engine = p.engine(0).number();
     step.workspace_bytes = p.workspace_bytes();
-    request_.call.log().push_back(std::move(step));
+    record_.log().push_back(std::move(step));
   }
 
   const plan_request& request_;
+  call_record& record_;
   problem p_;
-  std::vector<engine_ban>& bans_;
   double budget_;
+  banned_engines& banned_;
   clock::time_point start_ = clock::now();
   bool has_begun_ = false;
   std::vector<std::string> entered_;
   std::vector<candidate> candidates_;
-  timing_buffers buffers_;  // last, so that it waits for the stream before any plan goes
+  event_owner begin_ = make_event(), end_ = make_event();
+  scratch_tensors scratch_;  // last, so that it waits for the stream before any plan goes
 };
 
 }  // namespace convguard::detail

@@ -25,12 +25,15 @@ struct arithmetic {
 
 inline double unit_roundoff(dtype type) { return std::ldexp(0.5, -row_of(type).fraction_bits); }
 
-/// docs/verification.md derives this bound. `typical_norm` is the root mean square of `norm` over the output.
+/// docs/dev/tolerance.md derives this bound. `typical_norm` is the root mean square of `norm` over the
+/// output.
 inline double tolerance(const reference_value& r, double typical_norm, std::int64_t length, dtype type,
                         arithmetic how, bool filter_5x5 = false) {
   const double operand = type == dtype::f32 && how.tf32 ? 0x1p-10 : unit_roundoff(type);
   const double accumulator = unit_roundoff(how.narrow_sums ? type : row_of(type).compute);
   double bound = operand * (4 * r.parts + 8 * r.norm) + row_of(type).underflow;
+  bound +=
+      r.gain * static_cast<double>(length) * row_of(how.narrow_sums ? type : row_of(type).compute).underflow;
   bound += 4 * accumulator * std::sqrt(static_cast<double>(length)) *
            std::min(r.magnitude, 16 * (r.peak + r.norm));
   if (!how.transforms) return bound;
@@ -44,6 +47,17 @@ inline double tolerance(const reference_value& r, double typical_norm, std::int6
 /// `type`.
 inline double integer_tolerance(const reference_value& r, dtype type) {
   return 8 * unit_roundoff(type == dtype::int32 ? dtype::f64 : dtype::f32) * r.parts + row_of(type).underflow;
+}
+
+/// Narrows a tolerance where a sigmoid, tanh or ReLU6 is flat, since an error in the sum hardly shows there.
+inline double through_activation(double allowed, const reference_value& r, activation function, dtype type) {
+  if (function != activation::sigmoid && function != activation::tanh && function != activation::relu6)
+    return allowed;
+  const double spread = activated(function, 0, r.before_activation + allowed) -
+                        activated(function, 0, r.before_activation - allowed);
+  const double roundoff = is_integer(type) ? 0x1p-22 : unit_roundoff(type);
+  return std::min(allowed, spread + 16 * roundoff * (1 + std::fabs(r.value) + r.after_activation) +
+                               row_of(type).underflow);
 }
 
 /// The ordinal of the first NaN or infinity in a tensor, if there is one.
@@ -61,7 +75,8 @@ inline std::optional<std::int64_t> first_non_finite(const tensor_desc& t, const 
   }
 }
 
-/// The ordinals to check: the ends, and one from each of equal stretches between, as many as `products` buys.
+/// The elements to check: the first, the last, and others spread evenly, for about `products`
+/// multiplications.
 inline std::vector<std::int64_t> spread_samples(std::int64_t elements, std::int64_t length,
                                                 std::int64_t products) {
   constexpr std::int64_t fewest = 32;
@@ -79,10 +94,13 @@ inline std::vector<std::int64_t> spread_samples(std::int64_t elements, std::int6
   return ordinals;
 }
 
+inline constexpr std::int64_t usual_products = 1 << 20;
+
 /// The element whose error is the largest share of its tolerance.
 struct worst_element {
   double share_of_tolerance = 0;
   std::optional<std::string> mismatch;  ///< Describes it, if that share is over 1.
+  bool conclusive = false;              ///< Whether the data could have shown a fault.
 };
 
 /// It spends about `products` multiplications, which cover the whole of a small output. A NaN is found
@@ -104,19 +122,28 @@ inline worst_element compare_with_reference(const problem& valid, const addresse
     expected[i] = truth.at(position_of(out.shape, ordinals[i]));
     mean_square += expected[i].norm * expected[i].norm / static_cast<double>(ordinals.size());
   }
+  const double largest = row_of(out.type).largest, largest_sum = row_of(row_of(inputs).compute).largest;
+  const auto stored = [&](double value) {
+    return is_integer(out.type) ? std::clamp(value, -largest - 1, largest) : value;
+  };
   worst_element worst;
+  std::int64_t with_products = 0, telling = 0;
   for (std::size_t i = 0; i < ordinals.size(); ++i) {
+    const reference_value& r = expected[i];
     const double got = load(out.type, result, offset_of(out, position_of(out.shape, ordinals[i])));
-    if (is_integer(out.type))
-      expected[i].value =
-          std::clamp(expected[i].value, -row_of(out.type).largest - 1, row_of(out.type).largest);
-    const double allowed = is_integer(inputs) ? integer_tolerance(expected[i], out.type)
-                                              : tolerance(expected[i], std::sqrt(mean_square), length,
-                                                          out.type, how, filter_5x5);
-    const double reach = expected[i].parts + allowed;
-    if (!is_finite(got) && (!is_finite(reach) || reach >= row_of(out.type).largest))
-      continue;  // it may overflow
-    const double error = std::fabs(got - expected[i].value);
+    const double bound = is_integer(inputs)
+                             ? integer_tolerance(r, out.type)
+                             : tolerance(r, std::sqrt(mean_square), length, out.type, how, filter_5x5);
+    const double allowed = through_activation(bound, r, valid.activation, out.type);
+    with_products += r.has_products ? 1 : 0;
+    // Once a partial sum or the epilogue overflows, an activation can make any number of it.
+    if (!is_finite(r.parts) || std::max(r.magnitude, r.parts) >= largest_sum ||
+        r.unscaled_magnitude >= (how.narrow_sums && is_half(inputs) ? row_of(inputs).largest : largest_sum))
+      continue;
+    const bool may_overflow = !is_integer(out.type) && (!is_finite(bound) || r.parts + bound >= largest);
+    if (may_overflow && !is_finite(got)) continue;
+    if (!may_overflow && std::fabs(stored(r.value) - stored(r.without_convolution)) > 3 * allowed) ++telling;
+    const double error = std::fabs(got - stored(r.value));
     const bool within = is_finite(got) && (!is_finite(allowed) || (is_finite(error) && error <= allowed));
     const double share = is_finite(error) && is_finite(allowed) ? error / allowed
                          : within                               ? 0
@@ -125,15 +152,19 @@ inline worst_element compare_with_reference(const problem& valid, const addresse
     worst.share_of_tolerance = share;
     if (within) continue;
     worst.mismatch = concat({"element ", to_string(position_of(valid.output().shape, ordinals[i])), " is ",
-                             got, " and should be ", expected[i].value});
+                             got, " and should be ", stored(r.value)});
   }
+  // A fault shows only where the convolution makes a clear difference. Sparse data has that in one of 16.
+  worst.conclusive =
+      telling > 0 ? 16 * telling >= with_products
+                  : with_products == 0 && static_cast<std::int64_t>(ordinals.size()) >= out.shape.product();
   return worst;
 }
 
 /// Describes an element of `result` that is wrong, or gives nothing.
 inline std::optional<std::string> find_mismatch(const problem& valid, const addresses& before,
                                                 const void* result, arithmetic how,
-                                                std::int64_t products = 1 << 20) {
+                                                std::int64_t products = usual_products) {
   return compare_with_reference(valid, before, result, how, products).mismatch;
 }
 

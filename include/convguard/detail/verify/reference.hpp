@@ -17,10 +17,16 @@ namespace convguard::detail {
 /// One element's true value, and the sizes on which its rounding error depends.
 struct reference_value {
   double value = 0;
-  double parts = 0;      ///< |alpha * convolution| plus the magnitudes of the epilogue's terms.
-  double magnitude = 0;  ///< The sum of the products' magnitudes, times |alpha|.
-  double norm = 0;       ///< The root of the sum of their squares, times |alpha|.
-  double peak = 0;       ///< The largest that their running sum gets, times |alpha|.
+  double parts = 0;               ///< |alpha * convolution| plus the magnitudes of the epilogue's terms.
+  double magnitude = 0;           ///< The sum of the products' magnitudes, times |alpha|.
+  double norm = 0;                ///< The root of the sum of their squares, times |alpha|.
+  double peak = 0;                ///< The largest that their running sum gets, times |alpha|.
+  double gain = 1;                ///< The most by which the epilogue multiplies an error in the sum.
+  double unscaled_magnitude = 0;  ///< The sum of the products' magnitudes, which bounds every partial sum.
+  double before_activation = 0;
+  double after_activation = 0;     ///< The magnitudes of the terms that are added after it.
+  double without_convolution = 0;  ///< The value if the sum were 0.
+  bool has_products = false;
 };
 
 /// The published formulas, which share nothing with the kernels'.
@@ -46,12 +52,14 @@ inline double activated(activation function, double parameter, double x) {
 
 class reference {
  public:
-  /// `host` holds the tensors with the problem's strides, the output as it was before the convolution.
-  reference(const problem& valid, const addresses& host) : p_(canonical(valid)), host_(host) {
-    if (p_.residual_is_output) host_[index(role::residual)] = host_[index(output_role(p_.direction))];
+  /// `on_cpu` holds the tensors with the problem's strides, and the output as it was before the call.
+  reference(const problem& valid, const addresses& on_cpu) : p_(canonical(valid)), at_(on_cpu) {
+    for (const role r : residual_roles) {
+      if (is_in_place(p_, r)) at_[index(r)] = at_[index(output_role(p_.direction))];
+    }
   }
 
-  /// Positions count in this, which is 2-D for a 1-D problem.
+  /// The output in which `at` takes its positions. It is 2-D for a 1-D problem.
   [[nodiscard]] const tensor_desc& output() const { return p_.output(); }
 
   /// The most products that go into one element.
@@ -81,7 +89,7 @@ class reference {
           const std::int64_t a_row = i[a] + j[a] + k[a];
           const std::int64_t b_row = i[b] + j[b] + k[b];
           for (const offsets& l : axes[2]) {
-            const double product = load(type, host_[a], a_row + l[a]) * load(type, host_[b], b_row + l[b]);
+            const double product = load(type, at_[a], a_row + l[a]) * load(type, at_[b], b_row + l[b]);
             sum += product;
             peak = std::max(peak, std::fabs(sum));
             magnitude += std::fabs(product);
@@ -92,25 +100,30 @@ class reference {
     }
     const double factor = p_.alpha * (p_.scale ? read(role::scale, position) : 1);
     const double scale = std::fabs(factor);
-    reference_value result{0, 0, scale * magnitude, scale * std::sqrt(squares), scale * peak};
-    const auto add = [&result](double part) {
-      result.value += part;
-      result.parts += std::fabs(part);
-    };
-    add(factor * sum);
-    if (p_.beta != 0) add(p_.beta * read(output_role(p_.direction), position));
-    const double residual = p_.residual ? p_.residual_scale * read(role::residual, position) : 0;
-    if (!p_.residual_after) add(residual);
-    if (p_.bias) add(read(role::bias, position));
-    if (p_.activation == activation::none) return result;
-    result.value = activated(p_.activation, p_.activation_parameter, result.value);
-    if (p_.activation != activation::relu) {
+    reference_value result{
+        0,        scale * std::fabs(sum), scale * magnitude, scale * std::sqrt(squares), scale * peak, scale,
+        magnitude};
+    result.has_products =
+        std::none_of(axes.begin(), axes.end(), [](const auto& terms) { return terms.empty(); });
+    double before = p_.beta != 0 ? p_.beta * read(output_role(p_.direction), position) : 0, after = 0;
+    result.parts += std::fabs(before);
+    for (const role r : {role::residual, role::bias, role::second_bias, role::second_residual}) {
+      const double term = find_tensor(p_, r) != nullptr ? scale_of(p_, r) * read(r, position) : 0;
+      (follows_activation(p_, r) ? after : before) += term;
+      (follows_activation(p_, r) ? result.after_activation : result.parts) += std::fabs(term);
+    }
+    result.before_activation = factor * sum + before;
+    result.value = activated(p_.activation, p_.activation_parameter, result.before_activation);
+    if (p_.activation != activation::none && p_.activation != activation::relu) {
       // No function here is steeper than this, and each may round a few times.
       const double slope = std::max(1.13, std::fabs(p_.activation_parameter));
-      for (double* size : {&result.parts, &result.magnitude, &result.norm, &result.peak}) *size *= slope;
+      for (double* size : {&result.parts, &result.magnitude, &result.norm, &result.peak, &result.gain})
+        *size *= slope;
       result.parts += 2 * std::fabs(result.value);
     }
-    if (p_.residual_after) add(residual);
+    result.value += after;
+    result.parts += result.after_activation;
+    result.without_convolution = activated(p_.activation, p_.activation_parameter, before) + after;
     return result;
   }
 
@@ -123,7 +136,7 @@ class reference {
 
   [[nodiscard]] double read(role r, const dims& position) const {
     const tensor_desc& t = *find_tensor(p_, r);
-    return load(t.type, host_[index(r)], offset_of(t, position));
+    return load(t.type, at_[index(r)], offset_of(t, position));
   }
 
   [[nodiscard]] std::vector<offsets> channel_terms(const dims& position) const {
@@ -168,7 +181,7 @@ class reference {
   }
 
   problem p_;
-  addresses host_;
+  addresses at_;
 };
 
 }  // namespace convguard::detail

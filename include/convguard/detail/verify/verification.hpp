@@ -1,4 +1,4 @@
-// One launch of a plan under watch: against the reference, and between guard zones.
+// Checks one launch: its result against the reference, and the guard zones around its workspace.
 #pragma once
 
 #include <algorithm>
@@ -77,25 +77,24 @@ class verification {
       CONVGUARD_DETAIL_RETRIED(cudaStreamSynchronize(explicit_stream(stream_)));
       if (found != std::vector<char>(guard_bytes, pattern)) return "it wrote outside its workspace";
     }
-    if (!conclusive()) return std::nullopt;
+    // A sound engine may spread a NaN or an infinity further than the reference does.
+    const auto is_finite_throughout = [](cpu_copy& input) {
+      return input.data() == nullptr || !first_non_finite(input.desc(), input.data());
+    };
+    if (!std::all_of(inputs_.begin(), inputs_.end(), is_finite_throughout) ||
+        (old_output_ != nullptr && !is_finite_throughout(*old_output_)))
+      return std::nullopt;
     result_.fetch(output_, stream_);
     addresses before{};
     for (const role r : all_roles) before[index(r)] = inputs_[index(r)].data();
     if (old_output_ != nullptr) before[index(output_role(on_cpu_.direction))] = old_output_->data();
-    return find_mismatch(on_cpu_, before, result_.data(), how_);
+    const worst_element worst = compare_with_reference(on_cpu_, before, result_.data(), how_, usual_products);
+    conclusive_ = worst.conclusive;
+    return worst.mismatch;
   }
 
-  /// A sound engine may spread a NaN or an infinity further than the reference does, so those prove nothing.
-  bool conclusive() {
-    if (!finite_) {
-      const auto is_sound = [](cpu_copy& input) {
-        return input.data() == nullptr || !first_non_finite(input.desc(), input.data());
-      };
-      finite_ = std::all_of(inputs_.begin(), inputs_.end(), is_sound) &&
-                (old_output_ == nullptr || is_sound(*old_output_));
-    }
-    return *finite_;
-  }
+  /// After `fault`: whether the data could have shown one. Zeros could not, nor a ReLU that clips everything.
+  [[nodiscard]] bool conclusive() const { return conclusive_; }
 
  private:
   static constexpr char pattern = 0x5c;
@@ -109,7 +108,7 @@ class verification {
   char* workspace_ = nullptr;
   std::array<char*, 2> guards_{};
   arithmetic how_;
-  std::optional<bool> finite_;
+  bool conclusive_ = false;
 };
 
 }  // namespace convguard::detail

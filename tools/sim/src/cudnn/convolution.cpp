@@ -43,7 +43,8 @@ double pointwise::apply(double value, double other) const {
     case operation::add: return value + operand_scale * other;
     case operation::multiply: return value * operand_scale * other;
     case operation::relu:
-      if (value < lower) return lower_slope == 0 ? lower : lower + lower_slope * (value - lower);
+      // cuDNN's kernel takes the larger of the two lines, which is no leaky ReLU for a slope above 1.
+      value = std::max(value, lower_slope == 0 ? lower : lower + lower_slope * (value - lower));
       return value > upper ? upper : value;
     case operation::sigmoid: return 1 / (1 + std::exp(-value));
     case operation::tanh: return std::tanh(value);

@@ -21,12 +21,15 @@ struct kernel_tensor {
   own::operand own::arguments::*member;
   const char* noun;
 };
-constexpr std::array<kernel_tensor, 6> kernel_tensors{{{&own::arguments::output, "the output"},
-                                                       {&own::arguments::first, "the first input"},
-                                                       {&own::arguments::second, "the second input"},
-                                                       {&own::arguments::scale, "the scale"},
-                                                       {&own::arguments::bias, "the bias"},
-                                                       {&own::arguments::residual, "the residual"}}};
+constexpr std::array<kernel_tensor, 8> kernel_tensors{
+    {{&own::arguments::output, "the output"},
+     {&own::arguments::first, "the first input"},
+     {&own::arguments::second, "the second input"},
+     {&own::arguments::scale, "the scale"},
+     {&own::arguments::bias, "the bias"},
+     {&own::arguments::residual, "the residual"},
+     {&own::arguments::second_bias, "the second bias"},
+     {&own::arguments::second_residual, "the second residual"}}};
 constexpr std::size_t output_slot = 0;
 
 // In the order of `kernel_tensors`. One that is absent has no memory.
