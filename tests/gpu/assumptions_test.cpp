@@ -49,7 +49,7 @@ TEST_CASE("a captured convolution replays, whatever its context has done since",
   cg::context gpu(settings);
   trial data(p);
   std::optional<cg::convolution> convolution;
-  const auto call = [&] { prepared ? (*convolution)(data.at()) : void(cg::run(gpu, p, data.at())); };
+  const auto call = [&] { prepared ? void((*convolution)(data.at())) : void(cg::run(gpu, p, data.at())); };
   // A prepared convolution is captured before it has ever run.
   prepared ? void(convolution.emplace(gpu, p)) : call();
 

@@ -45,7 +45,8 @@ TEST_CASE("a part of an epilogue that cannot be applied is refused by name, with
   CHECK_THAT(refusal(none.channel_scale(one).channel_scale(one)), ContainsSubstring("two channel scales"));
   CHECK_THAT(refusal(none.relu().activate(cg::activation::silu)), ContainsSubstring("activations"));
   CHECK_THAT(refusal(none.residual(term.as()).residual(term.as())), ContainsSubstring("two residuals"));
-  CHECK_THAT(refusal(none.residual_after(term.as()).residual_after_in_place()), ContainsSubstring("two residuals"));
+  CHECK_THAT(refusal(none.residual_after(term.as()).residual_after_in_place()),
+             ContainsSubstring("two residuals"));
   CHECK(y.value() == -1);
 }
 
@@ -70,8 +71,10 @@ TEST_CASE("an output that is const is refused, whichever tensor that is") {
   const any_gpu machine;
   cg::context gpu;
   const trial t(small_layer(GENERATE(from_range(directions))));
-  const cg::buffers data{static_cast<const void*>(t.at[0]), static_cast<const void*>(t.at[1]), static_cast<const void*>(t.at[2])};
-  CHECK_THAT(failure_of<cg::invalid_problem>([&] { cg::run(gpu, t.p, data); }).message, ContainsSubstring("const"));
+  const cg::buffers data{static_cast<const void*>(t.at[0]), static_cast<const void*>(t.at[1]),
+                         static_cast<const void*>(t.at[2])};
+  CHECK_THAT(failure_of<cg::invalid_problem>([&] { cg::run(gpu, t.p, data); }).message,
+             ContainsSubstring("const"));
   CHECK_THROWS_AS(cg::convolution(gpu, t.p)(data), cg::invalid_problem);
   CHECK(t.untouched());
 }
@@ -85,7 +88,9 @@ TEST_CASE("a workspace that overlaps a tensor is refused, also after a call that
   cg::run_with(gpu, {std::nullopt, cg::memory_span{}}, t.p, t.buffers());
   gpu.synchronize();
   t.upload();
-  const cg::report refusal = failure_of<cg::invalid_problem>([&] { cg::run_with(gpu, {std::nullopt, overlapping}, t.p, t.buffers()); });
+  const cg::report refusal = failure_of<cg::invalid_problem>([&] {
+    cg::run_with(gpu, {std::nullopt, overlapping}, t.p, t.buffers());
+  });
   CHECK_THAT(refusal.message, ContainsSubstring("workspace overlaps"));
 
   cg::options lending;
@@ -101,7 +106,8 @@ TEST_CASE("a transposed layer with output padding can be resized to its smallest
   const auto at_length = [](std::int64_t length) {
     const cg::geometry g = cg::geometry{}.stride(2).padding(1);
     const cg::dims x{1, 4, length}, w{4, 4, 2};
-    return cg::problem::transposed({cg::dtype::f32, x}, {cg::dtype::f32, w}, {cg::dtype::f32, cg::transposed_output_shape(x, w, g, {1})}, g);
+    return cg::problem::transposed({cg::dtype::f32, x}, {cg::dtype::f32, w},
+                                   {cg::dtype::f32, cg::transposed_output_shape(x, w, g, {1})}, g);
   };
   cg::convolution conv(gpu, at_length(5));
   conv.resize({1, 4, 1});

@@ -59,7 +59,8 @@ class random_history {
     cg::context watcher = contexts_[0].sibling(stream_.get());
     const std::int64_t engine = cg::convolution(watcher, t.p).plan().engine;
     if (engine >= 0) known_wrong_.insert(engine);
-    for (const std::int64_t each : known_wrong_) sim::control().on_launch({sim::match{}.engine(each), sim::effect::wrong});
+    for (const std::int64_t each : known_wrong_)
+      sim::control().on_launch({sim::match{}.engine(each), sim::effect::wrong});
     REQUIRE(t.run(watcher) == no_fault);
     sim::control().take_launches();
     if (elsewhere) start_process(false);
@@ -71,12 +72,17 @@ class random_history {
     cg::call_options how;
     if (random_.one_in(2)) how.deterministic = random_.one_in(2);
     if (random_.one_in(2)) how.allow_tf32 = random_.one_in(2);
-    if (random_.one_in(2)) how.workspace = cg::memory_span{lent_.data(), lent_.bytes() >> random_.between(0, 24)};
+    if (random_.one_in(2))
+      how.workspace = cg::memory_span{lent_.data(), lent_.bytes() >> random_.between(0, 24)};
     switch (random_.between(0, 9)) {
       case 0: return start_process(random_.one_in(2));
-      case 1: return sim::control().on_launch({sim::match{}, sim::effect::fail, CUDNN_STATUS_NOT_SUPPORTED, static_cast<int>(random_.between(1, 6))});
+      case 1:
+        return sim::control().on_launch({sim::match{}, sim::effect::fail, CUDNN_STATUS_NOT_SUPPORTED,
+                                         static_cast<int>(random_.between(1, 6))});
       case 2: contexts_[1] = contexts_[0].sibling(stream_.get()); return;
-      case 3: captured_graph(stream_.get(), [&] { cg::run_with(gpu, how, t.p, t.buffers()); }).replay(); break;
+      case 3:
+        captured_graph(stream_.get(), [&] { cg::run_with(gpu, how, t.p, t.buffers()); }).replay();
+        break;
       case 4: prepared_.emplace(gpu, how, t.p); [[fallthrough]];
       case 5:
       case 6:
@@ -88,7 +94,8 @@ class random_history {
     }
     REQUIRE(t.fault() == no_fault);
     t.upload();
-    for (const sim::convolution& launch : sim::control().take_launches()) REQUIRE(known_wrong_.count(launch.engine) == 0);
+    for (const sim::convolution& launch : sim::control().take_launches())
+      REQUIRE(known_wrong_.count(launch.engine) == 0);
   }
 
  private:

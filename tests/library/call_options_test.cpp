@@ -40,7 +40,7 @@ TEST_CASE("calls on several streams share one plan, and allocate nothing") {
   CHECK(machine->counts().allocations == allocations);
 
   trials[0].upload();
-  conv ? (*conv)(trials[0].buffers()) : void(cg::run(gpu, p, trials[0].buffers()));
+  conv ? void((*conv)(trials[0].buffers())) : void(cg::run(gpu, p, trials[0].buffers()));
   CHECK(machine->take_launches().at(0).stream == gpu.stream());
   CHECK(trials[0].fault() == no_fault);
 }

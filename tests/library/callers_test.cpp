@@ -38,7 +38,7 @@ TEST_CASE("a callback may destroy what called it") {
   if (!from_observer) o.reclaim_hooks.emplace_back(destroy_all);
   prepared.emplace(gpu.emplace(o), t.p, "a label too long to be kept inside its string");
   machine->fail(execute, no_device_memory, sim::nth(1));
-  one_line ? void(cg::run(*gpu, *p, t.buffers())) : (*prepared)(t.buffers());
+  one_line ? void(cg::run(*gpu, *p, t.buffers())) : void((*prepared)(t.buffers()));
   CHECK_FALSE(gpu);
   CHECK(t.fault() == no_fault);
 }

@@ -58,7 +58,8 @@ TEST_CASE("a capture falls back from an engine that is refused, or that verifica
   o.policy.verify = GENERATE(false, true);
   cg::context gpu(o);
   trial t(small_layer());
-  machine->on_launch({sim::match{}.engine(gpu.plan(t.p).engine), o.policy.verify ? sim::effect::wrong : sim::effect::fail, CUDNN_STATUS_NOT_SUPPORTED});
+  machine->on_launch({sim::match{}.engine(gpu.plan(t.p).engine),
+                      o.policy.verify ? sim::effect::wrong : sim::effect::fail, CUDNN_STATUS_NOT_SUPPORTED});
   captured_graph(stream.get(), [&] { cg::run(gpu, t.p, t.buffers()); }).replay();
   CHECK(t.fault() == no_fault);
 }

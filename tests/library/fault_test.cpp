@@ -151,8 +151,9 @@ TEST_CASE("long histories on one context", "[faults]") {
       INFO("seed " << seed << ", call " << call << ": " << cg::to_string(t.p));
       if (source.one_in(20)) keeps_promise(nullptr, o, seen, [&] { gpu.trim(); });
       const bool one_line = source.one_in(2);
-      keeps_promise(&t, o, seen,
-                    [&] { one_line ? void(cg::run(gpu, t.p, t.buffers())) : prepared[i](t.buffers()); });
+      keeps_promise(&t, o, seen, [&] {
+        one_line ? void(cg::run(gpu, t.p, t.buffers())) : void(prepared[i](t.buffers()));
+      });
     }
     machine->clear_rules();
     CHECK(gpu.counters().recoveries > 0);

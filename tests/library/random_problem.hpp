@@ -80,7 +80,8 @@ class problem_source {
     p.residual_after = p.residual && one_in(2);
     if (p.residual && one_in(2)) p.residual_scale = 0.25;
     if (p.bias && one_in(5)) p.second_bias = values({output.shape[0], output.shape[1]});
-    if (p.residual && !p.residual_after && one_in(3)) p.second_residual = output, p.second_residual_scale = -0.5;
+    if (p.residual && !p.residual_after && one_in(3))
+      p.second_residual = output, p.second_residual_scale = -0.5;
     return disturbed(p);
   }
 

@@ -80,10 +80,12 @@ TEST_CASE("a sum of int8 products does not wrap") {
 
 TEST_CASE("the parts of a split f16 gradient may overflow, if they cancel") {
   const simulated machine(card(GENERATE("h100", "gtx1660ti")));
-  machine->inflate_workspace(sim::match{}.when([](const sim::convolution& c) { return c.x.dims[0] > 1; }), mib * mib);
+  machine->inflate_workspace(sim::match{}.when([](const sim::convolution& c) { return c.x.dims[0] > 1; }),
+                             mib * mib);
   cg::context gpu;
   trial t(layer({2, 8, 32, 32}, {8, 8, 1, 1}, {}, cg::dtype::f16, cg::direction::backward_filter, nhwc));
-  for (std::int64_t i = 0; i < 16384; ++i) cg::detail::store(t.p.y.type, t.host(role::y).data(), i, i < 8192 ? 100 : -99);
+  for (std::int64_t i = 0; i < 16384; ++i)
+    cg::detail::store(t.p.y.type, t.host(role::y).data(), i, i < 8192 ? 100 : -99);
   fill(t, role::x, 1);
   CHECK(cg::run(gpu, t.p, t.buffers()).slices == 2);
   CHECK(first_output(t) == 1024);
@@ -94,7 +96,8 @@ TEST_CASE("a leaky ReLU is fused only with a slope for which cuDNN's formula is 
   cg::options o;
   o.policy.allow_runtime_compiled = true;
   cg::context gpu(o);
-  cg::problem p = with_bias_and_relu(layer({2, 32, 8, 8}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::forward, nhwc));
+  cg::problem p = with_bias_and_relu(
+      layer({2, 32, 8, 8}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::forward, nhwc));
   p.activation = cg::activation::leaky_relu;
   p.activation_parameter = GENERATE(2.5, -0.5);
   trial t(p);
@@ -108,15 +111,16 @@ TEST_CASE("random layers with values near the ends of their range are right on e
   cg::context gpu;
   problem_source source(31);
   using cg::detail::recipe;
-  const std::vector<void (*)(recipe&)> rungs{[](recipe&) {},
-                                             [](recipe& r) { r.batch_slices = 3; },
-                                             [](recipe& r) { r.spatial_slices = 3; },
-                                             [](recipe& r) { r.channel_slices = 2; },
-                                             [](recipe& r) { r.repacked = true; },
-                                             [](recipe& r) { r.repacked = r.padded = true; },
-                                             [](recipe& r) { r.repacked = r.widened = true; },
-                                             [](recipe& r) { r.repacked = r.widened = true, r.batch_slices = 2; },
-                                             [](recipe& r) { r.builtin = true; }};
+  const std::vector<void (*)(recipe&)> rungs{
+      [](recipe&) {},
+      [](recipe& r) { r.batch_slices = 3; },
+      [](recipe& r) { r.spatial_slices = 3; },
+      [](recipe& r) { r.channel_slices = 2; },
+      [](recipe& r) { r.repacked = true; },
+      [](recipe& r) { r.repacked = r.padded = true; },
+      [](recipe& r) { r.repacked = r.widened = true; },
+      [](recipe& r) { r.repacked = r.widened = true, r.batch_slices = 2; },
+      [](recipe& r) { r.builtin = true; }};
   for (const auto& take : rungs) {
     int ran = 0;
     for (unsigned i = 0; i < 2000 && ran < 40; ++i) {

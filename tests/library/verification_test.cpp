@@ -66,7 +66,8 @@ TEST_CASE("nor does data that hides the convolution") {
   o.policy.verify = true;
   cg::context gpu(o);
   trial t(with_bias_and_relu(small_layer()));
-  const auto [hiding, value] = GENERATE(std::pair{role::x, 0.0}, std::pair{role::w, 0.0}, std::pair{role::bias, -1000.0});
+  const auto [hiding, value] =
+      GENERATE(std::pair{role::x, 0.0}, std::pair{role::w, 0.0}, std::pair{role::bias, -1000.0});
   fill(t, hiding, value);
   const std::int64_t engine = cg::run(gpu, t.p, t.buffers()).engine;
   gpu.synchronize();
@@ -83,7 +84,9 @@ TEST_CASE("each size is verified, though a nearby one was right") {
   cg::context gpu(o);
   trial even(small_layer());
   REQUIRE(even.run(gpu) == no_fault);
-  machine->on_launch({sim::match{}.engine(even.info.engine).when([](const sim::convolution& c) { return c.x.dims[0] == 7; }), sim::effect::nan});
+  machine->on_launch(
+      {sim::match{}.engine(even.info.engine).when([](const sim::convolution& c) { return c.x.dims[0] == 7; }),
+       sim::effect::nan});
   CHECK(trial(cg::with_batch(even.p, 7)).run(gpu) == no_fault);
 }
 

@@ -23,10 +23,11 @@ namespace backend = bench::backend;
 template <class Planner>
 int rank_each(const cg::detail::target& device, const Planner& unlimited, const Planner& limited) {
   const cg::options defaults;
+  cg::detail::ban_table no_bans;
   return answer_each([&](const cg::problem& p, json& row) {
     row.begin_array("ranking");
     for (const auto& c :
-         cg::cli::list_candidates(p, {device, defaults.policy, defaults.errata}, 0, nullptr)) {
+         cg::cli::list_candidates(p, {device, defaults.policy, defaults.errata, no_bans}, 0, nullptr)) {
       row.text({}, cg::detail::concat({"engine ", c.engine, ", ", c.workspace_bytes.value_or(0), " B, ",
                                        cg::cli::knob_text(c)}));
     }

@@ -122,12 +122,10 @@ class scratch_tensors {
       bits = static_cast<std::uint16_t>((state >> 16 & 0x83ff) | 0x3800);
     }
     cudaStream_t stream = explicit_stream(stream_);
-    CONVGUARD_DETAIL_CUDA(cudaMemcpyAsync(base, noise_.data(), first, cudaMemcpyHostToDevice, stream))
-        .check();
+    CONVGUARD_DETAIL_CUDA(cudaMemcpyAsync(base, noise_.data(), first, cudaMemcpyDefault, stream)).check();
     for (std::size_t done = first; done < bytes; done *= 2) {
       const std::size_t count = std::min(done, bytes - done);
-      CONVGUARD_DETAIL_CUDA(cudaMemcpyAsync(base + done, base, count, cudaMemcpyDeviceToDevice, stream))
-          .check();
+      CONVGUARD_DETAIL_CUDA(cudaMemcpyAsync(base + done, base, count, cudaMemcpyDefault, stream)).check();
     }
   }
 
