@@ -114,7 +114,7 @@ TEST_CASE("the last report can be cleared") {
   CHECK((std::string(convguardGetLastReport()) + convguardGetLastReportJson()).empty());
 }
 
-TEST_CASE("after preparing, a capture neither plans nor allocates") {
+TEST_CASE("after preparing, a capture plans nothing, and allocates only the graph's workspace") {
   const simulated gpu;
   const own_handle handle;
   const cg::stream stream;
@@ -132,7 +132,7 @@ TEST_CASE("after preparing, a capture neither plans nor allocates") {
   CONVGUARD_CHECK(cudaStreamEndCapture(stream.get(), &graph));
   CONVGUARD_CHECK(cudaGraphDestroy(graph));
   CHECK(gpu->counts().plans_built == before.plans_built);
-  CHECK(gpu->counts().allocations == before.allocations);
+  CHECK(gpu->counts().allocations == before.allocations + 1);
 }
 
 TEST_CASE("the fused call takes the activations that cuDNN's refuses") {

@@ -102,16 +102,15 @@ void convolve_slowly_after(const std::function<void()>& trouble) {
   if (spared) throw cg::error(*spared);
 }
 
-void convolve_in_capture() {
+void trim_in_capture() {
   cudaStream_t stream = nullptr;
   require(cudaStreamCreate(&stream) == cudaSuccess, "cudaStreamCreate");
   cg::options options = watched();
   options.host.stream = stream;
   cg::context gpu(options);
-  const layer work;
   require(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal) == cudaSuccess,
           "cudaStreamBeginCapture");
-  cg::outcome done = cg::try_call([&] { work.run(gpu); });
+  cg::outcome done = cg::try_call([&] { gpu.trim(); });
 
   // The fullest gathering of facts must leave the capture and a pending error as they are.
   sim::control().raise_pending(cudaErrorInvalidValue);
@@ -179,7 +178,7 @@ std::map<std::string, std::function<void()>> scenarios() {
          options.retry.retries = -1;
          convolve(options);
        }},
-      {"capture", convolve_in_capture},
+      {"capture", trim_in_capture},
       {"fork-after-convguard",
        [] {
          convolve();

@@ -48,17 +48,12 @@ TEST_CASE("a captured convolution replays, whatever its context has done since",
   if (squeezed) settings.policy.workspace_limit = cg::context().plan(p).workspace_bytes / 2;
   cg::context gpu(settings);
   trial data(p);
-  std::optional<cg::convolution> convolution;
-  const auto call = [&] { prepared ? void((*convolution)(data.at())) : void(cg::run(gpu, p, data.at())); };
-  // A prepared convolution is captured before it has ever run.
-  prepared ? void(convolution.emplace(gpu, p)) : call();
 
+  // It is planned, and gets its workspace, inside the capture.
   cudaGraph_t graph = nullptr;
   REQUIRE(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal) == cudaSuccess);
-  CHECK_NOTHROW(call());
-  const cg::outcome refused = cg::try_call([&] { cg::run(gpu, cg::with_batch(p, 3), data.at()); });
+  CHECK_NOTHROW(prepared ? cg::convolution(gpu, p)(data.at()).slices : cg::run(gpu, p, data.at()).slices);
   REQUIRE(cudaStreamEndCapture(stream.get(), &graph) == cudaSuccess);
-  CHECK((!refused.ok() && refused.report().cause == cg::cause::capture_unprepared));
   cudaGraphExec_t replay = nullptr;
   REQUIRE(cudaGraphInstantiateWithFlags(&replay, graph, 0) == cudaSuccess);
 

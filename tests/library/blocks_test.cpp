@@ -39,7 +39,7 @@ class network {
     return y;
   }
 
-  /// The tensors are named as in the problem.
+  /// The tensors are named as in `buffers`.
   void run(const cg::problem& p, const cg::tensor& x, const cg::tensor& w, const cg::tensor& y,
            const cg::epilogue& e = {}) {
     const auto address = [](const std::optional<cg::tensor>& t) { return t ? t->data() : nullptr; };
@@ -159,7 +159,7 @@ TEST_CASE("HiFi-GAN's upsampling, residual block and output layer", "[kernels][q
   const cg::geometry up = cg::geometry{}.stride(8).padding(4);
   const cg::tensor mel = net.make({1, 16, 6}), w = net.make({16, 8, 16}, 0.3), x = net.make({1, 8, 48});
   const cg::epilogue biased = leaky.bias(net.make({8}));
-  net.run(cg::problem::transposed(mel, w, x, up, biased), x, w, mel, biased);
+  net.run(cg::problem::transposed(mel, w, x, up, biased), mel, w, x, biased);
   for (const std::int64_t dilation : {1, 3, 5}) {
     const cg::tensor hidden =
         net.convolve(x, 8, 3, cg::geometry{}.dilation(dilation).padding(dilation), leaky);

@@ -203,7 +203,7 @@ TEST_CASE("a refusal that blames the machine for every problem is a fault in cuD
   CHECK(t.run(lenient) == no_fault);
 }
 
-TEST_CASE("a lent handle is left alone once cuDNN is known to be at fault") {
+TEST_CASE("a lent handle is only asked for its stream once cuDNN is known to be at fault") {
   const simulated machine(card("gtx1080"));
   if (cudnnGetVersion() < 91100 && CUDART_VERSION < 13000) SKIP("this cuDNN has that card");
   cudnnHandle_t raw = nullptr;
@@ -213,10 +213,13 @@ TEST_CASE("a lent handle is left alone once cuDNN is known to be at fault") {
   o.host.handle = raw;
   o.policy.finish_without_cudnn = true;
   cg::context gpu(o);
-  const std::uint64_t asked = machine->calls_to("cudnnGetStream");
+  const cg::stream moved_to;
+  REQUIRE(cudnnSetStream(raw, moved_to.get()) == CUDNN_STATUS_SUCCESS);
+  const std::uint64_t moves = machine->calls_to("cudnnSetStream");
   CHECK(trial(small_layer()).run(gpu) == no_fault);
   CHECK(gpu.handle() == nullptr);
-  CHECK(machine->calls_to("cudnnGetStream") == asked);
+  CHECK(gpu.stream() == moved_to.get());
+  CHECK(machine->calls_to("cudnnSetStream") == moves);
 }
 
 TEST_CASE("the last rung names the workspace of the fastest plan too") {
@@ -245,8 +248,9 @@ TEST_CASE("the CPU does the steps whose kernels do not load or launch, and says 
   t.upload();
   CHECK(t.run(gpu) == no_fault);
   CHECK(t.info.uses_host);
-  CHECK(std::count_if(o.notices.begin(), o.notices.end(),
-                      [](const cg::notice& n) { return cg::detail::contains(n.message, "CPU"); }) == 1);
+  CHECK(std::count_if(o.notices.begin(), o.notices.end(), [](const cg::notice& n) {
+          return cg::detail::contains(n.message, "the CPU does");
+        }) == 1);
 }
 
 TEST_CASE("making room for a kernel does not lose the scratch memory of a bias gradient") {

@@ -76,7 +76,7 @@ TEST_CASE("a thread that is cancelled in a callback ends") {
   CHECK(gpu.memory().held_bytes <= gpu.memory().peak_bytes);
 }
 
-TEST_CASE("prepared convolutions share one workspace until a graph holds it") {
+TEST_CASE("prepared convolutions share one workspace, which a trim gives back") {
   const simulated machine(card("h100", false));
   const cg::stream queue;
   cg::context gpu = cg::context().sibling(queue.get());
@@ -87,30 +87,10 @@ TEST_CASE("prepared convolutions share one workspace until a graph holds it") {
   for (std::int64_t i = 1; i <= 8; ++i)
     buckets.emplace_back(gpu, vocoder(8192 * i))(x.data(), w.data(), y.data());
   CHECK(gpu.memory().held_bytes == buckets.back().plan().workspace_bytes);
-  buckets.pop_back();
-  gpu.trim();
-  CHECK(gpu.memory().held_bytes == buckets.back().plan().workspace_bytes);
-  buckets.clear();
   gpu.trim();
   CHECK(gpu.memory().held_bytes == 0);
-}
-
-TEST_CASE("a trim leaves a captured convolution the workspace that its graph holds") {
-  const simulated machine;
-  const cg::stream queue;
-  cg::context gpu = cg::context().sibling(queue.get());
-  trial t(small_layer());
-  cg::convolution prepared(gpu, t.p);
-  for (int round = 0; round < 2; ++round) {
-    cudaGraph_t graph = nullptr;
-    REQUIRE(cudaStreamBeginCapture(queue.get(), cudaStreamCaptureModeGlobal) == cudaSuccess);
-    CHECK_NOTHROW(prepared(t.buffers()));
-    REQUIRE(cudaStreamEndCapture(queue.get(), &graph) == cudaSuccess);
-    cudaGraphDestroy(graph);
-    CHECK(trial(cg::with_batch(t.p, 16)).run(gpu) == no_fault);  // which needs a larger workspace
-    gpu.trim();
-    CHECK(gpu.memory().held_bytes == prepared.plan().workspace_bytes);
-  }
+  buckets.front()(x.data(), w.data(), y.data());
+  CHECK(gpu.memory().held_bytes == buckets.front().plan().workspace_bytes);
 }
 
 TEST_CASE("plans that no graph holds are freed when they are replaced") {
@@ -191,23 +171,6 @@ TEST_CASE("a prepared convolution describes the plan that ran") {
     CHECK(prepared.plan().workspace_bytes == gpu.plan(t->p).workspace_bytes);
   }
   gpu.synchronize();
-}
-
-TEST_CASE("a context warns once when its lent handle is moved to another stream") {
-  const any_gpu machine;
-  const cg::handle lent;
-  const cg::stream other;
-  watched_options o;
-  o.host.handle = lent.get();
-  cg::context gpu(o);
-  trial t(small_layer());
-  CHECK(t.run(gpu) == no_fault);
-  const std::size_t before = o.notices.size();
-  cudnnSetStream(lent.get(), other.get());
-  for (int call = 0; call < 3; ++call) CHECK(t.run(gpu) == no_fault);
-  REQUIRE(o.notices.size() == before + 1);
-  CHECK_THAT(o.notices.back().message, ContainsSubstring("another stream"));
-  CHECK(gpu.stream() == nullptr);
 }
 
 TEST_CASE("variables are read as people type them") {

@@ -97,6 +97,7 @@ TEST_CASE("an engine that compiles at run time fuses more, if the policy allows 
   INFO(cg::to_string(p));
   CHECK(t.run(gpu) == no_fault);
   CHECK(t.fault_by_definition() == no_fault);
+  for (auto& a : t.info.attempts) UNSCOPED_INFO(a.call << a.rung << a.reason);  // DBG
   if (sim::present()) CHECK(t.info.fused == t.info.runtime_compiled);
 }
 
@@ -153,14 +154,15 @@ TEST_CASE("scales that change on every step cause no search and no tuning") {
 
 TEST_CASE("nor do they on a plan that fell back, which still gives way when memory returns") {
   const simulated machine;
-  const std::string rung = GENERATE("split", "builtin", "last-resort");
+  const std::string split = "split+repacked+widened";  // the parts of an f16 gradient are f32
+  const std::string rung = GENERATE_COPY(split, "builtin", "last-resort");
   watched_options o;
   int delegated = 0;
   if (rung == "last-resort")
     o.last_resort = [&](const cg::problem&, const cg::buffers&, cudaStream_t) { return ++delegated > 0; };
   cg::context gpu(o);
   trial t(layer({16, 32, 16, 16}, {32, 32, 3, 3}, {}, cg::dtype::f16, cg::direction::backward_filter));
-  machine->inflate_workspace(rung == "split" ? sim::match{}.over_elements(1 << 15) : sim::match{}, 200 * mib);
+  machine->inflate_workspace(rung == split ? sim::match{}.over_elements(1 << 15) : sim::match{}, 200 * mib);
   machine->set_free(100 * mib);
   const auto step = [&] {
     t.p.alpha *= 0.99;
@@ -286,8 +288,8 @@ TEST_CASE("an address inside an element is refused for every tensor, before a ke
   const simulated machine;
   cg::context gpu;
   cg::problem p = with_bias_and_relu(wide_layer(cg::dtype::f32));
-  p.scale = p.bias;
-  p.residual = p.y;
+  p.scale = p.second_bias = p.bias;
+  p.residual = p.second_residual = p.y;
   trial t(p);
   cg::convolution prepared(gpu, p);
   void*& address = t.at[index(GENERATE(from_range(cg::detail::all_roles)))];

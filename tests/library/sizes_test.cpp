@@ -45,7 +45,7 @@ TEST_CASE("an engine that fails or is wrong at one length is not tried at the ne
   CHECK(gpu.plan(audio(4000)).why_slow.empty());
 }
 
-TEST_CASE("a verified engine is not verified again at a nearby size") {
+TEST_CASE("an engine is verified once at each size") {
   const simulated machine;
   cg::options o;
   o.policy.verify = true;
@@ -57,7 +57,8 @@ TEST_CASE("a verified engine is not verified again at a nearby size") {
     return machine->counts().synchronisations >= waits + 3;  // for each of the three tensors
   };
   CHECK(is_verified(512));
-  CHECK_FALSE(is_verified(514));
+  CHECK_FALSE(is_verified(512));
+  CHECK(is_verified(514));
   CHECK(is_verified(5000));
 }
 
@@ -133,7 +134,7 @@ TEST_CASE("a resize that is refused leaves the convolution as it was") {
   CHECK(t.fault() == no_fault);
 }
 
-TEST_CASE("a captured graph outlives many resizes, and a known size can be taken up during a capture") {
+TEST_CASE("a captured graph outlives many resizes, and any size can be taken up during a capture") {
   const any_gpu machine;
   const cg::stream stream;
   cg::context gpu(on_stream(stream));
@@ -145,9 +146,7 @@ TEST_CASE("a captured graph outlives many resizes, and a known size can be taken
   gpu.synchronize();
   const captured_graph graph(stream.get(), [&] {
     conv(large.buffers());
-    CHECK(failure_of<cg::usage_error>([&] {
-            conv.resize({1, 8, 70});
-          }).cause == cg::cause::capture_unprepared);
+    conv.resize({1, 8, 70});
     conv.resize(small.p.x.shape);
     conv(small.buffers());
   });

@@ -107,7 +107,7 @@ TEST_CASE("the map of problems agrees with a plain list, in a fixed order and at
   }
 }
 
-TEST_CASE("the map of problems keeps no way to an entry that made room for a failed one") {
+TEST_CASE("the map of problems loses nothing when an insertion fails") {
   struct value {
     explicit value(bool fails) : fails_to_move(fails) {}
     // NOLINTNEXTLINE(performance-noexcept-move-constructor)
@@ -122,7 +122,8 @@ TEST_CASE("the map of problems keeps no way to an entry that made room for a fai
   for (const int batch : {1, 2, 1}) REQUIRE(map.find(key(batch)) != nullptr);
   CHECK_THROWS_AS(map.insert(key(3), value(true)), std::bad_alloc);
   CHECK(map.find(key(1)) != nullptr);
-  CHECK(map.find(key(2)) == nullptr);
+  CHECK(map.find(key(2)) != nullptr);
+  CHECK(map.find(key(3)) == nullptr);
 }
 
 }  // namespace test

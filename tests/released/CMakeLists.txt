@@ -20,6 +20,9 @@ endif()
 # A struct may gain fields at its end.
 target_compile_options(released_test PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-Wno-missing-field-initializers>)
 
+convguard_add_test(stored_test SOURCES stored_test.cpp LIBRARIES convguard_any_cudnn OPTIMIZE 0 DEVICE simulator)
+target_compile_definitions(stored_test PRIVATE "STORED_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/stored\"")
+
 # The two macros of separate compilation need a program in which no other file compiles the library.
 add_executable(released_separate separate_main.cpp separate_implementation.cpp)
 convguard_program(released_separate OPTIMIZE 0)

@@ -15,12 +15,9 @@
 #include <convguard/detail/diagnosis/judge_memory.hpp>
 #include <convguard/detail/diagnosis/judge_unknown.hpp>
 #include <convguard/detail/diagnosis/symptom.hpp>
+#include <convguard/detail/problem/refuse.hpp>
 
 namespace convguard::detail {
-
-constexpr bool is_callers_mistake(cause why) {
-  return why == cause::invalid_problem || why == cause::invalid_usage || why == cause::capture_unprepared;
-}
 
 /// Whether a cause lies in the host, the driver, the device or the libraries.
 constexpr bool is_environment(cause why) {

@@ -23,7 +23,7 @@ class call_record {
       give_up(error_kind::usage, cause::invalid_usage, {"the device was reset after this context was made"},
               {"make a new context"});
     }
-    capture = capture_of(c.stream);
+    run([&] { capture = capture_of(c.stream); });
   }
 
   const detail::call& call;
@@ -88,7 +88,7 @@ class call_record {
 
   /// Runs `work`. Whatever that throws leaves as an `error` with this record.
   template <class Work>
-  decltype(auto) run(Work work) {
+  auto run(Work work) -> decltype(work()) {
     try {
       return work();
     } catch (const call_failure& failure) {

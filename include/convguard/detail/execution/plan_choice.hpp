@@ -127,8 +127,6 @@ class plan_choice {
       retry.awaits_compiling = true;
     } else if (record_.capture && !chosen.was_tuned && finder().tunes()) {
       retry.start();  // the first call outside the capture tunes
-    } else {
-      retry = {};
     }
   }
 

@@ -296,6 +296,7 @@ class recovery {
   }
 
   void finish() {
+    if (entry_.retry.calls_left == 0) entry_.retry = {};  // a later stopgap starts with short waits again
     const bool is_stopgap = entry_.is_delegated || entry_.retry.wanted_bytes ||
                             entry_.retry.awaits_compiling || entry_.chosen.plan->recipe().builtin;
     if (is_stopgap || context_.plans.last_stopgap(p_) != nullptr)

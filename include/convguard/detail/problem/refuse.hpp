@@ -8,6 +8,10 @@
 
 namespace convguard::detail {
 
+constexpr bool is_callers_mistake(cause why) {
+  return why == cause::invalid_problem || why == cause::invalid_usage || why == cause::capture_unprepared;
+}
+
 [[noreturn]] inline void raise(report&& r) {
   switch (r.kind) {
     case error_kind::environment: throw environment_error(std::move(r));
@@ -24,7 +28,7 @@ namespace convguard::detail {
 [[noreturn]] inline void refuse(cause why, pieces message, pieces remedy) {
   report r;
   r.kind = why == cause::invalid_problem ? error_kind::invalid_problem
-           : why == cause::invalid_usage ? error_kind::usage
+           : is_callers_mistake(why)     ? error_kind::usage
                                          : error_kind::environment;
   r.cause = why;
   r.message = concat(message);

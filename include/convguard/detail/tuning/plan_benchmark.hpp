@@ -228,7 +228,7 @@ class plan_benchmark {
   }
 
   /// The time of each of `launches` in a row; nothing if the plan has no room or fails.
-  std::optional<double> measure(const std::shared_ptr<plan>& timed, int launches) {
+  std::optional<double> measure(const std::shared_ptr<plan>& timed, int launches) try {
     if (!prepare(*timed)) return std::nullopt;
     launcher runs(timed);
     cudaStream_t stream = explicit_stream(record_.call.stream);
@@ -244,6 +244,9 @@ class plan_benchmark {
     float milliseconds = 0;
     CONVGUARD_DETAIL_CUDA(cudaEventElapsedTime(&milliseconds, begin_.get(), end_.get())).check();
     return static_cast<double>(milliseconds) / launches;
+  } catch (const call_failure& failure) {
+    log(*timed, failure.what_failed);  // a kernel's fault shows only now
+    throw;
   }
 
   /// False if the plan has no room, or its kernels do not load.

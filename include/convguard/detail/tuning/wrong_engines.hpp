@@ -1,6 +1,7 @@
 // The entries of a cache file that list engines which gave wrong results. Their text is fixed.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -24,15 +25,16 @@ inline engine_id read_engine_word(std::string_view word) {
 
 /// The `layer_key` of the problem that ends an entry's key. The policy and the limit before it do not count.
 inline std::string layer_in_key(std::string_view key) {
-  std::string_view problem_text = key.substr(key.rfind(cache_separator) + cache_separator.size());
-  const auto field = [whole = problem_text](std::string_view name, const char* end) {
-    std::string_view rest = whole;
-    take_until(rest, name);
-    if (*end == '/') take_until(rest, ":");  // a tensor's type
-    return take_until(rest, end);
-  };
-  return layer_key(take_until(problem_text, " "), field(" x=", "/"), field(" w=", "/"),
-                   field(" stride=", " "), field(" dilation=", " "));
+  std::string_view words = key.substr(key.rfind(cache_separator) + cache_separator.size());
+  const std::string_view way = take_until(words, " ");
+  std::map<std::string_view, std::string_view> fields;
+  while (!words.empty()) {
+    std::string_view word = take_until(words, " ");
+    const std::string_view name = take_until(word, "=");
+    if (name == "x" || name == "w") take_until(word, ":");  // a tensor's type
+    fields[name] = take_until(word, "/");
+  }
+  return layer_key(way, fields["x"], fields["w"], fields["stride"], fields["dilation"]);
 }
 
 /// Bans the engines that the table lists for this machine.
