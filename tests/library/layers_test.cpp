@@ -97,7 +97,6 @@ TEST_CASE("an engine that compiles at run time fuses more, if the policy allows 
   INFO(cg::to_string(p));
   CHECK(t.run(gpu) == no_fault);
   CHECK(t.fault_by_definition() == no_fault);
-  for (auto& a : t.info.attempts) UNSCOPED_INFO(a.call << a.rung << a.reason);  // DBG
   if (sim::present()) CHECK(t.info.fused == t.info.runtime_compiled);
 }
 

@@ -32,7 +32,7 @@ std::vector<cg::problem> layers(int64_t channels) {
   return all;
 }
 
-/// Calls `use` with a context and a layer for each entry. Tuned and untuned layers differ in their channels.
+/// Calls `use` with the context, layer and workspace limit of each entry. Tuned and untuned layers differ in their channels.
 template <class Use>
 void for_each_entry(const string& file, bool may_tune, Use use) {
   for (const size_t limit : {cg::unlimited, size_t{8} << 20}) {
@@ -42,7 +42,7 @@ void for_each_entry(const string& file, bool may_tune, Use use) {
       o.cache = cg::cache_file(file);
       if (tuned && may_tune) o.tuning = cg::autotune(std::chrono::milliseconds(300));
       cg::context gpu(o);
-      for (const cg::problem& p : layers(tuned ? 64 : 32)) use(gpu, p);
+      for (const cg::problem& p : layers(tuned ? 64 : 32)) use(gpu, p, limit);
     }
   }
 }
@@ -62,11 +62,15 @@ string copy_of(const string& release) {
 
 }  // namespace
 
-TEST_CASE("every entry that a release stored still hits") {
+TEST_CASE("the entries that a release stored still hit") {
   const string file = copy_of(GENERATE("0740fc3", "556ca2a"));
-  for_each_entry(file, false, [&](cg::context& gpu, const cg::problem& p) {
+  for_each_entry(file, false, [&](cg::context& gpu, const cg::problem& p, size_t limit) {
     INFO(file << ": " << cg::to_string(p));
-    CHECK(cg::convolution(gpu, p).plan().cached);
+    const cg::plan_info plan = cg::convolution(gpu, p).plan();
+    // The releases split this one into f16 parts, which can overflow. So it is searched for anew.
+    const bool had_f16_parts = p.direction == cg::direction::backward_filter && p.w.type == cg::dtype::f16 &&
+                               limit != cg::unlimited;
+    CHECK(plan.cached != had_f16_parts);
   });
 }
 
@@ -79,7 +83,7 @@ TEST_CASE("an engine that a release found wrong stays out, under another policy 
 }
 
 TEST_CASE("write the entries", "[.write]") {
-  for_each_entry("new.cache", true, [](cg::context& gpu, const cg::problem& p) {
+  for_each_entry("new.cache", true, [](cg::context& gpu, const cg::problem& p, size_t /*limit*/) {
     CHECK_FALSE(cg::convolution(gpu, p).plan().cached);
   });
 }
