@@ -57,7 +57,7 @@ inline findings judge(const report& r, const symptom& s) {
 
 /// On entry `r` holds the facts and the finding that the failure itself suggests.
 /// That finding stays unless the evidence shows a truer one.
-inline void diagnose(report& r, const symptom& s) {
+CONVGUARD_COLD inline void diagnose(report& r, const symptom& s) {
   if (is_callers_mistake(r.cause) && !s.forked) return;
   findings found = judge(r, s);
   for (finding& f : found.blocking) {

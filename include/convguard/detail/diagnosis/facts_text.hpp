@@ -70,14 +70,14 @@ inline std::string describe(const facts::library& library) {
   return out;
 }
 
-inline void append_device_lines(std::string& out, const facts& known) {
+CONVGUARD_COLD inline void append_device_lines(std::string& out, const facts& known) {
   const facts::device* const device = device_in_use(known);
   if (device == nullptr) return;
   append_line(out, concat({"device ", known.device_in_use}), {describe(*device)});
   if (!device->holders.empty()) append_line(out, "held by", {describe_holders(*device, known)});
 }
 
-inline void append_version_lines(std::string& out, const facts& known) {
+CONVGUARD_COLD inline void append_version_lines(std::string& out, const facts& known) {
   const facts::driver_info& driver = known.driver;
   std::string line;
   if (driver.cuda_version > 0) {
@@ -129,7 +129,7 @@ inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
   json.end_object();
 }
 
-inline void write_json(json_writer& json, const facts::device& device) {
+CONVGUARD_COLD inline void write_json(json_writer& json, const facts::device& device) {
   static constexpr std::array modes{"shared", "exclusive", "prohibited"};
   json.begin_object().text("name", device.name).text("pci_bus_id", device.pci_bus_id);
   json.integer("compute_capability", device.compute_capability);
@@ -144,7 +144,7 @@ inline void write_json(json_writer& json, const facts::device& device) {
   json.end_array().end_object();
 }
 
-inline void write_json(json_writer& json, std::string_view name, const facts& known) {
+CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, const facts& known) {
   const facts::driver_info& driver = known.driver;
   json.begin_object(name).begin_object("driver").boolean("examined", driver.examined);
   json.text("path", driver.path).text("origin", driver.origin).text("error", driver.error);

@@ -77,7 +77,7 @@ inline std::string find_other_driver(const facts::driver_info& driver) {
 }
 
 /// After the rest of the facts. A driver that was not examined, or did not answer, is left alone.
-inline clues gather_clues(const facts& known) {
+CONVGUARD_COLD inline clues gather_clues(const facts& known) {
   clue_search search;
   search.limits = os::read_limits();
   if (!known.driver.examined) return std::move(search);

@@ -98,7 +98,7 @@ inline void examine_dependencies(facts::cudnn_info& cudnn, void* graph, void* pr
 }
 
 /// Adds the engine libraries that only some releases have, those newer than convguard too.
-inline void record_further_engines(facts::cudnn_info& cudnn, const library_search& search) {
+CONVGUARD_COLD inline void record_further_engines(facts::cudnn_info& cudnn, const library_search& search) {
   const std::string graph = cudnn.libraries[0].path;
   std::vector<std::string> stems;
   add_line(stems, {"cudnn_engines_tensor_ir"});
@@ -121,7 +121,7 @@ inline void record_further_engines(facts::cudnn_info& cudnn, const library_searc
 }
 
 /// `front` is the loaded libcudnn. What cuDNN will load anyway is left loaded.
-inline void examine_cudnn(facts::cudnn_info& cudnn, void* front, int major) {
+CONVGUARD_COLD inline void examine_cudnn(facts::cudnn_info& cudnn, void* front, int major) {
   using need = facts::need;
   cudnn.examined = true;
   cudnn.path = os::library_path(front);

@@ -89,7 +89,7 @@ inline void gather_driver(facts& known) {
 }
 
 /// Adds one of NVML's lists of processes, keeping the holders in order and each of them once.
-inline void gather_holders(facts::device& device, void* nvml, void* handle, const char* list) {
+CONVGUARD_COLD inline void gather_holders(facts::device& device, void* nvml, void* handle, const char* list) {
   struct process_info {  // nvmlProcessInfo_v2_t
     unsigned pid;
     unsigned long long bytes;

@@ -34,7 +34,7 @@ inline constexpr std::array recorded_variables{"CUDA_VISIBLE_DEVICES",
                                                "PYTORCH_CUDA_ALLOC_CONF",
                                                "XLA_PYTHON_CLIENT_PREALLOCATE"};
 
-inline void gather_machine(facts& known) {
+CONVGUARD_COLD inline void gather_machine(facts& known) {
   known.host.name = os::host_name();
   known.host.pid = os::process_id();
   known.host.container = os::container_kind();
@@ -113,7 +113,7 @@ inline void add_copies_in(facts& known, const std::vector<std::string>& folders,
   }
 }
 
-inline void gather_copies(facts& known) {
+CONVGUARD_COLD inline void gather_copies(facts& known) {
   std::vector<std::string> prefixes;
   add_line(prefixes, {"/usr"});
   add_line(prefixes, {"/usr/local"});

@@ -23,7 +23,7 @@ constexpr const char* hardware_trouble(int nvml_status) {
 }
 
 /// Returns whether NVML reports a fault in the GPU in use, or in any if CUDA has none.
-inline bool judge_cards(findings& out, const facts& known, const clues& found) {
+CONVGUARD_COLD inline bool judge_cards(findings& out, const facts& known, const clues& found) {
   std::string which = "a GPU";
   int status = found.nvml_status;
   for (std::size_t i = 0; i < found.cards.size() && hardware_trouble(status) == nullptr; ++i) {
@@ -79,7 +79,7 @@ inline const char* remedy_for_kernel_fault(const report& r, const symptom& s) {
   return "check that each buffer is as large as its tensor, and run under compute-sanitizer";
 }
 
-inline void judge_sticky_error(findings& out, int error, const report& r, const symptom& s) {
+CONVGUARD_COLD inline void judge_sticky_error(findings& out, int error, const report& r, const symptom& s) {
   const cuda_error_meaning meaning = meaning_of(error);
   const unsigned long long ecc_errors = uncorrected_errors(r.facts, s.clues);
   const bool from_outside = error == cuda_code::mps_client_terminated || error == cuda_code::external_device;

@@ -44,7 +44,8 @@ inline void judge_capability(findings& out, const facts::cudnn_info& cudnn, std:
 }
 
 /// A GPU that is newer than its cuDNN may work through PTX, so it is blamed only for a failure that fits.
-inline void judge_support(findings& out, const facts& known, const facts::device& device, const symptom& s) {
+CONVGUARD_COLD inline void judge_support(findings& out, const facts& known, const facts::device& device,
+                                         const symptom& s) {
   constexpr int arch_mismatch = 3007, execution_failed = 5000;
   const facts::cudnn_info& cudnn = known.cudnn;
   const int capability = device.compute_capability;

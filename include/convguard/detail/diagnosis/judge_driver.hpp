@@ -19,7 +19,7 @@ inline std::string put_first_on_path(const std::string& folder) {
 }
 
 /// A remedy that was plainly followed already is not given again.
-inline void judge_missing_driver(findings& out, const facts& known, const clues& found) {
+CONVGUARD_COLD inline void judge_missing_driver(findings& out, const facts& known, const clues& found) {
   const facts::driver_info& driver = known.driver;
   const std::string* const capabilities = variable_value(known, "NVIDIA_DRIVER_CAPABILITIES");
   const bool contained = !known.host.container.empty();
@@ -68,7 +68,7 @@ inline void judge_missing_driver(findings& out, const facts& known, const clues&
     add_line(evidence, {"kernel module ", driver.kernel_module, " is loaded"});
 }
 
-inline void judge_driver_age(findings& out, const facts& known, int error) {
+CONVGUARD_COLD inline void judge_driver_age(findings& out, const facts& known, int error) {
   const int offered = known.driver.cuda_version;
   const int wanted = std::max(known.runtime.version, known.cudnn.cuda_version);
   const bool refused = error == cuda_code::insufficient_driver || error == cuda_code::needs_newer_driver ||
@@ -134,7 +134,7 @@ inline void judge_shadowed_wsl(findings& out, const facts::driver_info& driver, 
 }
 
 /// Returns whether the driver is sound enough for questions about devices to make sense.
-inline bool judge_driver(findings& out, const facts& known, const symptom& s) {
+CONVGUARD_COLD inline bool judge_driver(findings& out, const facts& known, const symptom& s) {
   constexpr int nvml_version_mismatch = 18;
   const facts::driver_info& driver = known.driver;
   const int error = cuda_error_of(known, s);

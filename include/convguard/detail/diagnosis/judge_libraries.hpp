@@ -83,7 +83,7 @@ inline bool has_other_release(const facts::library& library, const facts::cudnn_
          releases_differ(library.release, cudnn_text(cudnn.version));
 }
 
-inline void judge_mixture(findings& out, const facts& known, const symptom& s) {
+CONVGUARD_COLD inline void judge_mixture(findings& out, const facts& known, const symptom& s) {
   constexpr int sublibrary_version_mismatch = 1002;
   const facts::cudnn_info& cudnn = known.cudnn;
   impact weight = cudnn.load_status == sublibrary_version_mismatch ? impact::blocking : impact::none;
@@ -115,8 +115,8 @@ inline void judge_mixture(findings& out, const facts& known, const symptom& s) {
 }
 
 /// For a library that asks the driver for a function that it does not have.
-inline void judge_driver_symbol(findings& out, const facts::library& library, const facts& known,
-                                bool blocks) {
+CONVGUARD_COLD inline void judge_driver_symbol(findings& out, const facts::library& library,
+                                               const facts& known, bool blocks) {
   for (const cause why :
        {cause::no_driver, cause::stub_driver, cause::driver_too_old, cause::driver_mismatch}) {
     if (out.has(why)) return;
@@ -149,8 +149,8 @@ inline std::string remedy_for_dependency(const std::string& name, const facts& k
                  ", or put its folder on the library path"});
 }
 
-inline void judge_library(findings& out, const facts::library& library, const facts& known,
-                          const symptom& s) {
+CONVGUARD_COLD inline void judge_library(findings& out, const facts::library& library, const facts& known,
+                                         const symptom& s) {
   using state = facts::library_state;
   const impact weight = impact_of(library, known, s);
   const bool own = is_part_of_cudnn(library);
@@ -186,7 +186,7 @@ inline void judge_library(findings& out, const facts::library& library, const fa
   add_line(evidence, {starts_with(library.error, library.path) ? "" : library.path + ": ", library.error});
 }
 
-inline void judge_cudnn_version(findings& out, const facts& known) {
+CONVGUARD_COLD inline void judge_cudnn_version(findings& out, const facts& known) {
   const int built = known.cudnn.header_version;
   const int loaded = known.cudnn.version;
   if (built == 0 || loaded == 0) return;

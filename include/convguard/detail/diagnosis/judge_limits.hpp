@@ -27,7 +27,7 @@ struct limit_reached {
   explicit operator bool() const { return !name.empty(); }
 };
 
-inline limit_reached size_limit(const os::quota& quota, const char* what, const char* option) {
+CONVGUARD_COLD inline limit_reached size_limit(const os::quota& quota, const char* what, const char* option) {
   return {concat({"the process's ", what, " is limited to ", format_bytes(quota.limit), " (ulimit ", option,
                   " ", quota.limit / 1024, ")"}),
           concat({"run ulimit ", option,
@@ -90,8 +90,8 @@ inline std::vector<std::string>& add_limit(findings& out, std::string_view failu
 }
 
 /// For a library that the host would not load; `error` is the loader's.
-inline void judge_refused_library(findings& out, std::string_view name, std::string_view error,
-                                  const os::host_limits& limits, bool blocks = true) {
+CONVGUARD_COLD inline void judge_refused_library(findings& out, std::string_view name, std::string_view error,
+                                                 const os::host_limits& limits, bool blocks = true) {
   limit_reached limit = file_limit(limits, contains(error, "open files") ? files_to_start : 1);
   if (contains(error, "static TLS")) {
     limit = {"the loader has no static thread-local storage left",

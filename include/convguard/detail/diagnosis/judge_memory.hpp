@@ -46,7 +46,8 @@ inline memory_shares shares_of(const facts::device& device, const report& r) {
 }
 
 /// Returns whether it was the host that refused memory. Device memory takes the process's addresses too.
-inline bool judge_host_memory(findings& out, const report& r, const symptom& s, const facts::device& device) {
+CONVGUARD_COLD inline bool judge_host_memory(findings& out, const report& r, const symptom& s,
+                                             const facts::device& device) {
   constexpr int host_allocation_failed = 4003;
   const os::host_limits& limits = s.clues.limits;
   const std::size_t needed = std::max(r.memory.needed_bytes, room_to_start);
@@ -76,7 +77,7 @@ inline bool judge_host_memory(findings& out, const report& r, const symptom& s, 
   return true;
 }
 
-inline void judge_memory(findings& out, const report& r, const symptom& s) {
+CONVGUARD_COLD inline void judge_memory(findings& out, const report& r, const symptom& s) {
   static const facts::device unknown_device;
   const facts::device& device = device_in_use(r.facts) != nullptr ? *device_in_use(r.facts) : unknown_device;
   if (judge_host_memory(out, r, s, device)) return;

@@ -12,7 +12,7 @@
 namespace convguard::detail {
 
 /// Returns whether CUDA_VISIBLE_DEVICES hides device `wanted`.
-inline bool judge_hidden(findings& out, int wanted, const facts& known, const clues& found) {
+CONVGUARD_COLD inline bool judge_hidden(findings& out, int wanted, const facts& known, const clues& found) {
   if (!is_hidden(wanted, known, found)) return false;
   const std::string& value = *variable_value(known, "CUDA_VISIBLE_DEVICES");
   const int installed = known.driver.installed_devices;
@@ -30,7 +30,7 @@ inline bool judge_hidden(findings& out, int wanted, const facts& known, const cl
 inline bool is_empty_mig(const card& gpu) { return gpu.mig && gpu.instances.empty(); }
 
 /// Returns whether a GPU that CUDA was to use is in MIG mode, and has no instance to offer.
-inline bool judge_mig(findings& out, const facts& known, const clues& found) {
+CONVGUARD_COLD inline bool judge_mig(findings& out, const facts& known, const clues& found) {
   const std::string* const value = variable_value(known, "CUDA_VISIBLE_DEVICES");
   // If all are like that, no value of the variable would help.
   const bool any = value == nullptr || std::all_of(found.cards.begin(), found.cards.end(), is_empty_mig);

@@ -72,7 +72,7 @@ inline bool missing_node_explains(const facts& known, const os::kernel_view& ker
 }
 
 /// For a driver that does not start. Returns whether a node is at fault.
-inline bool judge_nodes(findings& out, const facts& known, const clues& found) {
+CONVGUARD_COLD inline bool judge_nodes(findings& out, const facts& known, const clues& found) {
   using outcome = os::device_node::outcome;
   const std::vector<os::device_node>& nodes = found.kernel.nodes;
   const auto first = std::find_if(nodes.begin(), nodes.end(),

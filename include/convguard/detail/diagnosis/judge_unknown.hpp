@@ -11,7 +11,7 @@
 
 namespace convguard::detail {
 
-inline void describe_unknown(report& r, const symptom& s, const findings& found) {
+CONVGUARD_COLD inline void describe_unknown(report& r, const symptom& s, const findings& found) {
   const facts& known = r.facts;
   const bool starts = known.driver.start_error == 0;
   const cuda_error_meaning meaning = meaning_of(cuda_error_of(known, s));

@@ -46,7 +46,7 @@ struct library_search {
   bool unversioned = true;  ///< Whether plain .so will do.
 
   /// Fills in `library`, and returns its handle if it is loaded now.
-  void* find(facts::library& library, std::string_view stem, bool load) const {
+  CONVGUARD_COLD void* find(facts::library& library, std::string_view stem, bool load) const {
     library.name = os::library_name(stem, std::string_view(version).substr(0, version.find('.')));
     library.state = facts::library_state::missing;
     library.path.clear();

@@ -32,7 +32,7 @@ inline std::string_view undefined_symbol(std::string_view error) {
 }
 
 /// The library that should have had the undefined symbol. Empty if that is cuDNN, or none is undefined.
-inline std::string owner_of_symbol(std::string_view error) {
+CONVGUARD_COLD inline std::string owner_of_symbol(std::string_view error) {
   constexpr std::string_view before = ", version ";
   const std::string_view name = undefined_symbol(error);
   const std::string_view version =

@@ -27,7 +27,7 @@ inline int leading_index(std::string_view entry) {
 }
 
 /// Any unique beginning of a UUID will do.
-inline void add_by_uuid(device_list& list, std::string_view entry, const clues& found) {
+CONVGUARD_COLD inline void add_by_uuid(device_list& list, std::string_view entry, const clues& found) {
   const bool mig = starts_with(entry, "MIG-");
   int matches = 0, index = -1;
   bool all_known = !found.cards.empty() && !starts_with(entry, "MIG-GPU-");  // the form before release 470
@@ -51,7 +51,8 @@ inline void add_by_uuid(device_list& list, std::string_view entry, const clues& 
   }
 }
 
-inline device_list read_device_list(std::string_view value, int installed, const clues& found) {
+CONVGUARD_COLD inline device_list read_device_list(std::string_view value, int installed,
+                                                   const clues& found) {
   int numbered = installed;  // each MIG device may have an index of its own
   for (const card& gpu : found.cards) numbered += std::max(static_cast<int>(gpu.instances.size()) - 1, 0);
   device_list list;

@@ -37,8 +37,8 @@ inline bool is_banned(ban_table& bans, const problem& whole, const plan& made) {
 }
 
 /// Logs a wrong result under the name of `step`, with an errata rule for each engine of the plan.
-inline void log_wrong_result(call_record& record, const char* step, const plan& failed,
-                             const std::string& fault) {
+CONVGUARD_COLD inline void log_wrong_result(call_record& record, const char* step, const plan& failed,
+                                            const std::string& fault) {
   for (std::size_t i = 0; i < failed.sub_problems().size(); ++i) {
     const engine_use use = use_of(failed.sub_problems()[i], failed.engine(i), record.call.context.device);
     record.log().push_back({step,

@@ -85,7 +85,9 @@ class call_memory {
     return !call_.lent_workspace && (graph_ != nullptr || own_ != nullptr);
   }
 
-  void log_trim() { record_.log().push_back(own_step("trim", {"gave back ", format_bytes(trim())})); }
+  CONVGUARD_COLD void log_trim() {
+    record_.log().push_back(own_step("trim", {"gave back ", format_bytes(trim())}));
+  }
   void reclaim(std::size_t bytes) {
     run_hooks(call_.context.settings().reclaim_hooks, bytes + budget_.headroom_bytes(), record_.log());
   }

@@ -13,7 +13,7 @@ namespace convguard::detail {
 /// While it lives, the thread may plan, allocate and wait without harm to any capture.
 class call_record {
  public:
-  call_record(const detail::call& c, const problem* p) : call(c) {
+  CONVGUARD_COLD call_record(const detail::call& c, const problem* p) : call(c) {
     details.label = c.label;
     if (p != nullptr) details.problem = *p;
     symptom.device = c.context.shared->device;

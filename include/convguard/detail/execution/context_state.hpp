@@ -18,7 +18,8 @@
 namespace convguard::detail {
 
 struct shared_state {
-  shared_state(effective_options chosen, const started& first, std::shared_ptr<ban_table> known_bans)
+  CONVGUARD_COLD shared_state(effective_options chosen, const started& first,
+                              std::shared_ptr<ban_table> known_bans)
       : settings(std::move(chosen)),
         device(first.device),
         gpu(figures_of(device)),
@@ -51,7 +52,8 @@ struct shared_state {
 
 struct context_state {
   /// With the device current.
-  context_state(std::shared_ptr<shared_state> with_siblings, started begun, const host_resources& lent)
+  CONVGUARD_COLD context_state(std::shared_ptr<shared_state> with_siblings, started begun,
+                               const host_resources& lent)
       : shared(std::move(with_siblings)),
         followed_handle(lent.stream ? nullptr : lent.handle),
         stream(callers_stream(lent.stream.value_or(nullptr))),
@@ -118,7 +120,7 @@ struct context_state {
 };
 
 /// Takes what the policy allows, or half of that if the device refuses, and so on.
-inline void reserve_memory(context_state& context) {
+CONVGUARD_COLD inline void reserve_memory(context_state& context) {
   constexpr std::size_t grain = std::size_t{32} << 20;  // in which CUDA's pools grow
   memory_budget& budget = *context.shared->budget;
   workspace& reserved = context.memory.of(context.current_stream()).for_plans;

@@ -31,8 +31,8 @@ inline void describe_failed_launches(call_record& record, const call_failure& la
 
 /// The error that the last rung spares the caller. If cuDNN is at fault it is thrown, unless the policy says
 /// to go on.
-inline report why_no_engine(call_record& record, ladder& search,
-                            const std::optional<call_failure>& last_failure) {
+CONVGUARD_COLD inline report why_no_engine(call_record& record, ladder& search,
+                                           const std::optional<call_failure>& last_failure) {
   context_state& context = record.call.context;
   const auto is_wrong_result = [](const attempt& a) { return a.call == "verify"; };
   bool cudnn_at_fault = true;

@@ -34,7 +34,7 @@ class plan_finder {
   [[nodiscard]] bool knows_own_choice() const { return known_.own.has_value(); }
 
   /// Its plan is null if no engine serves within `limit`.
-  selection find(std::size_t limit, bool may_tune) {
+  CONVGUARD_COLD selection find(std::size_t limit, bool may_tune) {
     if (is_channel_sum(p_)) return {plan_channel_sum(p_, limit, call_.context.device)};
     const plan_request request{record_, p_, search_, limit};
     const std::optional<stored_choice> stored =

@@ -30,7 +30,7 @@ class recovery {
         choice_(record, memory_, entry_) {}
 
   /// `failed` is the error of the launch on the fast path, if there was one.
-  void run(std::optional<launch_error> failed) {
+  CONVGUARD_COLD void run(std::optional<launch_error> failed) {
     for (step next = failed ? step::react : step::review; next != step::done;) {
       switch (next) {
         case step::review:  // Keep the present plan, unless it is banned or a better one is back.
@@ -119,7 +119,7 @@ class recovery {
     return true;
   }
 
-  bool prepare() {
+  CONVGUARD_COLD bool prepare() {
     const std::shared_ptr<plan> chosen = entry_.chosen.plan;
     if (caller_.launcher.plan() != chosen || chosen->uses_host()) load_kernels(*chosen);
     if (call_.at != nullptr || !record_.capture) {
@@ -176,7 +176,7 @@ class recovery {
   }
 
   /// False if the failure persists, so that no further plan with an engine is worth trying.
-  bool react_to(const launch_error& failure) {
+  CONVGUARD_COLD bool react_to(const launch_error& failure) {
     note(news::recovery);
     caller_.is_steady = false;
     const std::shared_ptr<plan> failed = entry_.chosen.plan;
@@ -234,7 +234,7 @@ class recovery {
   }
 
   /// Once in a call, and never during a capture. True if the callback did the convolution.
-  bool ask_last_resort() {
+  CONVGUARD_COLD bool ask_last_resort() {
     const last_resort_function& callback = context_.settings().last_resort;
     const auto is_refusal = [](const attempt& a) { return a.call == "last-resort"; };
     if (!callback || record_.capture || is_channel_sum(p_) ||
@@ -279,7 +279,7 @@ class recovery {
     caller_.info.attempts = record_.log();
   }
 
-  void adopt_builtin() {
+  CONVGUARD_COLD void adopt_builtin() {
     const bool own_kernels_fail = last_failure_ && last_failure_->source == call_failure::library::cuda;
     if (own_kernels_fail && tried_.retries > most_tries) {
       describe_failed_launches(record_, *last_failure_);
@@ -332,7 +332,7 @@ class recovery {
 
   void note(news heard) { news_ = std::max(news_, heard); }
 
-  void announce() {
+  CONVGUARD_COLD void announce() {
     const plan_info& now = caller_.info;
     const bool is_new = entry_.chosen.plan != first_plan_ && !is_channel_sum(p_);
     if (news_ == news::recovery) ++context_.counts.recoveries;

@@ -72,7 +72,7 @@ class scratch_tensors {
   }
 
   /// Launches on fresh noise, and compares the result with the reference. Throws `call_failure`.
-  std::optional<launch_error> verify(const std::shared_ptr<plan>& checked) {
+  CONVGUARD_COLD std::optional<launch_error> verify(const std::shared_ptr<plan>& checked) {
     fill();
     // All tensors hold one repeating pattern, so a single stretch of it on the CPU stands for them all.
     std::size_t longest = 0;

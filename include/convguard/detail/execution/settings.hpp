@@ -65,7 +65,7 @@ class variable {
 };
 
 /// The variable is cudnn-frontend's, and may be set for another program. So no fault of its file stops ours.
-inline void apply_frontend_errata(effective_options& o) {
+CONVGUARD_COLD inline void apply_frontend_errata(effective_options& o) {
   constexpr const char* name = "CUDNN_ERRATA_JSON_FILE";
   if (!variable(name)) return;
   const std::string path = os::environment(name);
@@ -125,7 +125,7 @@ inline void check_option(bool holds, const char* name, const piece& value, const
   if (!holds) refuse(cause::invalid_usage, {"options.", name, " is ", value}, {"make it ", expected});
 }
 
-inline effective_options effective(const options& given) {
+CONVGUARD_COLD inline effective_options effective(const options& given) {
   effective_options o{given, log_from_environment()};
   const double share = o.memory.cap_fraction;
   check_option(is_share(share), "memory.cap_fraction", share, "between 0 and 1");

@@ -63,8 +63,9 @@ inline void start_once(std::optional<int> device, cudnnHandle_t lent, started& r
 }
 
 /// `pool` is that of the context's siblings, if it has any.
-inline void start_with_retries(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,
-                               const memory_budget* pool, started& result) {
+CONVGUARD_COLD inline void start_with_retries(const effective_options& o, std::optional<int> device,
+                                              cudnnHandle_t lent, const memory_budget* pool,
+                                              started& result) {
   constexpr std::chrono::milliseconds longest_delay{2000};
   static const process_origin first_start;
   symptom s;

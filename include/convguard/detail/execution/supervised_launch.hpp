@@ -22,8 +22,9 @@ inline std::optional<launch_error> launch_and_note(const call& c, launcher& runs
 }
 
 /// The plan stays unverified if the caller's data could not have shown a fault.
-inline std::optional<launch_error> launch_and_verify(const call& c, plan_entry& entry, launcher& runs,
-                                                     memory_span memory, output_guard& output) {
+CONVGUARD_COLD inline std::optional<launch_error> launch_and_verify(const call& c, plan_entry& entry,
+                                                                    launcher& runs, memory_span memory,
+                                                                    output_guard& output) {
   output.save(nullptr);
   verification check(entry.what, arithmetic_of(*runs.plan()), *c.at, output.saved_on_cpu(), c.stream);
   check.guard_workspace(memory, runs.workspace_bytes());

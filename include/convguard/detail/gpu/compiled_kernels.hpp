@@ -36,9 +36,9 @@ inline bool kernel_cache_is_sound(const problem& p, std::size_t cudnn_version) {
 class compiled_kernels {
  public:
   /// Finalizes `plan`, whose graph `operations` is `p` with dynamic shapes. Throws `call_failure`.
-  void finalize(descriptor& plan, [[maybe_unused]] const problem& p,
-                [[maybe_unused]] const std::shared_ptr<const descriptor>& operations,
-                [[maybe_unused]] std::shared_ptr<const void>& keepalive) {
+  CONVGUARD_COLD void finalize(descriptor& plan, [[maybe_unused]] const problem& p,
+                               [[maybe_unused]] const std::shared_ptr<const descriptor>& operations,
+                               [[maybe_unused]] std::shared_ptr<const void>& keepalive) {
     const std::lock_guard lock(mutex_);  // a planner may serve several threads
 #if CUDNN_VERSION >= 90800
     const problem layer = without_sizes(p);

@@ -41,8 +41,8 @@ class engine_config {
     if (compiles()) keep_nvrtc_loaded();
   }
 
-  static engine_config rebuild(std::shared_ptr<const graph> operations, const engine_choice& stored,
-                               const target& device) {
+  CONVGUARD_COLD static engine_config rebuild(std::shared_ptr<const graph> operations,
+                                              const engine_choice& stored, const target& device) {
     std::vector<descriptor> parts;
     std::vector<cudnnBackendDescriptor_t> knobs;
     for (const knob& k : stored.knobs) {

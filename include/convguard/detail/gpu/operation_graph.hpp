@@ -33,7 +33,7 @@ inline std::optional<cudnnPointwiseMode_t> pointwise_mode(activation function) {
 /// engines: convolution, optional residual, bias, optional activation.
 class graph {
  public:
-  graph(const problem& p, const target& device, bool dynamic_shapes = false)
+  CONVGUARD_COLD graph(const problem& p, const target& device, bool dynamic_shapes = false)
       : what_(p), dynamic_shapes_(dynamic_shapes), compute_type_(row_of(input_type(p)).compute) {
     if (p.geometry.group_count > 1 || dynamic_shapes) keep_nvrtc_loaded();
     parts_.reserve(most_parts);  // the parts refer to each other by address

@@ -18,7 +18,8 @@ inline std::size_t trim_pool(const memory_budget& budget) noexcept {
 }
 
 /// A hook that throws is noted, and the others still run.
-inline void run_hooks(const std::vector<reclaim_hook>& hooks, std::size_t wanted, std::vector<attempt>& log) {
+CONVGUARD_COLD inline void run_hooks(const std::vector<reclaim_hook>& hooks, std::size_t wanted,
+                                     std::vector<attempt>& log) {
   const last_error_scope clean;
   for (const reclaim_hook& hook : hooks) {
     if (const auto thrown = exception_from([&] { hook(wanted); }))

@@ -106,7 +106,7 @@ class launch_planner {
         resident_(multiprocessors * threads_for_each_multiprocessor),
         wide_(p.output().type == dtype::f64 || p.output().type == dtype::int32) {}
 
-  void describe(const axis_order& order) {
+  CONVGUARD_COLD void describe(const axis_order& order) {
     const auto of = [&](role r) { return operand_of(find_tensor(p_, r), order); };
     const std::array<role, 3> roles = roles_of(p_.direction);
     a_ = {of(roles[0]),
@@ -176,7 +176,7 @@ class launch_planner {
     return true;
   }
 
-  void channel_sum() {
+  CONVGUARD_COLD void channel_sum() {
     tensor_desc summed = p_.x;
     summed.shape[1] = 1;
     axis_order order = order_in_memory(summed);
@@ -190,7 +190,7 @@ class launch_planner {
         product(a_.first.extents, 1), parts * a_.lanes);
   }
 
-  void convolution() {
+  CONVGUARD_COLD void convolution() {
     const size_t missing = rank - p_.x.shape.size();
     describe(missing == 0 ? axis_order{0, 1, 2, 3, 4} : axis_order{0, 1, -1, 2, 3});
     a_.groups = static_cast<uint32_t>(p_.geometry.group_count);

@@ -97,7 +97,7 @@ inline device_node try_gpu_nodes() {
   return node;
 }
 
-inline kernel_view read_kernel_view() {
+CONVGUARD_COLD inline kernel_view read_kernel_view() {
   kernel_view view;
   if (is_wsl() || exists("/dev/dxg")) {
     view.nodes.push_back(try_node("/dev/dxg"));

@@ -116,7 +116,7 @@ inline bool is_system_folder(std::string_view folder) {
   return folder == "/lib" || folder == "/lib64";
 }
 
-inline std::string find_library(const std::string& name, void* loader) {
+CONVGUARD_COLD inline std::string find_library(const std::string& name, void* loader) {
   // The cache comes after the library path and the run path, and before the system's folders.
   const std::vector<std::string> folders = search_folders(loader);
   std::size_t cache_at = folders.size();

@@ -63,7 +63,7 @@ class ban_table {
   /// Grows with each ban, so a plan need not be checked again until it has changed.
   [[nodiscard]] std::uint64_t generation() const { return generation_.load(std::memory_order_acquire); }
 
-  void add(const problem& whole, const problem& part, std::int64_t engine, ban_reason why) {
+  CONVGUARD_COLD void add(const problem& whole, const problem& part, std::int64_t engine, ban_reason why) {
     if (why == ban_reason::wrong_results) {
       // Another problem may be cut into just this part.
       for (const problem* p : {&whole, &part}) add_wrong(layer_key(*p), id_of(engine, part));

@@ -38,7 +38,8 @@ inline problem channel_sum_of(const tensor& dy, const tensor& db, const epilogue
 }
 
 /// It sums in parts, through scratch memory, if `limit` has room for those.
-inline std::shared_ptr<plan> plan_channel_sum(const problem& p, std::size_t limit, const target& device) {
+CONVGUARD_COLD inline std::shared_ptr<plan> plan_channel_sum(const problem& p, std::size_t limit,
+                                                             const target& device) {
   view from{p.x, {role::x}};
   const view to{p.y, {role::y}};
   schedule steps;

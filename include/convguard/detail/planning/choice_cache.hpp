@@ -40,7 +40,7 @@ class choice_cache {
  public:
   explicit choice_cache(std::size_t capacity) : problems_(capacity), classes_(capacity) {}
 
-  choice_record recall(const problem& p) {
+  CONVGUARD_COLD choice_record recall(const problem& p) {
     const std::lock_guard lock(mutex_);
     choice_record record;
     if (const choice_record* of_class = classes_.find(size_class(p))) record = *of_class;

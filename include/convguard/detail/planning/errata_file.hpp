@@ -41,7 +41,7 @@ inline std::string_view errata_text(std::string_view bytes, std::string_view sou
          {"write rules like: direction=forward engine=23 cudnn=9.8-9.14  # why"});
 }
 
-inline std::vector<erratum> read_errata(std::string_view rules, std::string_view source) {
+CONVGUARD_COLD inline std::vector<erratum> read_errata(std::string_view rules, std::string_view source) {
   rules = errata_text(rules, source);
   std::vector<erratum> all;
   for (std::size_t number = 1; !rules.empty(); ++number) {

@@ -70,7 +70,7 @@ struct version_range {
 class erratum {
  public:
   /// Adds one "key=value". Returns what is wrong with it, or nothing.
-  std::string add(std::string_view condition) {
+  CONVGUARD_COLD std::string add(std::string_view condition) {
     const std::string lowered = lowercase(condition);
     std::string_view value = lowered;
     const std::string_view name = take_until(value, "=");

@@ -58,7 +58,7 @@ class frontend_rule {
     append(conditions, {condition, " "});
   }
 
-  void read_operation() {
+  CONVGUARD_COLD void read_operation() {
     // Releases of the frontend spell the steps differently: ConvFwd_Add_Add_ReluFwd,
     // ConvFwd_ADD_ADD_RELU_FWD.
     std::string name = lowercase(text_of("operation"));
@@ -74,7 +74,7 @@ class frontend_rule {
   }
 
   /// The frontend's range leaves out its end, and -1 leaves it open.
-  void read_versions() {
+  CONVGUARD_COLD void read_versions() {
     constexpr std::int64_t oldest = 90000, never = 1000000;
     const auto bound = [&](const char* name, std::int64_t unset) {
       const json_value* given = rule_.member(name);
@@ -102,7 +102,7 @@ class frontend_rule {
   }
 
   /// -1 stands for any extent.
-  void read_shape(std::string_view name, const char* key) {
+  CONVGUARD_COLD void read_shape(std::string_view name, const char* key) {
     const json_value* shape = rule_.member(name);
     if (shape == nullptr) return;
     std::vector<std::string> extents;
@@ -123,8 +123,8 @@ class frontend_rule {
 };
 
 /// Adds the rules that can be applied, and returns a sentence for each that cannot.
-inline std::vector<std::string> add_frontend_errata(errata& to, std::string_view json,
-                                                    std::string_view source) {
+CONVGUARD_COLD inline std::vector<std::string> add_frontend_errata(errata& to, std::string_view json,
+                                                                   std::string_view source) {
   json_reader reader(errata_text(json, source));
   json_value whole;
   if (!reader.read(whole)) {

@@ -56,7 +56,7 @@ class ladder {
   }
 
   /// What keeps the engine that cuDNN ranks first from running the whole problem, if `chosen` does otherwise.
-  std::string obstacle_to_first_choice(const plan& chosen, std::size_t limit) try {
+  CONVGUARD_COLD std::string obstacle_to_first_choice(const plan& chosen, std::size_t limit) try {
     if (chosen.sub_problems().empty() || is_large(p_)) return {};
     const std::optional<problem>& ideal = ideal_form(chosen.recipe());
     const plan_info info = chosen.info();
@@ -246,7 +246,8 @@ class ladder {
     return *can_avoid_oversize_;
   }
 
-  found try_recipe(const recipe& how, const engine_filter& filter, std::size_t limit, cuts allowed) {
+  CONVGUARD_COLD found try_recipe(const recipe& how, const engine_filter& filter, std::size_t limit,
+                                  cuts allowed) {
     std::optional<schedule> steps = rewriter::apply(p_, how);
     if (!steps || (how.repacked && !steps->copies)) return {nullptr, why_not::changes_nothing};
     if (allowed == cuts::for_speed && how.slices() > 1 && !slices_pay(*steps)) return {};

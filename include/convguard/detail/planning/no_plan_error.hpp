@@ -14,7 +14,7 @@ namespace convguard::detail {
 /// Fills in the finding of `r`, whose problem and memory figures are set and whose attempts are the ladder's
 /// log. It tells a problem that only lacks memory from one that nothing serves by searching once more with no
 /// limit. True if cuDNN is at fault, and false if it merely has no engine that is allowed and fits.
-inline bool describe_no_plan(ladder& search, report& r, symptom& s) {
+CONVGUARD_COLD inline bool describe_no_plan(ladder& search, report& r, symptom& s) {
   const search_evidence& seen = search.engines.seen();
   const std::string objection = seen.last_objection;
   const std::size_t logged = r.attempts.size();

@@ -28,7 +28,7 @@ class plan {
 
   /// `chosen` holds a built engine for each sub-problem. Scratch comes first in memory, the engines'
   /// workspace after it.
-  plan(const recipe& how, const schedule& steps, engines chosen, const target& device)
+  CONVGUARD_COLD plan(const recipe& how, const schedule& steps, engines chosen, const target& device)
       : recipe_(how),
         sub_problems_(steps.sub_problems),
         engines_(std::move(chosen)),
@@ -63,7 +63,7 @@ class plan {
   }
 
   /// Loads our own kernels onto the current device. The CPU takes the steps whose kernels do not load.
-  std::optional<call_failure> load_kernels() try {
+  CONVGUARD_COLD std::optional<call_failure> load_kernels() try {
     if (kernels_ == kernel_state::given_up) return std::nullopt;
     kernels_ = kernel_state::tried;
     kernels::step::loaded known;

@@ -22,7 +22,7 @@ namespace convguard::detail {
 class rewriter {
  public:
   /// Nothing if the recipe does not apply to this problem, or its slices cannot be cut.
-  static std::optional<schedule> apply(const problem& canonical_problem, const recipe& how) {
+  CONVGUARD_COLD static std::optional<schedule> apply(const problem& canonical_problem, const recipe& how) {
     rewriter r(canonical_problem, how);
     if (!r.whole({canonical_problem})) return std::nullopt;
     return std::move(r.out_);
@@ -40,7 +40,7 @@ class rewriter {
     if (how.widened || (!fused_ && needs_f32_sums(p)) || has_f16_parts(p, how)) result_type_ = dtype::f32;
   }
 
-  bool whole(task t) {
+  CONVGUARD_COLD bool whole(task t) {
     if (t.p.x.shape[0] == 0) {
       if (t.p.direction == direction::backward_filter) out_.scale(t.get(role::w), t.p.beta);
       return true;
@@ -81,7 +81,7 @@ class rewriter {
     return true;
   }
 
-  void with_filter(task t) {
+  CONVGUARD_COLD void with_filter(task t) {
     const view filter = t.get(role::w);
     if (t.p.direction != direction::backward_filter) {
       copy_in(t, role::w);
@@ -98,7 +98,7 @@ class rewriter {
     out_.add(kernel_work::epilogue, blend_task(&sum, filter, alpha, beta));
   }
 
-  void each_slice(const task& t) {
+  CONVGUARD_COLD void each_slice(const task& t) {
     const bool sums_slices = t.p.direction == direction::backward_filter;
     const std::int64_t before = out_.slices;
     const auto take = [&](task part) {
@@ -141,7 +141,7 @@ class rewriter {
   }
 
   /// The engine applies the epilogue, with beta as a residual.
-  void fused_slice(task t) {
+  CONVGUARD_COLD void fused_slice(task t) {
     const view output = t.get(role::y);
     for (const role r : {role::bias, role::residual}) copy_in(t, r);
     const bool copied = needs_copy(t, role::y);
@@ -161,7 +161,7 @@ class rewriter {
   }
 
   /// The engine writes into the output if it can, and otherwise into scratch memory. One pass does the rest.
-  void unfused_slice(const task& t) {
+  CONVGUARD_COLD void unfused_slice(const task& t) {
     const role written = output_role(t.p.direction);
     task plain = t;
     strip_epilogue(plain.p);

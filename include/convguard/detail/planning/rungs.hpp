@@ -41,7 +41,7 @@ struct rung {
 /// Makes the list for a canonical problem. It calls neither CUDA nor cuDNN.
 class rung_list {
  public:
-  static std::vector<rung> of(const problem& p, const policy& rules) {
+  CONVGUARD_COLD static std::vector<rung> of(const problem& p, const policy& rules) {
     const auto any = [](const dims& pads) { return *std::max_element(pads.begin(), pads.end()) > 0; };
     const bool has_padding = any(p.geometry.pad_begin) || any(p.geometry.pad_end);
     recipe plain;
@@ -83,7 +83,7 @@ class rung_list {
   }
 
   /// The rungs of one type of engine, which compete with each other.
-  void add_fast(forms unfused, bool can_fuse) {
+  CONVGUARD_COLD void add_fast(forms unfused, bool can_fuse) {
     const std::size_t first = rungs_.size();
     const forms fused{recipe{}, with({}, &recipe::repacked)};
     const forms none{};

@@ -152,7 +152,7 @@ class selector {
 
   /// Whether cuDNN builds a precompiled engine for a small f32 convolution, as a sound one does on every card
   /// that it supports.
-  bool cudnn_has_engines() {
+  CONVGUARD_COLD bool cudnn_has_engines() {
     const tensor image{dtype::f32, {1, 8, 8, 8}};
     const problem simplest = canonical(problem::forward(image, {dtype::f32, {8, 8, 1, 1}}, image));
     const log_context where{"probe", true};

@@ -54,7 +54,7 @@ inline std::vector<recipe> splits_of(const problem& p, const recipe& form, std::
 
 /// Those, and then the cuts that shrink a slice where its halo is the obstacle: along a second axis too, or
 /// along a dilated axis in phases.
-inline std::vector<recipe> all_splits(const problem& p, const recipe& form) {
+CONVGUARD_COLD inline std::vector<recipe> all_splits(const problem& p, const recipe& form) {
   std::vector<recipe> all = splits_of(p, form, 1);
   recipe samples = all.back();
   if (p.x.shape[0] == 0 || samples.batch_slices < p.x.shape[0]) return all;

@@ -84,7 +84,7 @@ inline problem with_typical_scales(problem p) {
 
 /// A valid problem as 2-D or 3-D, with its geometry given for each axis. A residual in place becomes beta,
 /// unless it follows the activation.
-inline problem canonical(problem p) {
+CONVGUARD_COLD inline problem canonical(problem p) {
   geometry g{{}, {}, {}, {}, p.geometry.group_count, p.geometry.mode};
   const auto add_axis = [&g](const axis_geometry& a) {
     g.pad_begin.push_back(a.pad_begin);

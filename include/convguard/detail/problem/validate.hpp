@@ -22,7 +22,8 @@ inline constexpr double most_elements = 0x1p48;
   refuse(cause::invalid_problem, message, remedy);
 }
 
-inline void validate_shape(const char* name, const dims& shape, std::size_t rank, bool may_be_empty) {
+CONVGUARD_COLD inline void validate_shape(const char* name, const dims& shape, std::size_t rank,
+                                          bool may_be_empty) {
   if (shape.size() < 3 || shape.size() > dims::capacity) {
     invalid({name, " has ", shape.size(), " dimensions"},
             {"give it 3, 4 or 5: two for batch (or filters) and channels, then 1 to 3 spatial ones"});
@@ -62,7 +63,7 @@ inline void validate_output_type(const char* name, dtype type, dtype inputs) {
                 inputs);
 }
 
-inline void validate_memory(const char* name, const tensor_desc& t, bool written) {
+CONVGUARD_COLD inline void validate_memory(const char* name, const tensor_desc& t, bool written) {
   const dtype type = t.type;
   if (t.strides.size() != t.shape.size()) {
     invalid({name, " has ", t.strides.size(), " strides, but ", t.shape.size(), " dimensions"},
@@ -108,8 +109,8 @@ inline void validate_geometry(const geometry& g, std::size_t rank) {
 }
 
 /// The forward output's shape, for an input and a filter that it checks against each other.
-inline dims checked_output_shape(const char* input_name, const dims& x, const char* filter_name,
-                                 const dims& w, const geometry& g) {
+CONVGUARD_COLD inline dims checked_output_shape(const char* input_name, const dims& x,
+                                                const char* filter_name, const dims& w, const geometry& g) {
   validate_shape(input_name, x, x.size(), true);
   validate_shape(filter_name, w, x.size(), false);
   validate_geometry(g, x.size());
@@ -146,8 +147,9 @@ inline dims checked_output_shape(const char* input_name, const dims& x, const ch
 
 /// For a bias, its gradient or a scale: one value for each channel of `output`, and if allowed for each
 /// sample.
-inline void validate_per_channel(const char* name, const tensor_desc& values, const dims& output,
-                                 dtype inputs, bool written, bool per_sample = false) {
+CONVGUARD_COLD inline void validate_per_channel(const char* name, const tensor_desc& values,
+                                                const dims& output, dtype inputs, bool written,
+                                                bool per_sample = false) {
   const auto spread = [&output](std::int64_t samples) {
     dims full{samples, output[1]};
     while (full.size() < output.size()) full.push_back(1);
@@ -184,7 +186,7 @@ inline void validate_activation(const problem& p) {
   }
 }
 
-inline void validate_residual(const problem& p, role r) {
+CONVGUARD_COLD inline void validate_residual(const problem& p, role r) {
   const char* const name = argument_name(p, r);
   const tensor_desc &output = p.output(), *t = find_tensor(p, r);
   validate_scale(r == role::residual ? "the residual's scale" : "the second residual's scale", scale_of(p, r),
@@ -276,7 +278,7 @@ inline void validate_types(const problem& p) {
 }
 
 /// Throws `invalid_problem` unless `p` is a convolution within the limits above.
-inline void validate(const problem& p) {
+CONVGUARD_COLD inline void validate(const problem& p) {
   const auto name = [&p](role r) { return argument_name(p, r); };
   const dims expected = checked_output_shape(name(role::x), p.x.shape, name(role::w), p.w.shape, p.geometry);
   validate_shape(name(role::y), p.y.shape, expected.size(), true);

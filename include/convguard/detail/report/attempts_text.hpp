@@ -40,7 +40,7 @@ inline std::string describe_alike(const std::vector<attempt>& attempts, std::siz
 }
 
 /// The "tried" lines. Like attempts fold into one, and a long chain keeps its start and its end.
-inline void append_attempts(std::string& out, const std::vector<attempt>& attempts) {
+CONVGUARD_COLD inline void append_attempts(std::string& out, const std::vector<attempt>& attempts) {
   constexpr std::size_t kept_at_each_end = 4;
   std::vector<std::size_t> firsts;
   for (std::size_t i = 0; i < attempts.size(); ++i) {

@@ -22,7 +22,7 @@ class event_log {
 
   /// `object` is the event, and `more` holds further members for it. Trouble with the file never stops the
   /// caller, and is told once on standard error.
-  void write(std::string_view object, std::string_view more = {}) noexcept try {
+  CONVGUARD_COLD void write(std::string_view object, std::string_view more = {}) noexcept try {
     const os::no_cancellation_scope whole_lines;
     const auto now = std::chrono::system_clock::now().time_since_epoch();
     json_writer line;
@@ -43,7 +43,7 @@ class event_log {
 
   /// Appending alone keeps lines whole on a local file system. Only NFS needs the lock, so it is not worth a
   /// long wait.
-  void append_to_file(const std::string& line) const {
+  CONVGUARD_COLD void append_to_file(const std::string& line) const {
     constexpr int most_waits = 200;
     os::shared_file file(path_, os::shared_file::purpose::update);
     for (int waits = 0; file.try_lock() == os::lock_state::busy && waits < most_waits; ++waits)

@@ -38,7 +38,7 @@ inline void require_supported_gpu(int compute_capability, const symptom& s) {
 }
 
 /// Whether freeing memory might cure a failed start of CUDA or cuDNN; or, if that `was_tried`, waiting.
-inline bool retry_can_help(const symptom& seen, bool was_tried = false) noexcept try {
+CONVGUARD_COLD inline bool retry_can_help(const symptom& seen, bool was_tried = false) noexcept try {
   symptom s = seen;
   // Of cuDNN's statuses, only NOT_INITIALIZED and the internal and execution errors may pass.
   const int status = s.cudnn_status;

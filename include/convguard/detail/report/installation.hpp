@@ -47,7 +47,7 @@ struct installation {
   facts known;
   findings found;
 
-  installation() {
+  CONVGUARD_COLD installation() {
     gather_machine(known);
     const linked_libraries linked = find_linked_libraries();
     known.runtime.header_version = linked.runtime_header_version;

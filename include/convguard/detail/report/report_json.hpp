@@ -17,7 +17,7 @@ inline void write_json(json_writer& json, std::string_view name, const dims& val
   json.end_array();
 }
 
-inline void write_json(json_writer& json, std::string_view name, const problem& p) {
+CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, const problem& p) {
   json.begin_object(name).text("direction", to_string(p.direction)).boolean("transposed", p.is_transposed);
   for (const role r : all_roles) {
     const tensor_desc* t = find_tensor(p, r);
@@ -43,7 +43,7 @@ inline void write_json(json_writer& json, std::string_view name, const problem& 
   json.boolean("residual_after", p.residual_after).end_object();
 }
 
-inline void write_json(json_writer& json, const std::vector<attempt>& attempts) {
+CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<attempt>& attempts) {
   json.begin_array("attempts");
   for (const attempt& a : attempts) {
     json.begin_object().text("call", a.call).text("rung", a.rung);
