@@ -122,28 +122,25 @@ worker start_running(const request& asked, printer& out) {
 
 // The library lets a convolution go ahead whatever becomes of the file. For `tune` the file is the result, so
 // each choice is read back as another process would read it.
-class checked_store final : public choice_store {
+class checked_store : public choice_store {
  public:
-  explicit checked_store(const std::string& path) : writer_(cache_file(path)), reader_(cache_file(path)) {}
-
-  std::optional<detail::stored_choice> recall(const detail::plan_request& c, bool tuned_only) override {
-    return reader_->recall(c, tuned_only);
+  explicit checked_store(const std::string& path) : choice_store(*cache_file(path)) {
+    recall = cache_file(path)->recall;
+    keep = [this, write = keep](const detail::plan_request& request, const detail::choice& chosen,
+                                bool tuned) {
+      write(request, chosen, tuned);
+      const std::optional<detail::stored_choice> read = recall(request, tuned);
+      stored_ = read && read->same_size;
+    };
   }
-  void keep(const detail::plan_request& c, const detail::choice& chosen, bool tuned) override {
-    writer_->keep(c, chosen, tuned);
-    const std::optional<detail::stored_choice> read = reader_->recall(c, tuned);
-    stored_ = read && read->same_size;
-  }
-  void keep_wrong_engine(detail::call_record& record, const problem& what,
-                         const detail::engine_id& engine) override {
-    writer_->keep_wrong_engine(record, what, engine);
-  }
+  checked_store(const checked_store&) = delete;
+  checked_store& operator=(const checked_store&) = delete;
+  ~checked_store() = default;
 
   // Whether a choice has reached the file since the last time of asking.
   bool take_stored() { return std::exchange(stored_, false); }
 
  private:
-  std::shared_ptr<choice_store> writer_, reader_;
   bool stored_ = false;
 };
 

@@ -90,14 +90,17 @@ struct problem {
 
   /// Whether all fields are equal.
   friend bool operator==(const problem& a, const problem& b) {
+    const auto same = [&](std::optional<tensor_desc> problem::*t) {
+      return (!(a.*t) && !(b.*t)) || a.*t == b.*t;
+    };
     return a.direction == b.direction && a.x == b.x && a.w == b.w && a.y == b.y && a.geometry == b.geometry &&
            detail::same_number(a.alpha, b.alpha) && detail::same_number(a.beta, b.beta) &&
-           detail::same_number(a.residual_scale, b.residual_scale) && a.bias == b.bias &&
-           a.residual == b.residual && a.residual_is_output == b.residual_is_output &&
+           detail::same_number(a.residual_scale, b.residual_scale) && same(&problem::bias) &&
+           same(&problem::residual) && a.residual_is_output == b.residual_is_output &&
            a.is_transposed == b.is_transposed && a.activation == b.activation &&
            detail::same_number(a.activation_parameter, b.activation_parameter) &&
-           a.residual_after == b.residual_after && a.scale == b.scale && a.second_bias == b.second_bias &&
-           a.second_residual == b.second_residual &&
+           a.residual_after == b.residual_after && same(&problem::scale) && same(&problem::second_bias) &&
+           same(&problem::second_residual) &&
            detail::same_number(a.second_residual_scale, b.second_residual_scale) &&
            a.second_residual_is_output == b.second_residual_is_output && a.refused == b.refused;
   }
@@ -105,33 +108,27 @@ struct problem {
  private:
   static problem make(convguard::direction way, const tensor& x, const tensor& w, const tensor& y,
                       const convguard::geometry& g, const epilogue& e, const tensor& output) {
-    const auto describe = [](const std::optional<tensor>& t) {
-      return t ? std::optional(t->desc()) : std::nullopt;
+    problem p;
+    p.direction = way;
+    p.x = x.desc(), p.w = w.desc(), p.y = y.desc();
+    p.geometry = g;
+    p.alpha = e.convolution_scale, p.beta = e.output_scale;
+    p.activation = e.function, p.activation_parameter = e.function_parameter;
+    p.residual_scale = e.residual_scale, p.second_residual_scale = e.second_residual_scale;
+    p.residual_after = e.residual_follows_activation;
+    p.refused = e.refused;
+    // True if the term is the output itself.
+    const auto add = [&output](std::optional<tensor_desc>& term, const std::optional<tensor>& t,
+                               bool in_place) {
+      if (t || in_place) term = in_place ? output.desc() : t->desc();
+      return in_place || (t && output.data() != nullptr && t->data() == output.data());
     };
-    const auto is_output = [&output](const std::optional<tensor>& t) {
-      return t && output.data() != nullptr && t->data() == output.data();
-    };
-    return {way,
-            x.desc(),
-            w.desc(),
-            y.desc(),
-            g,
-            e.convolution_scale,
-            e.output_scale,
-            e.residual_scale,
-            describe(e.bias_tensor),
-            e.residual_is_output ? output.desc() : describe(e.residual_tensor),
-            e.residual_is_output || is_output(e.residual_tensor),
-            false,
-            e.function,
-            e.function_parameter,
-            e.residual_follows_activation,
-            describe(e.scale_tensor),
-            describe(e.second_bias_tensor),
-            e.second_residual_is_output ? output.desc() : describe(e.second_residual_tensor),
-            e.second_residual_scale,
-            e.second_residual_is_output || is_output(e.second_residual_tensor),
-            e.refused};
+    add(p.bias, e.bias_tensor, false), add(p.second_bias, e.second_bias_tensor, false);
+    add(p.scale, e.scale_tensor, false);
+    p.residual_is_output = add(p.residual, e.residual_tensor, e.residual_is_output);
+    p.second_residual_is_output =
+        add(p.second_residual, e.second_residual_tensor, e.second_residual_is_output);
+    return p;
   }
 };
 

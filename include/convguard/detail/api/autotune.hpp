@@ -11,11 +11,11 @@
 namespace convguard {
 namespace detail {
 
-class timing_tuner final : public tuner {
+class timing_tuner {
  public:
   explicit timing_tuner(std::chrono::milliseconds budget) : budget_(budget) {}
 
-  std::shared_ptr<plan> fastest(const plan_request& request) override {
+  std::shared_ptr<plan> operator()(const plan_request& request) const {
     std::shared_ptr<plan> ladders_pick = request.search.best(request.limit);
     if (!ladders_pick || ladders_pick->sub_problems().empty()) return nullptr;
     banned_engines banned;
@@ -70,7 +70,7 @@ CONVGUARD_DETAIL_API std::shared_ptr<tuner> autotune(std::chrono::milliseconds b
                    {"the time budget for tuning is ", budget_per_problem.count(), " ms"},
                    {"make it 1 ms or more, or leave options.tuning unset"});
   }
-  return std::make_shared<detail::timing_tuner>(budget_per_problem);
+  return std::make_shared<tuner>(tuner{detail::timing_tuner(budget_per_problem)});
 }
 
 }  // namespace convguard

@@ -21,11 +21,11 @@
 namespace convguard {
 namespace detail {
 
-class file_store final : public choice_store {
+class file_store {
  public:
   explicit file_store(std::string path) : log_(std::move(path)) {}
 
-  std::optional<stored_choice> recall(const plan_request& request, bool tuned_only) override {
+  std::optional<stored_choice> recall(const plan_request& request, bool tuned_only) {
     const problem exact = canonical(request.what), typical = with_typical_scales(exact);
     std::optional<stored_choice> found;
     const auto take = [&](const cache_entry* entry, bool same_size) {
@@ -46,7 +46,7 @@ class file_store final : public choice_store {
     return found;
   }
 
-  void keep(const plan_request& request, const choice& chosen, bool tuned) override {
+  void keep(const plan_request& request, const choice& chosen, bool tuned) {
     if (chosen.engines.empty()) return;
     with_key(request.record, request.limit, with_typical_scales(canonical(request.what)),
              [&](const std::string& key) {
@@ -54,7 +54,7 @@ class file_store final : public choice_store {
              });
   }
 
-  void keep_wrong_engine(call_record& record, const problem& what, const engine_id& engine) override {
+  void keep_wrong_engine(call_record& record, const problem& what, const engine_id& engine) {
     with_key(record, record.call.limit(), with_typical_scales(canonical(what)), [&](const std::string& key) {
       log_.add(concat({size_class_key(key), wrong_engines_mark}), {false, engine_word(engine)});
     });
@@ -112,7 +112,11 @@ CONVGUARD_DETAIL_API std::shared_ptr<choice_store> cache_file(const std::string&
     detail::refuse(cause::invalid_usage, {"the path of the cache file is '", detail::printable(path), "'"},
                    {"name a file, or leave options.cache unset"});
   }
-  return std::make_shared<detail::file_store>(detail::os::file_calls::absolute(path));
+  const auto file = std::make_shared<detail::file_store>(detail::os::file_calls::absolute(path));
+  return std::make_shared<choice_store>(
+      choice_store{[file](auto&&... arguments) { return file->recall(arguments...); },
+                   [file](auto&&... arguments) { file->keep(arguments...); },
+                   [file](auto&&... arguments) { file->keep_wrong_engine(arguments...); }});
 }
 
 }  // namespace convguard

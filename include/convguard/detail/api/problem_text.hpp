@@ -7,7 +7,7 @@
 namespace convguard {
 namespace detail {
 
-inline std::string describe(const tensor_desc& t) {
+CONVGUARD_COLD inline std::string describe(const tensor_desc& t) {
   std::string out = to_string(t.shape);
   if (t.strides != packed_strides(t.shape, layout::nchw)) {
     const bool nhwc = t.strides == packed_strides(t.shape, layout::nhwc);

@@ -61,7 +61,7 @@ class json_reader {
     return true;
   }
 
-  bool read_items(json_value& into, json_value::kind what, char closing, int depth) {
+  CONVGUARD_COLD bool read_items(json_value& into, json_value::kind what, char closing, int depth) {
     into.what = what;
     if (take(closing)) return true;
     do {
@@ -73,7 +73,7 @@ class json_reader {
     return take(closing);
   }
 
-  bool read_value(json_value& into, int depth) {
+  CONVGUARD_COLD bool read_value(json_value& into, int depth) {
     if (take('{')) return read_items(into, json_value::kind::object, '}', depth);
     if (take('[')) return read_items(into, json_value::kind::array, ']', depth);
     if (take('"')) {

@@ -34,7 +34,7 @@ inline const std::string* variable_value(const facts& known, std::string_view na
 }
 
 /// "pid 2211 python3 (5011 MiB)".
-inline std::string describe(const facts::process& holder, const facts& known) {
+CONVGUARD_COLD inline std::string describe(const facts::process& holder, const facts& known) {
   std::string out = holder.pid == known.host.pid ? "this process" : concat({"pid ", holder.pid});
   if (!holder.name.empty() && holder.pid != known.host.pid) append(out, {" ", holder.name});
   if (holder.bytes > 0) append(out, {" (", format_bytes(holder.bytes), ")"});
@@ -60,7 +60,7 @@ inline std::string describe(const facts::device& device) {
   return out;
 }
 
-inline std::string describe(const facts::library& library) {
+CONVGUARD_COLD inline std::string describe(const facts::library& library) {
   if (library.path.empty()) return concat({library.name, ": not found"});
   std::string out = library.path;
   if (!library.release.empty()) append(out, {" (", library.release, ")"});
@@ -101,7 +101,7 @@ inline void write_json(json_writer& json, std::string_view name, const std::vect
   json.end_array();
 }
 
-inline void write_json(json_writer& json, const std::vector<facts::library>& libraries) {
+CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<facts::library>& libraries) {
   static constexpr std::array needs{"everything", "precompiled-engines", "legacy-calls",
                                     "runtime-compilation", "nothing"};
   static constexpr std::array states{"ok",     "missing", "damaged", "other-release", "lacks-dependency",
@@ -119,7 +119,7 @@ inline void write_json(json_writer& json, const std::vector<facts::library>& lib
   json.end_array();
 }
 
-inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
+CONVGUARD_COLD inline void write_json(json_writer& json, const facts::cudnn_info& cudnn) {
   json.begin_object("cudnn").boolean("examined", cudnn.examined).text("path", cudnn.path);
   json.integer("version", cudnn.version).integer("header_version", cudnn.header_version);
   json.integer("cuda_version", cudnn.cuda_version).integer("load_status", cudnn.load_status);

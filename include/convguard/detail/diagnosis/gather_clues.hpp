@@ -17,7 +17,7 @@ inline std::string uuid_of(void* nvml, void* handle) {
   return call_by_name(nvml, "nvmlDeviceGetUUID", handle, text.data(), 96U) == 0 ? text.data() : "";
 }
 
-inline card gather_card(void* nvml, void* handle) {
+CONVGUARD_COLD inline card gather_card(void* nvml, void* handle) {
   constexpr int uncorrected = 1, since_loading = 0;  // nvmlMemoryErrorType_t, nvmlEccCounterType_t
   card found;
   found.uuid = uuid_of(nvml, handle);
@@ -43,7 +43,7 @@ struct clue_search : clues {
   std::string bus_id;  ///< Of the device in use.
 };
 
-inline void gather_cards(clue_search& search) {
+CONVGUARD_COLD inline void gather_cards(clue_search& search) {
   void* const nvml = os::load_library(os::nvml_library).handle;
   search.nvml_status = call_by_name(nvml, "nvmlInit_v2");
   if (search.nvml_status != 0) return;
@@ -65,7 +65,7 @@ inline void gather_cards(clue_search& search) {
   call_by_name(nvml, "nvmlShutdown");
 }
 
-inline std::string find_other_driver(const facts::driver_info& driver) {
+CONVGUARD_COLD inline std::string find_other_driver(const facts::driver_info& driver) {
   std::vector<std::string> folders = os::driver_folders();
   const std::string nvml = os::library_path(os::loaded_library(os::nvml_library));
   if (!nvml.empty()) add_line(folders, {os::folder_of(os::real_path(nvml))});

@@ -27,8 +27,8 @@ inline int ask_version(void* library, const char* function) {
 }
 
 /// Adds a library to the facts, or brings its entry up to date.
-inline void* record(facts::cudnn_info& cudnn, const library_search& search, std::string_view stem,
-                    facts::need needed_by, bool load) {
+CONVGUARD_COLD inline void* record(facts::cudnn_info& cudnn, const library_search& search,
+                                   std::string_view stem, facts::need needed_by, bool load) {
   facts::library library;
   library.needed_by = needed_by;
   void* const handle = search.find(library, stem, load);
@@ -54,7 +54,7 @@ inline bool is_unusable(const facts::cudnn_info& cudnn) {
 }
 
 /// Has cuDNN load its sub-libraries, and notes what it makes of them.
-inline void ask_verdict(facts::cudnn_info& cudnn, void* graph) {
+CONVGUARD_COLD inline void ask_verdict(facts::cudnn_info& cudnn, void* graph) {
   constexpr int sublibrary_loading_failed = 1008;  // cuDNN 9.0 and 9.1 lack it, and say NOT_INITIALIZED
   trial_graph trial(graph);
   trial.tensor(trial_graph::image, 0);
@@ -82,7 +82,7 @@ inline bool lacks_an_engine_library(const facts::cudnn_info& cudnn) {
 }
 
 /// Finds cuBLASLt and NVRTC. `precompiled` is null when those engines are not loaded.
-inline void examine_dependencies(facts::cudnn_info& cudnn, void* graph, void* precompiled) {
+CONVGUARD_COLD inline void examine_dependencies(facts::cudnn_info& cudnn, void* graph, void* precompiled) {
   const std::string major = concat({cudnn.cuda_version / 1000});
   if (precompiled != nullptr) {
     // Loading takes 70 ms, which releases before 9.19 put off until an engine asks for it.

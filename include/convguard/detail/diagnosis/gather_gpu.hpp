@@ -30,7 +30,7 @@ struct nvml_memory {  // nvmlMemory_t
 };
 
 /// Which setting made the loader look where `path` lies.
-inline const char* origin_of(const std::string& path) {
+CONVGUARD_COLD inline const char* origin_of(const std::string& path) {
   if (contains(concat({os::environment("LD_PRELOAD")}), path)) return "LD_PRELOAD";
   const std::string folder = os::real_path(std::string(os::folder_of(path)));
   const std::string listed = concat({os::environment(os::library_path_variable)});
@@ -44,7 +44,7 @@ inline const char* origin_of(const std::string& path) {
   return "the loader's cache (/etc/ld.so.conf.d)";
 }
 
-inline facts::device gather_device(void* cuda, int ordinal) {
+CONVGUARD_COLD inline facts::device gather_device(void* cuda, int ordinal) {
   constexpr int compute_mode = 20, capability_major = 75, capability_minor = 76;  // CUdevice_attribute
   constexpr int prohibited = 2;
   facts::device device;
@@ -68,7 +68,7 @@ inline facts::device gather_device(void* cuda, int ordinal) {
   return device;
 }
 
-inline void gather_driver(facts& known) {
+CONVGUARD_COLD inline void gather_driver(facts& known) {
   facts::driver_info& driver = known.driver;
   driver.examined = true;
   driver.kernel_module = os::kernel_module_release();
@@ -117,7 +117,7 @@ CONVGUARD_COLD inline void gather_holders(facts::device& device, void* nvml, voi
   }
 }
 
-inline void gather_nvml(facts& known) {
+CONVGUARD_COLD inline void gather_nvml(facts& known) {
   void* const nvml = os::load_library(os::nvml_library).handle;
   if (const int status = call_by_name(nvml, "nvmlInit_v2"); status != 0) {
     if (known.devices.empty()) return;

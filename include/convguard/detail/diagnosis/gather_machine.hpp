@@ -59,7 +59,8 @@ inline bool has_kernel_cache(const facts& known) {
 }
 
 /// Adds the paths under `root` that match `pattern`, in which a star may end any component.
-inline void expand(std::vector<std::string>& paths, const std::string& root, std::string_view pattern) {
+CONVGUARD_COLD inline void expand(std::vector<std::string>& paths, const std::string& root,
+                                  std::string_view pattern) {
   const std::string_view component = take_until(pattern, "/");
   if (component.empty()) {
     if (os::exists(root)) add_line(paths, {root});
@@ -85,7 +86,8 @@ inline std::vector<std::string> library_folders(const std::string& prefix) {
   return folders;
 }
 
-inline void add_copy(facts& known, const char* what, const std::string& path, const char* source) {
+CONVGUARD_COLD inline void add_copy(facts& known, const char* what, const std::string& path,
+                                    const char* source) {
   const std::string file = os::real_path(path);
   if (!os::exists(file)) return;
   for (const facts::copy& copy : known.copies) {
@@ -102,7 +104,8 @@ inline void add_copy(facts& known, const char* what, const std::string& path, co
   known.copies.push_back(std::move(copy));
 }
 
-inline void add_copies_in(facts& known, const std::vector<std::string>& folders, const char* source) {
+CONVGUARD_COLD inline void add_copies_in(facts& known, const std::vector<std::string>& folders,
+                                         const char* source) {
   for (const char* stem : {"cudnn", "cudart"}) {
     const std::string name = os::library_name(stem, "*");
     for (const std::string& folder : folders) {

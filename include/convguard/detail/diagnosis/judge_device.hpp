@@ -30,8 +30,8 @@ constexpr bool has_binaries_for(int capability, int cuda_version) {
   }
 }
 
-inline void judge_capability(findings& out, const facts::cudnn_info& cudnn, std::string_view name,
-                             int capability) {
+CONVGUARD_COLD inline void judge_capability(findings& out, const facts::cudnn_info& cudnn,
+                                            std::string_view name, int capability) {
   const int floor = lowest_compute_capability(cudnn.version, cudnn.cuda_version);
   if (cudnn.version == 0 || capability == 0 || capability >= floor) return;
   const char* const last = capability >= 50   ? "9.10.2 for CUDA 12"
@@ -73,7 +73,8 @@ CONVGUARD_COLD inline void judge_support(findings& out, const facts& known, cons
   }
 }
 
-inline void judge_sharing(findings& out, const facts& known, const facts::device& device, const symptom& s) {
+CONVGUARD_COLD inline void judge_sharing(findings& out, const facts& known, const facts::device& device,
+                                         const symptom& s) {
   const int error = cuda_error_of(known, s);
   const bool exclusive = device.mode == facts::compute_mode::exclusive;
   if (device.mode == facts::compute_mode::prohibited) {

@@ -111,7 +111,7 @@ inline void judge_stub(findings& out, const facts::driver_info& driver) {
   add_line(evidence, {"found through ", driver.origin});
 }
 
-inline void judge_mismatch(findings& out, const facts::driver_info& driver, int error) {
+CONVGUARD_COLD inline void judge_mismatch(findings& out, const facts::driver_info& driver, int error) {
   auto& evidence = out.add(cause::driver_mismatch,
                            {"the driver's library and its kernel module come from different releases"},
                            {error == cuda_code::compat_not_supported || contains(driver.path, "compat")

@@ -22,7 +22,7 @@ inline bool judge_by_error(findings& out, int error) {
 }
 
 /// The driver makes no context when it starts, so its "out of memory" is nearly always about the host.
-inline void judge_start_for_memory(findings& out, const clues& found) {
+CONVGUARD_COLD inline void judge_start_for_memory(findings& out, const clues& found) {
   const auto is_full = [](const card& gpu) { return gpu.free_bytes < room_to_launch; };
   if (const limit_reached limit = start_limit(found.limits, true)) {
     add_line(add_limit(out, "CUDA cannot start", limit),
@@ -35,7 +35,7 @@ inline void judge_start_for_memory(findings& out, const clues& found) {
 }
 
 /// For a driver that does not start, or has no device, and whose error does not say why.
-inline void judge_start(findings& out, const facts& known, const clues& found) {
+CONVGUARD_COLD inline void judge_start(findings& out, const facts& known, const clues& found) {
   const int error = known.driver.start_error;
   if (error == cuda_code::out_of_memory) return judge_start_for_memory(out, found);
   const bool finds_none = finds_no_gpu(error);
@@ -57,7 +57,7 @@ inline void judge_start(findings& out, const facts& known, const clues& found) {
   }
 }
 
-inline void judge_gpu(findings& out, const facts& known, const symptom& s) {
+CONVGUARD_COLD inline void judge_gpu(findings& out, const facts& known, const symptom& s) {
   const int error = cuda_error_of(known, s);
   if (!known.driver.examined) {
     judge_by_error(out, error);

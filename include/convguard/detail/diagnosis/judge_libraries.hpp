@@ -18,7 +18,7 @@ namespace convguard::detail {
 
 inline bool is_part_of_cudnn(const facts::library& library) { return contains(library.name, "cudnn"); }
 
-inline void add_searched(std::vector<std::string>& evidence, const facts& known) {
+CONVGUARD_COLD inline void add_searched(std::vector<std::string>& evidence, const facts& known) {
   if (known.cudnn.searched.empty()) return;
   std::string line = "searched in";
   for (const std::string& folder : known.cudnn.searched) {
@@ -28,7 +28,7 @@ inline void add_searched(std::vector<std::string>& evidence, const facts& known)
   add_line(evidence, {line, " and wherever else the loader looks"});
 }
 
-inline void add_other_copies(std::vector<std::string>& evidence, const facts& known) {
+CONVGUARD_COLD inline void add_other_copies(std::vector<std::string>& evidence, const facts& known) {
   for (const facts::copy& copy : known.copies) {
     if (copy.what != "cudnn" || copy.in_use) continue;
     add_line(evidence, {"not in use: ", copy.path, " (", copy.source, copy.release.empty() ? "" : ", ",
@@ -134,7 +134,7 @@ CONVGUARD_COLD inline void judge_driver_symbol(findings& out, const facts::libra
   if (!known.driver.path.empty()) add_line(evidence, {"driver: ", known.driver.path});
 }
 
-inline std::string remedy_for_dependency(const std::string& name, const facts& known) {
+CONVGUARD_COLD inline std::string remedy_for_dependency(const std::string& name, const facts& known) {
   // Only the driver's development package has this name, which some releases of cuDNN 8 ask for.
   if (name == "libcuda.so") {
     return concat({"make a link of that name to ",
@@ -204,7 +204,7 @@ CONVGUARD_COLD inline void judge_cudnn_version(findings& out, const facts& known
 }
 
 /// Returns whether the host kept cuDNN from loading. Its other complaints then say nothing of its files.
-inline bool judge_blocked(findings& out, const facts& known, const symptom& s) {
+CONVGUARD_COLD inline bool judge_blocked(findings& out, const facts& known, const symptom& s) {
   const facts::cudnn_info& cudnn = known.cudnn;
   const os::host_limits& limits = s.clues.limits;
   const facts::library* worst = nullptr;
@@ -232,7 +232,7 @@ inline bool judge_blocked(findings& out, const facts& known, const symptom& s) {
 
 /// Notes what the examination of the files has shown, and what it could not. A mixture is never ruled out:
 /// cuDNN does not compare the releases of all its parts, and a file may have been copied over another.
-inline void note_library_checks(findings& out, const facts::cudnn_info& cudnn) {
+CONVGUARD_COLD inline void note_library_checks(findings& out, const facts::cudnn_info& cudnn) {
   if (cudnn.libraries.empty() || cudnn.load_status != 0) return;
   bool all_found = true;
   for (const facts::library& library : cudnn.libraries) {
@@ -247,7 +247,7 @@ inline void note_library_checks(findings& out, const facts::cudnn_info& cudnn) {
   add_line(out.doubts, {"whether all of cuDNN's files come from one release"});
 }
 
-inline void judge_libraries(findings& out, const facts& known, const symptom& s) {
+CONVGUARD_COLD inline void judge_libraries(findings& out, const facts& known, const symptom& s) {
   const facts::cudnn_info& cudnn = known.cudnn;
   if (!cudnn.examined) return;
   if (cudnn.version == 0 && cudnn.libraries.empty() && cudnn.path.empty()) {

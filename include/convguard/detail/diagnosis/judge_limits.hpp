@@ -51,7 +51,7 @@ inline limit_reached overcommit_limit(const os::host_limits& limits) {
 }
 
 /// What would refuse an ordinary allocation or mapping.
-inline limit_reached allocation_limit(const os::host_limits& limits) {
+CONVGUARD_COLD inline limit_reached allocation_limit(const os::host_limits& limits) {
   limit_reached limit = memory_limit(limits, room_to_load);
   return limit ? limit : overcommit_limit(limits);
 }
@@ -65,7 +65,7 @@ inline limit_reached file_limit(const os::host_limits& limits, std::uint64_t roo
 }
 
 /// What would keep the driver from starting. `for_memory` says that the driver itself blames memory.
-inline limit_reached start_limit(const os::host_limits& limits, bool for_memory) {
+CONVGUARD_COLD inline limit_reached start_limit(const os::host_limits& limits, bool for_memory) {
   if (for_memory && limits.shadow_gap) {
     return {"AddressSanitizer protects its shadow gap, where CUDA maps memory",
             "run with ASAN_OPTIONS=protect_shadow_gap=0",

@@ -48,7 +48,7 @@ CONVGUARD_COLD inline bool judge_mig(findings& out, const facts& known, const cl
 }
 
 /// For when nothing explains why CUDA has no GPU at all.
-inline void judge_no_gpu(findings& out, const facts& known, const clues& found) {
+CONVGUARD_COLD inline void judge_no_gpu(findings& out, const facts& known, const clues& found) {
   const std::string* const value = variable_value(known, "CUDA_VISIBLE_DEVICES");
   const int installed = known.driver.installed_devices;
   const bool in_doubt = value != nullptr && read_device_list(*value, installed, found).unchecked;

@@ -12,7 +12,8 @@
 namespace convguard::detail {
 
 /// Returns whether there is a GPU on the bus, and no kernel module for it.
-inline bool judge_kernel_module(findings& out, const facts& known, const os::kernel_view& kernel) {
+CONVGUARD_COLD inline bool judge_kernel_module(findings& out, const facts& known,
+                                               const os::kernel_view& kernel) {
   if (kernel.pci_gpu.empty() || kernel.pci_driver == "nvidia" || !known.driver.kernel_module.empty())
     return false;
   const std::string& other = kernel.pci_driver;
@@ -27,7 +28,7 @@ inline bool judge_kernel_module(findings& out, const facts& known, const os::ker
   return true;
 }
 
-inline std::string remedy_for(const os::device_node& node, const facts& known) {
+CONVGUARD_COLD inline std::string remedy_for(const os::device_node& node, const facts& known) {
   using outcome = os::device_node::outcome;
   const std::string path = shell_quoted(node.path);
   const bool uvm = contains(node.path, "uvm"), wsl = contains(node.path, "dxg");

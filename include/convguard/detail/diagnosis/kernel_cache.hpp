@@ -12,7 +12,7 @@ inline bool is_kernel_cache_off(const facts& known) {
   return setting != nullptr && *setting == "1";
 }
 
-inline std::string kernel_cache_advice(const facts& known) {
+CONVGUARD_COLD inline std::string kernel_cache_advice(const facts& known) {
   const std::string* const folder = variable_value(known, "CUDA_CACHE_PATH");
   // No command removes a folder that the user chose: it may hold more than the cache.
   return concat({"run with CUDA_CACHE_DISABLE=1, and if that helps, clear the corrupt kernel cache",

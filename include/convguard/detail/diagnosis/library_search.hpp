@@ -70,7 +70,8 @@ struct library_search {
 
 /// The stems of the libraries named in a binary that begin with `prefix`, such as "cudnn_engines_".
 /// This is how the needs of a release newer than convguard are learnt. It reads the whole file.
-inline std::vector<std::string> libraries_named_in(const std::string& path, const char* prefix) {
+CONVGUARD_COLD inline std::vector<std::string> libraries_named_in(const std::string& path,
+                                                                  const char* prefix) {
   constexpr std::size_t overlap = 64;
   std::vector<std::string> stems;
   const os::file stream = os::open_file(path);

@@ -24,7 +24,7 @@ inline bool releases_differ(std::string_view a, std::string_view b) {
 }
 
 /// "9.19.0" for a link to libcudnn.so.9.19.0; empty when the name holds only the major version.
-inline std::string release_in_name(const std::string& path) {
+CONVGUARD_COLD inline std::string release_in_name(const std::string& path) {
   const std::string file = os::real_path(path);
   const std::size_t suffix = os::name_of(file).find(".so.");
   if (suffix == std::string_view::npos) return {};
@@ -33,7 +33,7 @@ inline std::string release_in_name(const std::string& path) {
 }
 
 /// The same, or else the version of the pip package that the file lies in: wheels hold no links.
-inline std::string release_of(const std::string& path) {
+CONVGUARD_COLD inline std::string release_of(const std::string& path) {
   std::string release = release_in_name(path);
   if (!release.empty()) return release;
   const std::string file = os::real_path(path);

@@ -78,7 +78,7 @@ class trial_graph {
   }
 
   /// The operation graph. From cuDNN 9.8 on, `handle` may be null.
-  void* graph(void* handle) {
+  CONVGUARD_COLD void* graph(void* handle) {
     void* const x = tensor(image, ids[0]);
     void* const w = tensor(filter, ids[1]);
     void* const y = tensor(image, ids[2]);

@@ -28,7 +28,7 @@ class call_memory {
   }
 
   /// The most that it could grow to now.
-  [[nodiscard]] std::size_t room(headroom margin) const {
+  [[nodiscard]] CONVGUARD_COLD std::size_t room(headroom margin) const {
     if (!can_grow()) return span().bytes;
     return graph_ != nullptr ? graph_->room(margin) : own_->for_plans.room(margin);
   }
@@ -42,7 +42,7 @@ class call_memory {
   }
 
   /// Grows to the plan's workspace, making room if it has to. False if that does not help.
-  bool obtain(const plan& needy, headroom margin) {
+  CONVGUARD_COLD bool obtain(const plan& needy, headroom margin) {
     const std::size_t before = span().bytes;
     const std::optional<shortage::source> refused_by = try_for(needy, margin);
     if (!refused_by) return true;
@@ -67,7 +67,7 @@ class call_memory {
   }
 
   /// Gives the context's memory back to the device, and returns how much went. Graphs keep theirs.
-  std::size_t trim() {
+  CONVGUARD_COLD std::size_t trim() {
     const std::size_t before = budget_.usage().reserved_bytes;
     if (own_ != nullptr) {
       own_->for_plans.release();
@@ -93,7 +93,7 @@ class call_memory {
   }
 
   /// What refused, if anything did.
-  std::optional<shortage::source> try_for(const plan& needy, headroom margin) {
+  CONVGUARD_COLD std::optional<shortage::source> try_for(const plan& needy, headroom margin) {
     std::optional<shortage> refused = grow(needy.workspace_bytes(), margin);
     if (!refused) return std::nullopt;
     refused->refusal.engine = needy.info().engine;

@@ -53,8 +53,8 @@ class call_record {
             {"the stream is being captured, and this call would have to ", what}, {remedy});
   }
 
-  void tell(notice_kind kind, pieces message, const report* spared = nullptr,
-            const plan_info* chosen = nullptr) const {
+  CONVGUARD_COLD void tell(notice_kind kind, pieces message, const report* spared = nullptr,
+                           const plan_info* chosen = nullptr) const {
     if (!call.context.settings().has_listener()) return;
     notice news{kind, concat(message), details.label, details.problem, details.attempts};
     if (spared != nullptr) news.report = *spared;

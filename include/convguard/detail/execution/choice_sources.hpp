@@ -1,8 +1,9 @@
-// The two opt-in sources of a choice beside the ladder. They are interfaces, so that a program that asks for
-// neither has no code generated for them.
+// The two opt-in sources of a choice beside the ladder. They hold functions and have no virtual ones, which a
+// compiler would follow to their definitions even in a program that asks for neither.
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -28,34 +29,20 @@ struct stored_choice {
 
 }  // namespace detail
 
-/// Siblings share one, so it must be thread-safe. Trouble goes to the observer, and never stops a
-/// convolution.
+/// Thread-safe, since siblings share one. Trouble goes to the observer, and never stops a convolution.
 class choice_store {
  public:
-  choice_store() = default;
-  choice_store(const choice_store&) = delete;
-  choice_store& operator=(const choice_store&) = delete;
-  virtual ~choice_store() = default;
-
-  /// Whoever asks checks the answer as any other choice. The engines that are stored as wrong are added to
-  /// the context's bans.
-  virtual std::optional<detail::stored_choice> recall(const detail::plan_request& request,
-                                                      bool tuned_only) = 0;
-  virtual void keep(const detail::plan_request& request, const detail::choice& chosen, bool tuned) = 0;
-  virtual void keep_wrong_engine(detail::call_record& record, const problem& what,
-                                 const detail::engine_id& engine) = 0;
+  /// Its answer is checked like any other choice. It adds the stored wrong engines to the context's bans.
+  std::function<std::optional<detail::stored_choice>(const detail::plan_request&, bool tuned_only)> recall;
+  std::function<void(const detail::plan_request&, const detail::choice&, bool tuned)> keep;
+  std::function<void(detail::call_record&, const problem&, const detail::engine_id&)> keep_wrong_engine;
 };
 
 /// Thread-safe too. It is never asked during a capture.
 class tuner {
  public:
-  tuner() = default;
-  tuner(const tuner&) = delete;
-  tuner& operator=(const tuner&) = delete;
-  virtual ~tuner() = default;
-
   /// Null leaves the choice to the ladder.
-  virtual std::shared_ptr<detail::plan> fastest(const detail::plan_request& request) = 0;
+  std::function<std::shared_ptr<detail::plan>(const detail::plan_request&)> fastest;
 };
 
 }  // namespace convguard

@@ -51,7 +51,7 @@ class context_memory {
   }
 
   /// The same, made if need be.
-  stream_memory& of(cudaStream_t stream) {
+  CONVGUARD_COLD stream_memory& of(cudaStream_t stream) {
     if (stream_memory* const known = find(stream)) return *known;
     if (newest_first_.size() == most_streams) {
       release_without_stream(newest_first_.back());
@@ -87,7 +87,7 @@ class context_memory {
     return id;
   }
 
-  void release_without_stream(stream_memory& memory) noexcept {
+  CONVGUARD_COLD void release_without_stream(stream_memory& memory) noexcept {
     cudaStream_t for_allocator = cudaStreamLegacy;
     if (budget_->source().is_callers() && memory.for_plans.size() + memory.for_snapshots.size() > 0)
       exception_from([&] { for_allocator = budget_->source().side_stream(); });

@@ -75,15 +75,13 @@ inline const plan_info& launch(const call& c, const std::shared_ptr<plan_entry>&
   if (!caller.launcher.is_bound_to(*c.at)) check_addresses(c.context, *entry, *c.at);
   if (c.lent_workspace) check_workspace(*entry, *c.at, *c.lent_workspace);
   entry->retry.count_call();
-  std::optional<launch_error> failed;
-  if (const std::optional<memory_span> memory = workspace_to_repeat(c, *entry, caller)) {
-    failed = launch_and_note(c, caller.launcher, memory->data);
-    if (!failed) {
-      if (c.what != nullptr) ++c.context.counts.convolutions;
-      return caller.info;
-    }
+  if (const std::optional<memory_span> memory = workspace_to_repeat(c, *entry, caller); !memory) {
+    recover(c, entry, caller);
+  } else if (const std::optional<launch_error> failed = launch_and_note(c, caller.launcher, memory->data)) {
+    recover(c, entry, caller, failed);
+  } else if (c.what != nullptr) {
+    ++c.context.counts.convolutions;
   }
-  recover(c, entry, caller, std::move(failed));
   return caller.info;
 }
 

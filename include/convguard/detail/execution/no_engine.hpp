@@ -9,7 +9,7 @@
 namespace convguard::detail {
 
 /// `last` is the last failure that was no refusal, if any was.
-inline void describe_failed_launches(call_record& record, const call_failure& last) {
+CONVGUARD_COLD inline void describe_failed_launches(call_record& record, const call_failure& last) {
   const attempt& failed = last.what_failed;
   record.symptom.cudnn_status = last.cudnn_status();
   if (record.symptom.allocation_failed) {

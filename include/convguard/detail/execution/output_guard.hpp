@@ -21,7 +21,7 @@ class output_guard {
 
   /// Keeps a copy, once: in `on_device` if that is given and has room, and otherwise on the CPU, which waits.
   /// Not during a capture.
-  void save(workspace* on_device) {
+  CONVGUARD_COLD void save(workspace* on_device) {
     if (!is_input_ || is_saved()) return;
     if (on_device != nullptr && !on_device->grow(compacted(output_).span_bytes(), headroom::keep)) {
       rectangles(output_).copy(rectangles::way::gather, at_, on_device->span().data, call_.stream);
@@ -37,7 +37,7 @@ class output_guard {
 
   /// Makes a restorable output usable again. Making room may then free a copy on the device, so that is used
   /// up, and the next `save` takes a new one.
-  void restore() {
+  CONVGUARD_COLD void restore() {
     if (state() == output_state::restorable) {
       if (on_cpu_) on_cpu_->send(at_, call_.stream);
       if (on_device_ != nullptr)

@@ -19,7 +19,7 @@ class plan_choice {
       : record_(record), call_(record.call), memory_(memory), entry_(entry) {}
 
   /// Made on first use, since most calls that leave the fast path need no search.
-  plan_finder& finder(bool compile_now = false) {
+  CONVGUARD_COLD plan_finder& finder(bool compile_now = false) {
     if (!finder_) {
       record_.require_live_context();
       call_.context.bans.count_search(entry_.what);
@@ -29,7 +29,7 @@ class plan_choice {
   }
 
   /// False if no rung with an engine is left.
-  bool choose(tries_so_far& tried) {
+  CONVGUARD_COLD bool choose(tries_so_far& tried) {
     const std::optional<std::size_t> wanted_before = wanted_bytes_;
     selection found = find();
     if (planning_lacked_memory() && !std::exchange(tried.made_room, true)) {
@@ -68,7 +68,7 @@ class plan_choice {
 
   /// For a stopgap whose time has come. It replaces that if the obstacle is gone or has halved, and takes
   /// only memory that is free already. True if it did.
-  bool improve() {
+  CONVGUARD_COLD bool improve() {
     retry_schedule& retry = entry_.retry;
     const bool compile_now = std::exchange(retry.awaits_compiling, false);
     retry.back_off();

@@ -66,7 +66,7 @@ class plan_finder {
 
   /// Tells the siblings of a plan with an engine. One that `is_final` serves its size from now on, and goes
   /// to the cache file unless a failure shaped it.
-  void remember(const selection& chosen, bool is_final) try {
+  CONVGUARD_COLD void remember(const selection& chosen, bool is_final) try {
     const known_choice made{chosen.plan->to_choice(), call_.limit(),    call_.numerics(),
                             chosen.verified,          chosen.was_tuned, chosen.avoids_failure,
                             chosen.why_slow};
@@ -87,7 +87,8 @@ class plan_finder {
 
   /// A choice for this very size comes first. Of those for nearby sizes, only the ones that were costly to
   /// make are taken over: a search of its own gives any other problem cuDNN's first choice.
-  selection recall(const std::optional<stored_choice>& stored, std::size_t limit, bool engine_has_failed) {
+  CONVGUARD_COLD selection recall(const std::optional<stored_choice>& stored, std::size_t limit,
+                                  bool engine_has_failed) {
     selection found;
     found.cached = true;
     const auto applies = [&](const known_choice& c) {

@@ -67,7 +67,7 @@ class recovery {
   /// What the observer is to hear of, in rising order of importance.
   enum class news { none, plan, restoration, recovery };
 
-  step review() {
+  CONVGUARD_COLD step review() {
     if (!entry_.chosen.plan && !entry_.is_delegated) continue_stopgap();
     const std::shared_ptr<plan>& present = entry_.chosen.plan;
     const bool is_due = entry_.retry.is_due() && !record_.capture && call_.at != nullptr;
@@ -84,7 +84,7 @@ class recovery {
   }
 
   /// See `plan_cache::last_stopgap`.
-  void continue_stopgap() {
+  CONVGUARD_COLD void continue_stopgap() {
     const std::weak_ptr<plan_entry>* const known = context_.plans.last_stopgap(p_);
     const std::shared_ptr<plan_entry> other = known != nullptr ? known->lock() : nullptr;
     if (!other || other == shared_entry_ || !other->terms.cover(call_.numerics(), call_.limit())) return;
@@ -201,7 +201,7 @@ class recovery {
   }
 
   /// Gives up if the context or the capture is lost. True if a lack of memory explains the failure.
-  bool log_failure(const plan& failed, const launch_error& failure) {
+  CONVGUARD_COLD bool log_failure(const plan& failed, const launch_error& failure) {
     if (failure.kind == failure_kind::wrong_result) {
       log_wrong_result(record_, "verify", failed, failure.cause.what_failed.reason);
       return false;
@@ -272,7 +272,7 @@ class recovery {
     return true;
   }
 
-  void note_delegation() {
+  CONVGUARD_COLD void note_delegation() {
     caller_ = {};
     caller_.info.rung = "last-resort";
     caller_.info.why_slow = "options.last_resort serves, in place of cuDNN";
@@ -295,7 +295,7 @@ class recovery {
     note(news::plan);
   }
 
-  void finish() {
+  CONVGUARD_COLD void finish() {
     if (entry_.retry.calls_left == 0) entry_.retry = {};  // a later stopgap starts with short waits again
     const bool is_stopgap = entry_.is_delegated || entry_.retry.wanted_bytes ||
                             entry_.retry.awaits_compiling || entry_.chosen.plan->recipe().builtin;
@@ -316,7 +316,7 @@ class recovery {
     if (why_builtin_ && record_.capture && context_.settings().last_resort) entry_.chosen = {};
   }
 
-  void note_launch() {
+  CONVGUARD_COLD void note_launch() {
     const plan& ran = *entry_.chosen.plan;
     if (!is_channel_sum(p_)) ++context_.counts.convolutions;
     caller_.is_steady = !record_.capture && !must_verify(call_, entry_.chosen) && !ran.uses_host() &&

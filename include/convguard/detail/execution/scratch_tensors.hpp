@@ -38,7 +38,7 @@ class scratch_tensors {
   }
 
   /// Makes the tensors, or says why not. Throws `call_failure`.
-  std::optional<shortage> lay_out() {
+  CONVGUARD_COLD std::optional<shortage> lay_out() {
     std::array<std::size_t, all_roles.size()> offsets{};
     for (const role r : all_roles) {
       const tensor_desc* t = find_tensor(p_, r);

@@ -26,7 +26,7 @@ class variable {
   [[nodiscard]] std::optional<std::size_t> bytes() const { return parse_limit(value_); }
 
   /// Whoever writes 50 hardly means bytes.
-  void warn_if_unit_is_missing(const effective_options& o) const {
+  CONVGUARD_COLD void warn_if_unit_is_missing(const effective_options& o) const {
     constexpr std::size_t least_likely = 65536;
     const std::size_t number = parse_number<std::size_t>(value_).value_or(0);
     if (number > 0 && number < least_likely)
@@ -78,7 +78,7 @@ CONVGUARD_COLD inline void apply_frontend_errata(effective_options& o) {
 }
 
 /// Null if there is to be none.
-inline std::shared_ptr<event_log> log_from_environment() {
+CONVGUARD_COLD inline std::shared_ptr<event_log> log_from_environment() {
   constexpr const char* name = "CONVGUARD_LOG";
   const variable v(name);
   if (!v || v.is_no() || v.text() == "none" || v.text() == "/dev/null") return nullptr;
@@ -88,7 +88,7 @@ inline std::shared_ptr<event_log> log_from_environment() {
       to_stderr ? "" : os::file_calls::absolute(std::string(trimmed(os::environment(name)))));
 }
 
-inline void apply_environment(effective_options& o) {
+CONVGUARD_COLD inline void apply_environment(effective_options& o) {
   if (const variable v("CONVGUARD_GROWTH"); v) {
     if (v.text() != "on-demand" && v.text() != "on_demand" && v.text() != "reserve")
       v.reject("on-demand or reserve");

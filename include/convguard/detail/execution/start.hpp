@@ -121,8 +121,9 @@ inline handle_owner start_cudnn(const effective_options& o, std::optional<int> d
 
 /// Makes a handle, or takes the lent one. If cuDNN is at fault and the policy allows it, or a sibling has
 /// already found `cudnn_fault`, it starts CUDA alone.
-inline started start(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,
-                     const memory_budget* pool, std::shared_ptr<const report> cudnn_fault = nullptr) {
+CONVGUARD_COLD inline started start(const effective_options& o, std::optional<int> device, cudnnHandle_t lent,
+                                    const memory_budget* pool,
+                                    std::shared_ptr<const report> cudnn_fault = nullptr) {
   spare_error();
   started result;
   result.cudnn_fault = std::move(cudnn_fault);

@@ -35,7 +35,7 @@ CONVGUARD_COLD inline std::optional<launch_error> launch_and_verify(const call& 
 }
 
 /// A capture computes nothing, so its plan is verified on noise, on a stream of our own.
-inline std::optional<launch_error> verify_aside(call_record& record, plan_entry& entry) {
+CONVGUARD_COLD inline std::optional<launch_error> verify_aside(call_record& record, plan_entry& entry) {
   const context_state& context = record.call.context;
   cudaStream_t aside = context.shared->budget->source().side_stream();
   const stream_scope on_stream(context.handle, aside);
@@ -49,8 +49,8 @@ inline std::optional<launch_error> verify_aside(call_record& record, plan_entry&
   return failed;
 }
 
-inline std::optional<launch_error> launch_into_graph(call_record& record, plan_entry& entry, launcher& runs,
-                                                     call_memory& memory) {
+CONVGUARD_COLD inline std::optional<launch_error> launch_into_graph(call_record& record, plan_entry& entry,
+                                                                    launcher& runs, call_memory& memory) {
   if (runs.plan()->uses_host())
     record.require_no_capture("wait for work on the CPU", "make this call outside the graph");
   if (must_verify(record.call, entry.chosen)) {

@@ -30,7 +30,7 @@ inline std::vector<descriptor> read_descriptors(const descriptor& from, descript
 class engine_config {
  public:
   /// Takes a finalized engine configuration of `operations`.
-  engine_config(std::shared_ptr<const graph> operations, descriptor config)
+  CONVGUARD_COLD engine_config(std::shared_ptr<const graph> operations, descriptor config)
       : graph_(std::move(operations)), config_(std::move(config)) {
     const descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     cudnnBackendDescriptor_t raw = engine.get();
@@ -97,7 +97,7 @@ class engine_config {
   }
 
   /// Builds the plan, once. Its figure for the workspace then replaces the configuration's.
-  void build(const target& device) {
+  CONVGUARD_COLD void build(const target& device) {
     if (plan_.get() != nullptr) return;
     if (compiles() && !graph_->has_dynamic_shapes()) try_dynamic_shapes(device);
     descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
@@ -183,7 +183,7 @@ class ranking {
   }
 
  private:
-  void fetch_more() {
+  CONVGUARD_COLD void fetch_more() {
     const std::size_t room = std::max<std::size_t>(1, 8 * fetched_.size());
     std::vector<descriptor> configs = read_descriptors(heuristics_, CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                                        CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, room);

@@ -46,7 +46,7 @@ class graph_resources {
 
   /// Earlier nodes hold the old block's address, so that stays. To keep such blocks few, a later one is as
   /// large as `likely_bytes` if those suffice, and otherwise at least twice the last.
-  std::optional<shortage> grow(std::size_t bytes, headroom margin, std::size_t likely_bytes) {
+  CONVGUARD_COLD std::optional<shortage> grow(std::size_t bytes, headroom margin, std::size_t likely_bytes) {
     const std::size_t before = span().bytes;
     if (bytes <= before) return std::nullopt;
     const std::size_t ample = before > 0 && likely_bytes >= bytes ? likely_bytes : 2 * before;
@@ -80,8 +80,8 @@ class graph_registry {
   }
 
   /// For an active capture, which keeps the result alive. Throws `call_failure`.
-  graph_resources& of(const capture& active, cudaStream_t stream,
-                      const std::shared_ptr<memory_budget>& budget) {
+  CONVGUARD_COLD graph_resources& of(const capture& active, cudaStream_t stream,
+                                     const std::shared_ptr<memory_budget>& budget) {
     std::unique_lock lock(mutex_);
     for (row& known : newest_first_) {
       if (known.capture_id == active.id && known.stream == stream && known.budget == budget.get() &&

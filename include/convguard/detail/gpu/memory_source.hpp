@@ -37,7 +37,8 @@ inline void destroy_pool(cudaMemPool_t raw) noexcept {
 class memory_source {
  public:
   /// With `retain`, freed memory stays in the pool until it is trimmed.
-  memory_source(int device, std::shared_ptr<allocator> callers, bool retain) : callers_(std::move(callers)) {
+  CONVGUARD_COLD memory_source(int device, std::shared_ptr<allocator> callers, bool retain)
+      : callers_(std::move(callers)) {
     if (callers_ || device_attribute(device, cudaDevAttrMemoryPoolsSupported) == 0) return;
     // A pool of our own, since the device's default one and its settings belong to the caller.
     cudaMemPoolProps properties{};
@@ -83,7 +84,7 @@ class memory_source {
 
   /// A stream of our own, for memory whose user's stream is being captured or may be gone. Throws
   /// `call_failure`.
-  [[nodiscard]] cudaStream_t side_stream() const {
+  [[nodiscard]] CONVGUARD_COLD cudaStream_t side_stream() const {
     const std::lock_guard lock(mutex_);
     if (!side_stream_.owns()) {
       cudaStream_t raw = nullptr;
@@ -113,7 +114,7 @@ class memory_source {
  private:
   using pool_owner = owner<cudaMemPool_t, destroy_pool, process_origin>;  // a pool outlives a device reset
 
-  void* allocate_from_caller(std::size_t bytes, cudaStream_t stream) const {
+  CONVGUARD_COLD void* allocate_from_caller(std::size_t bytes, cudaStream_t stream) const {
     const last_error_scope clean;
     void* data = nullptr;
     const auto thrown = exception_from([&] { data = callers_->allocate(bytes, stream); });

@@ -101,7 +101,7 @@ class graph {
     compute_type_ == dtype::f64 ? operation.set(name, scale) : operation.set(name, static_cast<float>(scale));
   }
 
-  void add_convolution(const problem& p, const descriptor& result) {
+  CONVGUARD_COLD void add_convolution(const problem& p, const descriptor& result) {
     struct names {
       cudnnBackendDescriptorType_t type;
       descriptor::attribute x, w, y, convolution, alpha, beta;

@@ -37,7 +37,7 @@ class pointer_check {
     place_of(page) = page;
   }
 
-  bool ask(const void* pointer, std::uintptr_t page) {
+  CONVGUARD_COLD bool ask(const void* pointer, std::uintptr_t page) {
     cudaPointerAttributes found{};
     CONVGUARD_DETAIL_RETRIED(cudaPointerGetAttributes(&found, pointer));
     if (found.type == cudaMemoryTypeUnregistered) {

@@ -26,7 +26,8 @@ inline tensor_desc compacted(tensor_desc t) {
 /// A strided tensor as equal rectangles of bytes, which is what the runtime's 2-D calls move.
 class rectangles {
  public:
-  explicit rectangles(const tensor_desc& t) : width_(size_of(t.type)), pitch_(width_), starts_(t) {
+  CONVGUARD_COLD explicit rectangles(const tensor_desc& t)
+      : width_(size_of(t.type)), pitch_(width_), starts_(t) {
     constexpr std::size_t largest_pitch = 0x7fffffff;
     for (const std::int64_t sorted : axes_by_stride(t)) {
       const auto axis = static_cast<std::size_t>(sorted);
@@ -83,7 +84,7 @@ class cpu_copy {
  public:
   cpu_copy() = default;
   /// Zeros, until it is fetched.
-  explicit cpu_copy(const tensor_desc& on_device)
+  CONVGUARD_COLD explicit cpu_copy(const tensor_desc& on_device)
       : on_device_(on_device), desc_(compacted(on_device)), bytes_(desc_.span_bytes()) {}
 
   void fetch(void* device, cudaStream_t stream) { copy(rectangles::way::gather, device, stream); }

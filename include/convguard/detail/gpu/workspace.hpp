@@ -55,7 +55,7 @@ class workspace {
   }
 
   /// Makes it at least `bytes` long, or says why not and keeps its size if it can.
-  std::optional<shortage> grow(std::size_t bytes, headroom margin) {
+  CONVGUARD_COLD std::optional<shortage> grow(std::size_t bytes, headroom margin) {
     const std::size_t before = size();
     if (bytes <= before) return std::nullopt;
     if (bytes > room_under_cap()) return refusal(bytes, shortage::source::cap, room(margin));
@@ -101,7 +101,7 @@ class workspace {
   }
 
   /// The old block goes first, so that growing never needs room for both.
-  std::optional<shortage> replace(std::size_t bytes) {
+  CONVGUARD_COLD std::optional<shortage> replace(std::size_t bytes) {
     // The caller's allocator may align less than CUDA does. The second request leaves room to make up for it.
     for (const std::size_t asked : {bytes, bytes + block_alignment}) {
       release();

@@ -34,7 +34,7 @@ Function* require_driver_function(const char* name) {
 
 /// A CUkernel. It belongs to no CUDA context, and so outlives a device reset. It is never unloaded, since a
 /// captured graph may refer to it. Throws `call_failure`.
-inline void* compiled(kernel which) {
+CONVGUARD_COLD inline void* compiled(kernel which) {
   struct table {
     std::mutex mutex;
     std::array<void*, module_texts.size()> libraries{}, kernels{};

@@ -91,8 +91,8 @@ inline void set_addresses(arguments& a, direction way, const addresses& at) {
 class launch_planner {
  public:
   /// `p` is canonical. Without `wide_accesses` it takes no kernel for packed tensors.
-  static std::vector<launch> plan(kernel_work work, const problem& p, int multiprocessors,
-                                  bool wide_accesses) {
+  CONVGUARD_COLD static std::vector<launch> plan(kernel_work work, const problem& p, int multiprocessors,
+                                                 bool wide_accesses) {
     launch_planner made(p, multiprocessors);
     if (work == kernel_work::convolution) made.convolution();
     if (work == kernel_work::channel_sum) made.channel_sum();
@@ -145,7 +145,7 @@ class launch_planner {
 
   /// False unless the output is packed and aligned, and so are the input and the residuals, in the same
   /// layout.
-  bool packed_epilogue() {
+  CONVGUARD_COLD bool packed_epilogue() {
     const layout order = evident_layout(p_.y).value_or(layout::nchw);
     const tensor_desc packed{p_.y.type, full_alignment, p_.y.shape, packed_strides(p_.y.shape, order)};
     const int64_t samples = packed.shape[0], channels = packed.shape[1];

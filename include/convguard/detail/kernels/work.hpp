@@ -18,7 +18,7 @@ struct kernel_step {
 };
 
 /// y = alpha * x + beta * y, with nothing else yet. Without `from`, x counts as 0.
-inline task blend_task(const view* from, const view& to, double alpha, double beta) {
+CONVGUARD_COLD inline task blend_task(const view* from, const view& to, double alpha, double beta) {
   task t;
   if (from != nullptr) t.set(role::x, *from);
   t.set(role::y, to);

@@ -46,7 +46,7 @@ inline bool protects_shadow_gap() {
   return !contains(options, "protect_shadow_gap=0") && !contains(options, "protect_shadow_gap=false");
 }
 
-inline host_limits read_limits() {
+CONVGUARD_COLD inline host_limits read_limits() {
   const auto limit_of = [](auto resource) -> std::uint64_t {
     rlimit value{};
     return getrlimit(resource, &value) == 0 && value.rlim_cur != RLIM_INFINITY ? value.rlim_cur : no_limit;
@@ -86,7 +86,7 @@ inline device_node try_node(const std::string& path) {
 }
 
 /// One /dev/nvidiaN that opens, if any does: a scheduler denies a job the GPUs of the others.
-inline device_node try_gpu_nodes() {
+CONVGUARD_COLD inline device_node try_gpu_nodes() {
   constexpr std::string_view prefix = "nvidia";
   device_node node{"/dev/nvidia0", device_node::outcome::missing, std::generic_category().message(ENOENT)};
   for (const std::string& name : list_folder("/dev", prefix)) {

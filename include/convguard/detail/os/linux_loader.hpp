@@ -90,7 +90,7 @@ inline bool is_candidate(const std::string& path) {
 }
 
 /// Looks a name up in what ldconfig wrote.
-inline std::string find_in_cache(const std::string& name) {
+CONVGUARD_COLD inline std::string find_in_cache(const std::string& name) {
   static const std::string contents = [] {
     const bool inhibited = contains(read_file("/proc/self/cmdline", 4096), "--inhibit-cache");
     return inhibited ? std::string() : read_file("/etc/ld.so.cache", 1 << 20);

@@ -42,7 +42,7 @@ inline std::string layer_key(std::string_view way, std::string_view x, std::stri
                              std::string_view strides, std::string_view dilations) {
   return concat({way, " ", x, " ", w, " ", strides, " ", dilations});
 }
-inline std::string layer_key(const problem& valid) {
+CONVGUARD_COLD inline std::string layer_key(const problem& valid) {
   const problem p = size_class(valid);
   return layer_key(to_string(p.direction), to_string(p.x.shape), to_string(p.w.shape),
                    to_string(p.geometry.strides), to_string(p.geometry.dilations));

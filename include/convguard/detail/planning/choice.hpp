@@ -39,7 +39,7 @@ struct choice {
 };
 
 /// Such as "whole" or "split+repacked".
-inline std::string rung_name(const recipe& r) {
+CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
   if (r.builtin) return "builtin";
   const bool spatial = r.spatial_slices > 1 || r.cross_slices > 1 || r.phases > 1;
   const std::string names =
@@ -50,7 +50,7 @@ inline std::string rung_name(const recipe& r) {
 }
 
 /// Whether two choices differ at most in how many slices they make.
-inline bool same_kernels(const choice& a, const choice& b) {
+CONVGUARD_COLD inline bool same_kernels(const choice& a, const choice& b) {
   const auto covers = [](const choice& some, const choice& others) {
     for (const engine_choice& wanted : others.engines) {
       bool found = false;

@@ -49,13 +49,13 @@ class choice_cache {
   }
 
   /// For `p` itself.
-  void keep(const problem& p, known_choice made) {
+  CONVGUARD_COLD void keep(const problem& p, known_choice made) {
     const std::lock_guard lock(mutex_);
     problems_[with_typical_scales(p)] = std::move(made);
   }
 
   /// For the size class of `p`.
-  void share(const problem& p, const known_choice& made, bool compiles_each_size) {
+  CONVGUARD_COLD void share(const problem& p, const known_choice& made, bool compiles_each_size) {
     constexpr std::size_t most = 8;
     const std::lock_guard lock(mutex_);
     choice_record& record = classes_[size_class(p)];

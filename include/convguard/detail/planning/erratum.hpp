@@ -42,7 +42,7 @@ struct version_range {
   [[nodiscard]] bool holds(std::size_t version) const { return first <= version && version <= last; }
 
   /// Reads "9.14", "9.8-9.14.1" or "9.23-".
-  bool read(std::string_view range) {
+  CONVGUARD_COLD bool read(std::string_view range) {
     const bool single = range.find('-') == std::string_view::npos;
     const std::string_view start = take_until(range, "-");
     const auto from = read_version(start, 0);
@@ -110,7 +110,7 @@ class erratum {
     return !wanted_[key::direction].empty() && !wanted_[key::engine].empty();
   }
 
-  [[nodiscard]] bool matches(const engine_use& use) const {
+  [[nodiscard]] CONVGUARD_COLD bool matches(const engine_use& use) const {
     for (std::size_t which = 0; which < key::cublas; ++which) {
       const std::string_view wanted =
           which == key::fused && wanted_[which].empty() ? "no" : std::string_view(wanted_[which]);

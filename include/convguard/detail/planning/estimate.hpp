@@ -58,7 +58,7 @@ inline double operations_of(const problem& p) {
 }
 
 /// What a step reads and writes.
-inline double traffic_of(const problem& p) {
+CONVGUARD_COLD inline double traffic_of(const problem& p) {
   const auto bytes = [](const tensor_desc& t) {
     return t.shape.empty() ? 0 : elements_of(t.shape) * static_cast<double>(size_of(t.type));
   };
@@ -80,7 +80,8 @@ inline double memory_seconds(double bytes, const card_figures& gpu) {
 }
 
 /// For one convolution of a schedule.
-inline step_time estimate_step(const problem& p, const engine_traits& engine, const card_figures& gpu) {
+CONVGUARD_COLD inline step_time estimate_step(const problem& p, const engine_traits& engine,
+                                              const card_figures& gpu) {
   cost::rates peak = cost::rates_by_capability[0];
   for (const cost::rates& row : cost::rates_by_capability)
     peak = row.from_capability <= gpu.capability ? row : peak;
@@ -105,8 +106,9 @@ inline step_time estimate_step(const problem& p, const engine_traits& engine, co
 }
 
 /// `engines` has one entry for each sub-problem.
-inline double estimate_seconds(const schedule& planned, const std::vector<engine_traits>& engines,
-                               const card_figures& gpu) {
+CONVGUARD_COLD inline double estimate_seconds(const schedule& planned,
+                                              const std::vector<engine_traits>& engines,
+                                              const card_figures& gpu) {
   double seconds = 0;
   for (const auto& step : planned.steps) {
     if (const auto* convolution = std::get_if<convolve_step>(&step)) {
@@ -122,7 +124,7 @@ inline double estimate_seconds(const schedule& planned, const std::vector<engine
 }
 
 /// Whether each slice has enough work to pay for its launches.
-inline bool slices_pay(const schedule& planned) {
+CONVGUARD_COLD inline bool slices_pay(const schedule& planned) {
   return std::all_of(planned.sub_problems.begin(), planned.sub_problems.end(),
                      [](const problem& p) { return operations_of(p) >= cost::least_slice_operations; });
 }

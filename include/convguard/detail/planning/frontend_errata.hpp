@@ -18,7 +18,7 @@ namespace convguard::detail {
 /// As in the frontend, members with other names are ignored.
 class frontend_rule {
  public:
-  explicit frontend_rule(const json_value& rule) : rule_(rule) {
+  CONVGUARD_COLD explicit frontend_rule(const json_value& rule) : rule_(rule) {
     read_operation();
     if (const auto engine = integer(rule.member("engine"))) {
       add({"engine=", *engine});
@@ -51,7 +51,7 @@ class frontend_rule {
     if (obstacle.empty()) obstacle = concat(why);
   }
 
-  void add(pieces parts) {
+  CONVGUARD_COLD void add(pieces parts) {
     const std::string condition = concat(parts);
     const std::string wrong = so_far_.add(condition);
     if (!wrong.empty()) give_up({"'", condition.substr(0, 80), "' ", wrong});

@@ -27,7 +27,7 @@ class ladder {
   selector engines;
 
   /// The best plan with an engine that needs at most `limit`, or null.
-  std::shared_ptr<plan> best(std::size_t limit) {
+  CONVGUARD_COLD std::shared_ptr<plan> best(std::size_t limit) {
     std::shared_ptr<plan> leader;
     // For the unfused rungs and for the fused ones.
     struct {
@@ -93,7 +93,8 @@ class ladder {
 
   /// The plan for a stored choice, or null if that no longer applies, is allowed, fits or builds. At another
   /// size the slices may be of more or fewer kinds, and the last engine serves those that have none.
-  std::shared_ptr<plan> rebuild(const choice& stored, std::size_t limit, bool same_size = true) {
+  CONVGUARD_COLD std::shared_ptr<plan> rebuild(const choice& stored, std::size_t limit,
+                                               bool same_size = true) {
     const recipe& how = stored.recipe;
     std::int64_t slices = 1;
     for (const auto cut : all_cuts) {
@@ -144,7 +145,7 @@ class ladder {
 
   /// Whether the rung could at best be faster than a plan that is fused the other way. The generic engine
   /// never displaces a fused one.
-  bool might_beat(const rung& r, const plan& leader) {
+  CONVGUARD_COLD bool might_beat(const rung& r, const plan& leader) {
     if (is_fused(leader.recipe()) == is_fused(r.form)) return true;
     if (r.filter.generic == generic_engine::taken) return false;
     if (!least_unfused_seconds_) {
@@ -162,7 +163,7 @@ class ladder {
 
   /// Splits only where size is the obstacle. Repacking may change nothing in the whole and yet help its
   /// slices, so `unpacked` tells how the whole fared without it.
-  found fewest_slices(rung r, std::size_t limit, why_not unpacked) {
+  CONVGUARD_COLD found fewest_slices(rung r, std::size_t limit, why_not unpacked) {
     const engine_class first = class_of_first_choice(r.form);
     if (first == engine_class::generic) r.filter.generic = generic_engine::taken;
     if (r.engines != preference::any)
@@ -180,7 +181,7 @@ class ladder {
     return whole;
   }
 
-  found any_slices(rung r, std::size_t limit) {
+  CONVGUARD_COLD found any_slices(rung r, std::size_t limit) {
     const bool others_failed = engines.ban_count() > 0 && engines.seen().precompiled;
     if (r.filter.forgiving ? engines.ban_count() == 0 : r.filter.runtime_compiled && others_failed) return {};
     r.filter.runtime_compiled = r.filter.runtime_compiled && !others_failed;
@@ -201,7 +202,7 @@ class ladder {
   }
 
   /// What an engine would see if neither strides, alignment nor size stood in its way.
-  const std::optional<problem>& ideal_form(recipe form) {
+  CONVGUARD_COLD const std::optional<problem>& ideal_form(recipe form) {
     for (const auto cut : all_cuts) form.*cut = 1;
     form.repacked = true;
     if (rung_name(form) == ideal_name_) return ideal_;
@@ -219,7 +220,7 @@ class ladder {
   /// The generic engine counts as the first choice only if no compiled one is to take its place. For 16 bits
   /// with channels last, cuDNN ranks it at the very top only where it cannot list those, for lack of a
   /// driver.
-  engine_class class_of_first_choice(const recipe& form) {
+  CONVGUARD_COLD engine_class class_of_first_choice(const recipe& form) {
     const std::optional<problem>& ideal = ideal_form(form);
     const log_context where{ideal_name_, true};
     const auto first = ideal ? engines.first_allowed(*ideal, false, false, where) : nullptr;

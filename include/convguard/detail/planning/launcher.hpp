@@ -98,20 +98,14 @@ class launcher {
         plan_->engine_bytes_ == 0 ? nullptr : address({role::scratch, plan_->scratch_bytes_});
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       if (plan_->steps_[i].own) continue;
-      const convolve_step& step = plan_->steps_[i].convolution;
-      addresses pointers{};
-      std::array<std::int64_t, all_roles.size()> uids{};
-      std::size_t count = 0;
-      for (const role r : all_roles) {
-        if (find_tensor(plan_->sub_problems_[step.sub_problem], r) == nullptr) continue;
-        uids[count] = uid_of(r);
-        pointers[count++] = address(step.at[index(r)]);
-      }
-      steps_[i].engine_plan = plan_->engine(step.sub_problem).plan();
+      const detail::plan::step& step = plan_->steps_[i];
+      addresses pointers;
+      for (std::size_t k = 0; k < step.tensor_count; ++k) pointers[k] = address(step.places[k]);
+      steps_[i].engine_plan = plan_->engine(step.convolution.sub_problem).plan();
       descriptor& pack = steps_[i].pack;
       pack.renew(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-      pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers.data(), count)
-          .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, uids.data(), count)
+      pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers.data(), step.tensor_count)
+          .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, step.uids.data(), step.tensor_count)
           .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, engine_memory)
           .finalize();
     }

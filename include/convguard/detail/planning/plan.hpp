@@ -43,9 +43,16 @@ class plan {
     steps_.reserve(steps.steps.size());
     for (const auto& planned : steps.steps) {
       step& added = steps_.emplace_back();
-      if (const auto* convolution = std::get_if<convolve_step>(&planned)) added.convolution = *convolution;
-      if (const auto* own = std::get_if<kernel_step>(&planned))
+      if (const auto* own = std::get_if<kernel_step>(&planned)) {
         added.own = std::make_unique<kernels::step>(*own);
+        continue;
+      }
+      added.convolution = std::get<convolve_step>(planned);
+      for (const role r : all_roles) {
+        if (find_tensor(sub_problems_[added.convolution.sub_problem], r) == nullptr) continue;
+        added.uids[added.tensor_count] = uid_of(r);
+        added.places[added.tensor_count++] = added.convolution.at[index(r)];
+      }
     }
   }
 
@@ -87,7 +94,7 @@ class plan {
     }
   }
 
-  [[nodiscard]] choice to_choice() const {
+  [[nodiscard]] CONVGUARD_COLD choice to_choice() const {
     choice result{recipe_, {}};
     for (const auto& engine : engines_) result.engines.push_back(engine->to_choice());
     return result;
@@ -119,6 +126,9 @@ class plan {
   struct step {
     convolve_step convolution;
     std::unique_ptr<kernels::step> own;  // if not null, this runs in place of an engine
+    std::size_t tensor_count = 0;        // of the engine, listed as its variant pack wants them
+    std::array<std::int64_t, all_roles.size()> uids{};
+    std::array<place, all_roles.size()> places{};
   };
   enum class kernel_state { untried, tried, given_up };
 

@@ -64,7 +64,7 @@ class rewriter {
   /// cuDNN refuses a transposed output that goes on for a stride or more past the last filter. So this
   /// shortens the end padding, and cuts off the rest, which gets only the epilogue. False if nothing is left
   /// to convolve.
-  bool trim_output_padding(task& t) {
+  CONVGUARD_COLD bool trim_output_padding(task& t) {
     for (std::size_t axis = 2; axis < t.p.x.shape.size(); ++axis) {
       const axis_geometry a = along(t.p.geometry, axis);
       const std::int64_t extent = t.p.x.shape[axis];
@@ -187,7 +187,7 @@ class rewriter {
       epilogue_pass(t, &sums, pass_alpha, engine_adds_output ? 0 : t.p.beta);
   }
 
-  void convolve(task t) {
+  CONVGUARD_COLD void convolve(task t) {
     for (std::size_t i = 0; how_.padded && i < t.p.geometry.pad_begin.size(); ++i)
       t.p.geometry.pad_begin[i] = t.p.geometry.pad_end[i] = 0;
     out_.convolve(t);
@@ -195,7 +195,7 @@ class rewriter {
 
   void only_epilogue(const task& t) { epilogue_pass(t, nullptr, 1, t.p.beta); }
 
-  void epilogue_pass(const task& t, const view* sums, double alpha, double beta) {
+  CONVGUARD_COLD void epilogue_pass(const task& t, const view* sums, double alpha, double beta) {
     task pass = t;
     pass.p.direction = direction::forward;
     pass.p.alpha = alpha;
@@ -234,7 +234,7 @@ class rewriter {
   }
 
   /// Replaces a tensor by one in scratch memory, and returns the part of that which stands for the original.
-  view stand_in(task& t, role r, bool with_contents) {
+  CONVGUARD_COLD view stand_in(task& t, role r, bool with_contents) {
     const view original = t.get(r);
     out_.copies = out_.copies || how_.widened || is_misplaced(t, r);
     const bool padded = how_.padded && r == role::x;

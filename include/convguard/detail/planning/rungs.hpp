@@ -112,7 +112,7 @@ class rung_list {
   }
 
   /// Those that cuDNN ranks above its generic engine.
-  void add_good_engines(forms alike, if_found then) {
+  CONVGUARD_COLD void add_good_engines(forms alike, if_found then) {
     for (const preference engines : {preference::like_first_choice, preference::unlike_first_choice}) {
       add(alike, {{}, {CUDNN_HEUR_MODE_A, generic_engine::ends_list}, cuts::for_speed, engines, then});
       if (rival_ && alike.size() > 0) rungs_.push_back(*std::exchange(rival_, std::nullopt));

@@ -34,10 +34,10 @@ struct schedule {
   }
 
   void add(kernel_work work, const task& t) { steps.emplace_back(kernel_step{work, t}); }
-  void blend(const view& from, const view& to, double beta) {
+  CONVGUARD_COLD void blend(const view& from, const view& to, double beta) {
     add(kernel_work::epilogue, blend_task(&from, to, 1, beta));
   }
-  void scale(const view& to, double beta) {
+  CONVGUARD_COLD void scale(const view& to, double beta) {
     if (beta != 1) add(kernel_work::epilogue, blend_task(nullptr, to, 1, beta));
   }
 };

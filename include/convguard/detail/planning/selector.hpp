@@ -100,8 +100,8 @@ class selector {
   [[nodiscard]] const search_evidence& seen() const { return seen_; }
 
   /// A built engine that needs at most `room`.
-  picked_engine pick(const problem& sub_problem, const engine_filter& filter, std::size_t room,
-                     const log_context& where) {
+  CONVGUARD_COLD picked_engine pick(const problem& sub_problem, const engine_filter& filter, std::size_t room,
+                                    const log_context& where) {
     why_not reason = why_not::no_engine;
     for (std::size_t rank = 0, served = 0; auto engine = ranked(sub_problem, filter.ranking, rank, where);
          ++rank) {
@@ -119,8 +119,9 @@ class selector {
 
   /// The same checks for a stored choice. One that was made for this very size has outlived the failed
   /// launches at other sizes.
-  std::shared_ptr<engine_config> recall(const problem& sub_problem, const engine_choice& stored,
-                                        std::size_t room, bool same_size) {
+  CONVGUARD_COLD std::shared_ptr<engine_config> recall(const problem& sub_problem,
+                                                       const engine_choice& stored, std::size_t room,
+                                                       bool same_size) {
     const log_context where{"cached"};
     std::shared_ptr<engine_config> engine;
     engine_filter filter;
@@ -137,8 +138,8 @@ class selector {
 
   /// Whatever memory it needs. With `barred_too`, only the numerical policy counts, and neither errata nor
   /// bans.
-  std::shared_ptr<engine_config> first_allowed(const problem& sub_problem, bool compiled_too, bool barred_too,
-                                               const log_context& where) {
+  CONVGUARD_COLD std::shared_ptr<engine_config> first_allowed(const problem& sub_problem, bool compiled_too,
+                                                              bool barred_too, const log_context& where) {
     engine_filter filter;
     filter.runtime_compiled = compiled_too;
     for (std::size_t rank = 0; auto engine = ranked(sub_problem, CUDNN_HEUR_MODE_A, rank, where); ++rank) {
@@ -181,8 +182,9 @@ class selector {
   }
 
   /// Null past the end, and if cuDNN does not take the problem at all.
-  std::shared_ptr<engine_config> ranked(const problem& sub_problem, cudnnBackendHeurMode_t mode,
-                                        std::size_t rank, const log_context& where) {
+  CONVGUARD_COLD std::shared_ptr<engine_config> ranked(const problem& sub_problem,
+                                                       cudnnBackendHeurMode_t mode, std::size_t rank,
+                                                       const log_context& where) {
     std::size_t i = 0;
     while (i < known_.size() && !(known_[i].mode == mode && known_[i].sub_problem == sub_problem)) ++i;
     answers& known = i < known_.size() ? known_[i] : known_.emplace_back(answers{sub_problem, mode, nullptr});
@@ -201,8 +203,8 @@ class selector {
   }
 
   /// Why this engine may not serve; empty if it may.
-  [[nodiscard]] std::string objection(const problem& sub_problem, const engine_filter& filter,
-                                      const engine_config& engine) const {
+  [[nodiscard]] CONVGUARD_COLD std::string objection(const problem& sub_problem, const engine_filter& filter,
+                                                     const engine_config& engine) const {
     if (const char* const reason = numerical_objection(sub_problem, engine)) return reason;
     if (!filter.generic_fused && sub_problem.bias && is_generic(engine, sub_problem.direction))
       return "it is cuDNN's generic engine, which is not worth fusing for";
@@ -272,8 +274,9 @@ class selector {
     return failure.cudnn_status() != CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
   }
 
-  picked_engine admit(const problem& sub_problem, const engine_filter& filter,
-                      std::shared_ptr<engine_config> engine, std::size_t room, const log_context& where) {
+  CONVGUARD_COLD picked_engine admit(const problem& sub_problem, const engine_filter& filter,
+                                     std::shared_ptr<engine_config> engine, std::size_t room,
+                                     const log_context& where) {
     if (std::find(broken_.begin(), broken_.end(), engine) != broken_.end()) return {};
     const bool compiles = engine->compiles();
     if (std::string reason = objection(sub_problem, filter, *engine); !reason.empty()) {

@@ -24,7 +24,7 @@ inline std::int64_t written_channels(const problem& p) {
 }
 
 /// For one group only. It is the one cut that makes the filter smaller.
-inline task channel_slice(task t, std::int64_t first, std::int64_t count) {
+CONVGUARD_COLD inline task channel_slice(task t, std::int64_t first, std::int64_t count) {
   const bool of_input = t.p.direction == direction::backward_data;
   t.narrow(of_input ? role::x : role::y, 1, first, count);
   t.set(role::w, t.get(role::w).slice(of_input ? 1 : 0, first, count));

@@ -9,7 +9,7 @@
 namespace convguard::detail {
 
 /// The reasons that show in the plan itself, without asking cuDNN. Empty if there are none.
-inline std::string evident_slowness(const plan& chosen, const problem& valid) {
+CONVGUARD_COLD inline std::string evident_slowness(const plan& chosen, const problem& valid) {
   const recipe& how = chosen.recipe();
   if (chosen.sub_problems().empty())
     return how.builtin && valid.x.shape[0] > 0

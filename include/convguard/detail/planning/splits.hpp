@@ -44,7 +44,8 @@ inline bool add_cuts(std::vector<recipe>& all, std::int64_t recipe::*slices, std
 }
 
 /// `form` whole, then with the batch in ever more slices, then with each sample in ever more.
-inline std::vector<recipe> splits_of(const problem& p, const recipe& form, std::int64_t every_count_to) {
+CONVGUARD_COLD inline std::vector<recipe> splits_of(const problem& p, const recipe& form,
+                                                    std::int64_t every_count_to) {
   std::vector<recipe> all{form};
   if (add_cuts(all, &recipe::batch_slices, p.x.shape[0], every_count_to) && p.x.shape[0] > 0)
     add_cuts(all, &recipe::spatial_slices, *std::max_element(p.y.shape.begin() + 2, p.y.shape.end()),

@@ -12,7 +12,7 @@ constexpr bool is_callers_mistake(cause why) {
   return why == cause::invalid_problem || why == cause::invalid_usage || why == cause::capture_unprepared;
 }
 
-[[noreturn]] inline void raise(report&& r) {
+[[noreturn]] CONVGUARD_COLD inline void raise(report&& r) {
   switch (r.kind) {
     case error_kind::environment: throw environment_error(std::move(r));
     case error_kind::handle: throw handle_error(std::move(r));

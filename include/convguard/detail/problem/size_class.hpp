@@ -17,7 +17,7 @@ inline std::int64_t nominal_size(std::int64_t extent) {
 }
 
 /// Rounds the sizes of a canonical tensor and reduces its strides to a layout, to make a cache key.
-inline void erase_sizes(tensor_desc& t, role r) {
+CONVGUARD_COLD inline void erase_sizes(tensor_desc& t, role r) {
   if (r == role::w) return;
   const layout order = evident_layout(t).value_or(layout::nchw);
   t.strides = {static_cast<std::int64_t>(order), t.strides == packed_strides(t.shape, order) ? 1 : 0};

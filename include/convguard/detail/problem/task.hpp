@@ -55,7 +55,8 @@ struct task {
   }
 
   /// Narrows a tensor, and with the output its residuals.
-  void narrow(role r, std::size_t axis, std::int64_t first, std::int64_t count, std::int64_t step = 1) {
+  CONVGUARD_COLD void narrow(role r, std::size_t axis, std::int64_t first, std::int64_t count,
+                             std::int64_t step = 1) {
     set(r, get(r).slice(axis, first, count, step));
     for (const role residual : residual_roles) {
       if (r == output_role(p.direction) && has(residual))

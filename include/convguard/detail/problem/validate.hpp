@@ -47,7 +47,8 @@ CONVGUARD_COLD inline void validate_shape(const char* name, const dims& shape, s
   }
 }
 
-inline void validate_type(const char* name, dtype type, std::initializer_list<dtype> allowed, dtype inputs) {
+CONVGUARD_COLD inline void validate_type(const char* name, dtype type, std::initializer_list<dtype> allowed,
+                                         dtype inputs) {
   if (std::find(allowed.begin(), allowed.end(), type) != allowed.end()) return;
   std::string choices;
   for (const dtype_row& row : dtype_table) {
@@ -88,7 +89,8 @@ CONVGUARD_COLD inline void validate_memory(const char* name, const tensor_desc& 
   }
 }
 
-inline void validate_per_axis(const char* name, const dims& values, std::size_t rank, std::int64_t least) {
+CONVGUARD_COLD inline void validate_per_axis(const char* name, const dims& values, std::size_t rank,
+                                             std::int64_t least) {
   if (values.size() != 1 && values.size() != rank - 2) {
     invalid({name, " has ", values.size(), " values, but the input is ", rank - 2, "-D"},
             {"give a single value, or one for each of the ", rank - 2, " spatial axes"});
@@ -176,7 +178,7 @@ inline void validate_scale(const char* name, double value, dtype type) {
     invalid({name, " is ", value}, {"use a finite value that fits in the compute type"});
 }
 
-inline void validate_activation(const problem& p) {
+CONVGUARD_COLD inline void validate_activation(const problem& p) {
   if (static_cast<std::size_t>(p.activation) >= activation_table.size())
     invalid({"the activation is ", static_cast<int>(p.activation)}, {"use a value of convguard::activation"});
   validate_scale("the activation's parameter", p.activation_parameter, input_type(p));
@@ -206,7 +208,7 @@ CONVGUARD_COLD inline void validate_residual(const problem& p, role r) {
 }
 
 /// Refuses an epilogue with a part too many, or with one that depends on a missing part.
-inline void validate_parts(const problem& p) {
+CONVGUARD_COLD inline void validate_parts(const problem& p) {
   using surplus = epilogue::surplus;
   if (p.refused == surplus::bias) invalid({"the epilogue has a third bias"}, {"add two of them beforehand"});
   if (p.refused == surplus::channel_scale)
@@ -221,7 +223,7 @@ inline void validate_parts(const problem& p) {
   }
 }
 
-inline void validate_epilogue(const problem& p) {
+CONVGUARD_COLD inline void validate_epilogue(const problem& p) {
   validate_parts(p);
   const dtype inputs = input_type(p);
   validate_scale("alpha", p.alpha, inputs);
@@ -264,7 +266,7 @@ inline bool is_transposed_shape(const problem& p) {
   return fits;
 }
 
-inline void validate_types(const problem& p) {
+CONVGUARD_COLD inline void validate_types(const problem& p) {
   const dtype inputs = input_type(p);
   const role written = output_role(p.direction);
   const char* const first = argument_name(p, written == role::x ? role::y : role::x);

@@ -11,7 +11,7 @@ namespace convguard::detail {
 
 /// Keeps the finding that `r` holds unless the evidence shows a truer one. It creates no CUDA context,
 /// calls neither the runtime nor cuDNN, and may be used during capture and after a sticky error or a fork.
-inline void explain(report& r, const symptom& seen) noexcept try {
+CONVGUARD_COLD inline void explain(report& r, const symptom& seen) noexcept try {
   const os::no_cancellation_scope reads_files;
   symptom s = seen;
   r.facts = installed_facts();

@@ -80,7 +80,7 @@ inline report out_of_cpu_memory(report r, bool output_touched) {
 }
 
 /// For when there is no memory left to build a report. Call it once beforehand: copying an error needs none.
-inline const memory_error& spare_error(bool output_touched = false) {
+CONVGUARD_COLD inline const memory_error& spare_error(bool output_touched = false) {
   static const auto* const spare =
       new std::array{memory_error(out_of_cpu_memory({}, false)), memory_error(out_of_cpu_memory({}, true))};
   return (*spare)[output_touched ? 1 : 0];
@@ -108,7 +108,7 @@ inline const memory_error& spare_error(bool output_touched = false) {
 }
 
 /// The start of a report, which even a lack of CPU memory cannot prevent.
-inline report report_of(const problem* p, std::string_view label) noexcept {
+CONVGUARD_COLD inline report report_of(const problem* p, std::string_view label) noexcept {
   report r;
   if (p != nullptr) r.problem = *p;
   try {

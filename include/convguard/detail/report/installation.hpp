@@ -31,7 +31,7 @@ struct linked_libraries {
 /// The preload works with whatever its program has loaded.
 linked_libraries find_linked_libraries();
 #else
-inline linked_libraries find_linked_libraries() {
+CONVGUARD_COLD inline linked_libraries find_linked_libraries() {
   linked_libraries linked{os::loaded_library(os::library_name("cudart", concat({CUDART_VERSION / 1000}))),
                           os::loaded_library(os::library_name("cudnn", concat({CUDNN_MAJOR}))),
                           CUDART_VERSION};

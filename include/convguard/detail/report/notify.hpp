@@ -21,8 +21,8 @@ struct effective_options : options {
 };
 
 /// With all that a replay needs to make the same choice. `rules` are those of the call.
-inline void log_event(const effective_options& o, const std::string& object, const char* kind,
-                      const policy& rules) {
+CONVGUARD_COLD inline void log_event(const effective_options& o, const std::string& object, const char* kind,
+                                     const policy& rules) {
   const std::size_t limit = rules.workspace_limit;
   json_writer more;
   if (kind != nullptr) more.text("kind", kind);

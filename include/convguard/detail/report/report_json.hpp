@@ -11,7 +11,7 @@
 
 namespace convguard::detail {
 
-inline void write_json(json_writer& json, std::string_view name, const dims& values) {
+CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, const dims& values) {
   json.begin_array(name);
   for (const std::int64_t value : values) json.integer({}, value);
   json.end_array();
@@ -55,7 +55,7 @@ CONVGUARD_COLD inline void write_json(json_writer& json, const std::vector<attem
 }
 
 /// Writes a plan's members, all but its attempts, into the object that is open.
-inline void write_members(json_writer& json, const plan_info& plan) {
+CONVGUARD_COLD inline void write_members(json_writer& json, const plan_info& plan) {
   json.integer("engine", plan.engine).integer("workspace_bytes", plan.workspace_bytes);
   json.boolean("tensor_core", plan.tensor_core).integer("slices", plan.slices).text("rung", plan.rung);
   json.boolean("fused", plan.fused).boolean("cached", plan.cached).boolean("tuned", plan.tuned);

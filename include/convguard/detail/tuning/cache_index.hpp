@@ -52,7 +52,7 @@ struct cache_entry {
   std::string choice;  ///< Read only when it is asked for.
 };
 
-inline std::string cache_line(std::string_view key, const cache_entry& entry) {
+CONVGUARD_COLD inline std::string cache_line(std::string_view key, const cache_entry& entry) {
   std::string line =
       concat({key, cache_separator, entry.tuned ? "tuned" : "untuned", cache_separator, entry.choice});
   append(line, {cache_separator, checksum_of(line), "\n"});
@@ -92,7 +92,7 @@ class cache_index {
   }
 
   /// The later entry stands, unless only the earlier one is tuned. Lists of wrong engines add up.
-  void add(std::string key, cache_entry entry) {
+  CONVGUARD_COLD void add(std::string key, cache_entry entry) {
     if (lists_wrong_engines(key)) {
       const cache_entry* const earlier = find(key);
       if (earlier == nullptr) wrong_engine_keys_.push_back(key);
@@ -129,7 +129,7 @@ class cache_index {
 
   /// A whole file, with its lines in the order in which they came. To fit in `bytes` it leaves out the oldest
   /// untuned entries, then the oldest tuned ones, and the lists of wrong engines last.
-  [[nodiscard]] std::string to_text(std::size_t bytes) const {
+  [[nodiscard]] CONVGUARD_COLD std::string to_text(std::size_t bytes) const {
     const std::vector<const table::value_type*> all = in_order();
     std::string text = concat({cache_heading, "\n"});
     std::size_t total = text.size();
@@ -152,7 +152,7 @@ class cache_index {
   static bool lists_wrong_engines(std::string_view key) { return contains(key, wrong_engines_mark); }
 
   /// Adds the words that `list` lacks, up to far more than cuDNN has engines.
-  static std::string united(std::string list, std::string_view words) {
+  CONVGUARD_COLD static std::string united(std::string list, std::string_view words) {
     constexpr std::size_t longest = 4096;
     while (!words.empty() && list.size() < longest) {
       const std::string_view word = take_until(words, " ");
@@ -163,7 +163,7 @@ class cache_index {
   }
 
   /// False for a damaged one.
-  bool absorb_line(std::string_view line) {
+  CONVGUARD_COLD bool absorb_line(std::string_view line) {
     if (line.empty() || line[0] == '#' || line == cache_heading) return true;
     const auto take_last = [&line] {
       const std::size_t at = line.rfind(cache_separator);

@@ -14,7 +14,8 @@
 namespace convguard::detail {
 
 /// The multiprocessors tell the partitions of one card apart.
-inline std::string machine_key(std::string_view gpu, int capability, int multiprocessors, std::size_t cudnn) {
+CONVGUARD_COLD inline std::string machine_key(std::string_view gpu, int capability, int multiprocessors,
+                                              std::size_t cudnn) {
   std::string name = printable(trimmed(gpu));
   std::replace(name.begin(), name.end(), '|', '/');
   return concat({"gpu=", name, " sm=", capability, " multiprocessors=", multiprocessors,
@@ -22,7 +23,7 @@ inline std::string machine_key(std::string_view gpu, int capability, int multipr
 }
 
 /// Only what bears on the choice. `limit` stands for the policy's own, which a cap or a loan may undercut.
-inline std::string policy_key(const policy& rules, std::size_t limit) {
+CONVGUARD_COLD inline std::string policy_key(const policy& rules, std::size_t limit) {
   return concat({"limit=", limit == unlimited ? piece("none") : piece(limit),
                  rules.deterministic ? " deterministic" : "", rules.allow_tf32 ? " tf32" : "",
                  rules.allow_reduced_precision_sums ? " reduced-precision-sums" : "",
@@ -30,13 +31,13 @@ inline std::string policy_key(const policy& rules, std::size_t limit) {
                  rules.forbid_runtime_compiled ? " never-compiled" : ""});
 }
 
-inline std::string tensor_key(role r, std::string_view type, const tensor_desc& t) {
+CONVGUARD_COLD inline std::string tensor_key(role r, std::string_view type, const tensor_desc& t) {
   return concat({role_names[index(r)], "=", type, ":", to_string(t.shape), "/", to_string(t.strides), "@",
                  t.alignment});
 }
 
 /// The same for every spelling of a valid problem.
-inline std::string problem_key(const problem& valid) {
+CONVGUARD_COLD inline std::string problem_key(const problem& valid) {
   const problem p = canonical(valid);
   std::string key = to_string(p.direction);
   for (const role r : all_roles) {
@@ -59,7 +60,7 @@ inline std::string problem_key(const problem& valid) {
 
 /// What the keys of one size class have in common. It works on the text, so that it covers the entries of any
 /// release.
-inline std::string size_class_key(std::string_view key) {
+CONVGUARD_COLD inline std::string size_class_key(std::string_view key) {
   const auto read_dims = [](std::string_view text) {
     constexpr std::uint64_t largest = std::uint64_t{1} << 61;
     dims values;

@@ -58,7 +58,7 @@ class cache_log {
   }
 
   /// What cannot be written now is kept, and goes out with the next entry.
-  void add(std::string key, cache_entry entry) {
+  CONVGUARD_COLD void add(std::string key, cache_entry entry) {
     if (unsaved_.size() >= limits_.unsaved_entries) unsaved_ = {};
     unsaved_.add(std::move(key), std::move(entry));
     try {
@@ -79,7 +79,7 @@ class cache_log {
   std::vector<std::string> take_complaints() { return std::exchange(complaints_, {}); }
 
  private:
-  void save() {
+  CONVGUARD_COLD void save() {
     os::shared_file file(path_, os::shared_file::purpose::update);
     // The ranks of a job all bring the same entry, and most need not queue for the lock to learn that.
     catch_up(file);
@@ -100,7 +100,7 @@ class cache_log {
     catch_up(file);
   }
 
-  [[nodiscard]] std::string news() const {
+  [[nodiscard]] CONVGUARD_COLD std::string news() const {
     std::string lines;
     for (const auto* row : unsaved_.in_order()) {
       if (saved_.lacks(row->first, row->second)) lines += cache_line(row->first, row->second);
@@ -125,7 +125,7 @@ class cache_log {
 
   /// Reads what was appended since last time, or everything if the file was changed in another way. Returns
   /// its size, and throws unless it is ours.
-  std::size_t catch_up(const os::shared_file& file) {
+  CONVGUARD_COLD std::size_t catch_up(const os::shared_file& file) {
     constexpr std::size_t glance = 256;
     const std::size_t size = file.size();
     const cache_author author = author_of(file.read(0, glance));
@@ -147,7 +147,7 @@ class cache_log {
 
   /// Drops lines that are damaged, superseded or in the way, and returns the new size. Lines only ever move
   /// towards the start, so a kill in the middle costs at most the one that was being moved.
-  std::size_t tidy(os::shared_file& file, std::size_t bytes) {
+  CONVGUARD_COLD std::size_t tidy(os::shared_file& file, std::size_t bytes) {
     const std::string before = file.read(0, std::min(file.size(), 2 * limits_.bytes));
     cache_index all;
     all.absorb(before);

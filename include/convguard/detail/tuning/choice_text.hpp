@@ -23,7 +23,7 @@ inline constexpr std::array<rewrite_word, 4> rewrite_words{{{"repacked", &recipe
                                                             {"unfused", &recipe::unfused},
                                                             {"widened", &recipe::widened}}};
 
-inline std::string write_choice(const choice& c) {
+CONVGUARD_COLD inline std::string write_choice(const choice& c) {
   const recipe& r = c.recipe;
   std::string text = concat({"slices=", r.batch_slices, "x", r.spatial_slices, "x", r.channel_slices});
   if (r.cross_slices > 1) append(text, {" cross=", r.cross_slices});
