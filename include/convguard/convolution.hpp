@@ -16,8 +16,7 @@ class prepared_state;
 }
 
 /// A convolution whose plan is chosen once. It runs on its context's stream and counts as a call on that
-/// context, which it may outlive. Any call
-/// on one that was moved from throws `usage_error`.
+/// context, which it may outlive. Any call on one that was moved from throws `usage_error`.
 class convolution {
  public:
   /// Chooses the plan and obtains its workspace. Throws what `forward` does.
@@ -72,8 +71,8 @@ class convolution {
 
   /// Prepares the same layer for another batch size or length. `input` is the shape of the layer's input, for
   /// its gradients too, and the other shapes follow. Tensors that were packed stay so; others can change only
-  /// their batch size. The plans of the last 64 sizes are kept. Throws what
-  /// `forward` does, and then keeps its size.
+  /// their batch size. The plans of the last 64 sizes are kept. Throws what `forward` does, and then keeps
+  /// its size.
   void resize(const dims& input);
 
   /// The problem that it is prepared for.

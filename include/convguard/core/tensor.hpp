@@ -72,6 +72,7 @@ struct tensor_desc {
 /// pointer as its output.
 class device_pointer {
  public:
+  /// Null, or from any pointer.
   device_pointer(std::nullptr_t = nullptr) {}
   template <class Pointer, class = std::enable_if_t<!std::is_same_v<std::decay_t<Pointer>, device_pointer> &&
                                                     std::is_convertible_v<Pointer, const void*>>>
@@ -79,6 +80,7 @@ class device_pointer {
       : data_(const_cast<void*>(static_cast<const void*>(data))),
         read_only_(!std::is_convertible_v<Pointer, void*>) {}
 
+  /// The address.
   operator void*() const { return data_; }
   /// For `static_cast<float*>(data.y)`.
   template <class T>
