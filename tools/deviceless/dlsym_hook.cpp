@@ -11,7 +11,7 @@ namespace {
 using lookup = void* (*)(void*, const char*) noexcept;
 
 std::atomic<symbol_replacer> current_replacer{nullptr};
-std::atomic<bool> sees_default_scope{false};
+std::atomic<bool> sees_all_scopes{false};
 // Not a local static: sanitizers call dlsym before they are ready for the guard of one.
 std::atomic<lookup> known_dlsym{nullptr};
 
@@ -29,8 +29,8 @@ lookup next_dlsym() {
 
 }  // namespace
 
-void hook_dlsym(symbol_replacer replacer, bool default_scope_too) {
-  sees_default_scope = default_scope_too;
+void hook_dlsym(symbol_replacer replacer, bool all_scopes) {
+  sees_all_scopes = all_scopes;
   current_replacer = replacer;
 }
 
@@ -41,9 +41,8 @@ void* unreplaced_symbol(void* library, const char* name) { return next_dlsym()(l
 extern "C" __attribute__((visibility("default"))) void* dlsym(void* handle, const char* name) noexcept {
   using namespace convguard::deviceless;
   const symbol_replacer replace = current_replacer;
-  if (replace != nullptr && (handle != RTLD_DEFAULT || sees_default_scope) && handle != RTLD_NEXT) {
-    if (void* const replacement = replace(handle, name, __builtin_return_address(0)))
-      return replacement != no_symbol ? replacement : nullptr;
+  if (replace != nullptr && (sees_all_scopes || (handle != RTLD_DEFAULT && handle != RTLD_NEXT))) {
+    if (void* const replacement = replace(handle, name, __builtin_return_address(0))) return replacement;
   }
   // This has to compile to a jump, because RTLD_NEXT and RTLD_DEFAULT go by the return address.
   return next_dlsym()(handle, name);

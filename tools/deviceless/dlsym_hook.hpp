@@ -7,12 +7,9 @@ namespace convguard::deviceless {
 /// address in the code that asked.
 using symbol_replacer = void* (*)(void* library, const char* name, const void* caller);
 
-/// What a replacer returns to have the lookup find nothing.
-inline void* const no_symbol = const_cast<char*>("");
-
-/// From now on `replacer` sees each lookup in a library's own handle, and if asked those in RTLD_DEFAULT, but
-/// none in RTLD_NEXT.
-void hook_dlsym(symbol_replacer replacer, bool default_scope_too = false);
+/// From now on `replacer` sees each lookup in a library's own handle, and if asked those in RTLD_DEFAULT and
+/// RTLD_NEXT.
+void hook_dlsym(symbol_replacer replacer, bool all_scopes = false);
 
 /// What dlsym finds in a library's own handle when the replacer is not asked.
 void* unreplaced_symbol(void* library, const char* name);

@@ -5,8 +5,8 @@ endif()
 
 add_library(
   convguard_preload SHARED
-  caches.cpp explain.cpp graph_api.cpp hooks.cpp libraries.cpp outcome.cpp parts.cpp plan_reader.cpp report_sink.cpp
-  reserve.cpp runtime_on_driver.cpp ../deviceless/dlsym_hook.cpp)
+  c_library.cpp caches.cpp ending.cpp explain.cpp graph_api.cpp hooks.cpp libraries.cpp outcome.cpp parts.cpp
+  plan_reader.cpp plans.cpp pool.cpp report_sink.cpp runtime_on_driver.cpp tally.cpp ../deviceless/dlsym_hook.cpp)
 convguard_program(convguard_preload UNITY NO_SANITIZE INSTALL)
 target_include_directories(convguard_preload PRIVATE abi .. "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(convguard_preload PRIVATE CONVGUARD_DETAIL_PRELOAD)
@@ -19,6 +19,7 @@ target_link_options(convguard_preload PRIVATE LINKER:--exclude-libs,ALL LINKER:-
 add_executable(convguard-exec exec.cpp)
 convguard_program(convguard-exec NO_SANITIZE INSTALL)
 target_include_directories(convguard-exec PRIVATE "${PROJECT_SOURCE_DIR}/include")
+target_link_libraries(convguard-exec PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(convguard-exec PRIVATE "LIBRARY_FOLDER=\"${CMAKE_INSTALL_LIBDIR}\"")
 add_dependencies(convguard-exec convguard_preload)
 

@@ -3,7 +3,8 @@
 
 namespace convguard::preload {
 
-/// When cuDNN has failed to start. It does nothing unless the current device is short of memory.
-void empty_caches() noexcept;
+/// When cuDNN has failed to start. It does nothing unless the current device is short of memory. True if more
+/// is free afterwards.
+bool empty_caches() noexcept;
 
 }  // namespace convguard::preload

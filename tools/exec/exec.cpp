@@ -1,4 +1,5 @@
 // convguard-exec: starts a program with the preload. See docs/exec.md.
+#include <dlfcn.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -14,11 +15,14 @@ namespace {
 
 constexpr const char* library = "libconvguard_preload.so";
 constexpr const char* usage =
-    "usage: convguard-exec [--verify] -- COMMAND [ARGUMENT]...\n"
+    "usage: convguard-exec [OPTION]... -- COMMAND [ARGUMENT]...\n"
     "\n"
     "Runs an unchanged program, and its children, with cuDNN guarded: failures are cured or explained.\n"
     "\n"
-    "  --verify    check the first result of each convolution, and replace an engine that is wrong\n"
+    "  --verify         check the first result of each convolution, and replace an engine that is wrong\n"
+    "  --guard-queries  let a legacy program go on whose algorithm is unsupported, or whose workspace is too "
+    "large\n"
+    "  --quiet          leave out the closing line\n"
     "\n"
     "Example: convguard-exec -- python train.py\n"
     "CONVGUARD_LOG=FILE.jsonl records the program's convolutions. The exit status is the program's.\n";
@@ -46,6 +50,16 @@ std::string find_library() {
     if (!path.empty()) return path;
   }
   return {};
+}
+
+/// The same file by way of `$LIB`, which only glibc's loader expands. To a child that is linked with musl,
+/// and could not load the library, it is a file that does not exist, and that child starts unguarded.
+std::string for_glibc_only(const std::string& path) {
+  std::string detour = "/$LIB/../../../.." + path;
+  dlerror();
+  // Without loading it, this fails only if there is no such file, as on a system that has no /lib.
+  const bool exists = dlopen(detour.c_str(), RTLD_LAZY | RTLD_NOLOAD) != nullptr || dlerror() == nullptr;
+  return exists ? detour : path;
 }
 
 void add_to_list(const char* variable, const std::string& entry, bool in_front) {
@@ -76,18 +90,23 @@ int main(int argc, char** argv) {
                   CONVGUARD_VERSION_PATCH);
       return 0;
     }
-    if (option != "--verify")
+    const char* const variable = option == "--verify"          ? "CONVGUARD_VERIFY"
+                                 : option == "--guard-queries" ? "CONVGUARD_GUARD_QUERIES"
+                                 : option == "--quiet"         ? "CONVGUARD_QUIET"
+                                                               : nullptr;
+    if (variable == nullptr)
       return fail(bad_usage, "there is no option " + std::string(option) + "; see --help");
-    setenv("CONVGUARD_VERIFY", "1", 1);
+    setenv(variable, "1", 1);
   }
   if (first == argc) return fail(bad_usage, "give a command, as in: convguard-exec -- python train.py");
 
-  const std::string path = find_library();
+  std::string path = find_library();
   if (path.empty())
     return fail(own_failure, std::string(library) +
                                  " is not in the lib folder beside this program's; install convguard again");
   if (path.find(':') != std::string::npos)
     return fail(own_failure, "the loader cannot preload " + path + ", as its path has a colon");
+  path = for_glibc_only(path);
   // LD_PRELOAD has no way to quote a space.
   const bool has_space = path.find(' ') != std::string::npos;
   if (has_space) add_to_list("LD_LIBRARY_PATH", path.substr(0, path.rfind('/')), false);

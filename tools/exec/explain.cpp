@@ -6,6 +6,7 @@
 
 #include <convguard/detail/compat/to_status.hpp>
 
+#include "fork_safety.hpp"
 #include "libraries.hpp"
 #include "report_sink.hpp"
 
@@ -30,7 +31,9 @@ void examine_other_release(report& r, void* front, const std::string& major) {
 }
 
 /// It calls nothing through libcudnn, which is in the middle of a call.
-void diagnose_abort(void* failed) try {
+void diagnose_abort(void* caller) try {
+  void* failed = loaded_module("libcudnn");
+  if (failed == nullptr) failed = detail::os::loaded_library(module_at(caller));
   report r;
   r.kind = error_kind::environment;
   r.label = "cuDNN's loader";
@@ -61,6 +64,7 @@ void explain_status(cudnnStatus_t status, const char* call) noexcept try {
   if (is_routine || has_published() ||
       examined[static_cast<std::size_t>(status) % examined.size()].exchange(status) == status)
     return;
+  const may_lock inside;
   const detail::call_failure failure = detail::unread_failure(status, call);
   report r;
   r.label = call;
@@ -75,6 +79,7 @@ void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept try {
   static std::atomic<unsigned> explained{0};
   const unsigned bit = 1U << (static_cast<unsigned>(type) % 32);
   if ((explained & bit) != 0) return;
+  const may_lock inside;
   const char* name = "";
   for (const detail::dtype_row& row : detail::dtype_table) name = row.cudnn_code == type ? row.name : name;
   detail::symptom s;
@@ -98,13 +103,11 @@ void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept try {
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program still finds no engine
 }
 
-void explain_abort(const std::string& path) noexcept {
-  constexpr unsigned patience_ms = 20'000;  // cuDNN may hold a lock that the examination needs
+void explain_abort(const void* caller) noexcept {
+  constexpr unsigned patience_ms = 10'000;  // the examination needs the loader's lock, which anyone may hold
   static std::atomic<bool> has_begun{false};
-  if (has_begun.exchange(true)) return;
-  void* const front = loaded_module("libcudnn");
-  detail::os::finishes_within(patience_ms, diagnose_abort,
-                              front != nullptr ? front : detail::os::loaded_library(path));
+  if (!belongs_to_cudnn(caller) || has_begun.exchange(true)) return;
+  detail::os::finishes_within(patience_ms, diagnose_abort, const_cast<void*>(caller));
 }
 
 }  // namespace convguard::preload

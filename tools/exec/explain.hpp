@@ -3,8 +3,6 @@
 
 #include <cudnn.h>
 
-#include <string>
-
 namespace convguard::preload {
 
 /// For a status of any call. Programs meet refusals, and some other statuses, as a matter of course, so it
@@ -15,7 +13,8 @@ void explain_status(cudnnStatus_t status, const char* call) noexcept;
 /// of a cause that leaves no hope of the next, for which not every program asks.
 void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept;
 
-/// When the library at `path`, which belongs to a cuDNN of any release, is about to abort.
-void explain_abort(const std::string& path) noexcept;
+/// When the code at `caller` is about to abort. It speaks only if that belongs to a cuDNN, of any release,
+/// and otherwise neither takes a lock nor allocates.
+void explain_abort(const void* caller) noexcept;
 
 }  // namespace convguard::preload

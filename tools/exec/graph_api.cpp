@@ -1,16 +1,16 @@
 #include "graph_api.hpp"
 
 #include <array>
-#include <atomic>
-#include <memory>
-#include <mutex>
-#include <unordered_map>
+#include <optional>
 
 #include <convguard/detail/compat/legacy_fallback.hpp>
 
+#include "ending.hpp"
 #include "explain.hpp"
+#include "fork_safety.hpp"
 #include "outcome.hpp"
-#include "plan_reader.hpp"
+#include "plans.hpp"
+#include "tally.hpp"
 #include "variant_packs.hpp"
 
 namespace convguard::preload {
@@ -23,51 +23,11 @@ variant_packs packs;
 struct planning {
   cudnnDataType_t type{};  // of the last tensor
   bool has_convolution = false, is_plain_convolution = false;
+  bool computes_in_bf16 = false;
   cudnnBackendHeurMode_t mode{};
   bool first_list_is_empty = false;
 };
 thread_local planning current __attribute__((tls_model("initial-exec")));
-
-/// The plans that have been read, because they failed or were watched. The flags are by a hash of the
-/// address, so that other plans need no lock.
-class known_plans {
- public:
-  [[nodiscard]] static bool may_have_failed(const void* plan) {
-    return flags_of(plan).load(std::memory_order_relaxed) == failed;
-  }
-  static void note_failure(const void* plan) { flags_of(plan) = failed; }
-
-  static std::shared_ptr<const read_plan> read(cudnnBackendDescriptor_t plan) {
-    const std::lock_guard lock(all().mutex_);
-    std::shared_ptr<const read_plan>& known = all().plans_[plan];
-    if (unsigned char none = 0; !known) flags_of(plan).compare_exchange_strong(none, was_read);
-    if (!known) known = std::make_shared<read_plan>(read_execution_plan(plan));
-    return known;
-  }
-
-  static void forget(const void* descriptor) {
-    if (flags_of(descriptor).load(std::memory_order_relaxed) == 0 ||
-        detail::known_failures::all().inherited())
-      return;
-    const std::lock_guard lock(all().mutex_);
-    all().plans_.erase(descriptor);
-  }
-
- private:
-  static constexpr unsigned char was_read = 1, failed = 2;
-
-  static known_plans& all() {
-    static auto* const plans = new known_plans;
-    return *plans;
-  }
-  static std::atomic<unsigned char>& flags_of(const void* plan) {
-    static std::array<std::atomic<unsigned char>, 4096> flags{};
-    return flags[std::uint64_t{detail::address_of(plan)} * 0x9e3779b97f4a7c15 >> 52];
-  }
-
-  std::mutex mutex_;
-  std::unordered_map<const void*, std::shared_ptr<const read_plan>> plans_;
-};
 
 /// A launch in the terms of the drop-ins.
 struct graph_call {
@@ -76,13 +36,12 @@ struct graph_call {
 };
 
 /// Nothing if the ladder cannot stand in for it.
-std::optional<graph_call> read_call(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
-                                    cudnnBackendDescriptor_t pack) try {
+std::optional<graph_call> read_call(cudnnHandle_t handle, const read_plan* known,
+                                    cudnnBackendDescriptor_t pack) {
   const variant_packs::row* const given = packs.find(pack);
-  if (handle == nullptr || plan == nullptr || given == nullptr || detail::known_failures::all().inherited())
+  if (handle == nullptr || known == nullptr || known->kind != plan_kind::covered || given == nullptr ||
+      detail::known_failures::all().inherited())
     return std::nullopt;
-  const std::shared_ptr<const read_plan> known = known_plans::read(plan);
-  if (known->read.uncovered != nullptr) return std::nullopt;
   detail::addresses at{};
   for (const detail::role r : detail::all_roles) {
     if (find_tensor(known->read.what, r) == nullptr) continue;
@@ -93,7 +52,7 @@ std::optional<graph_call> read_call(cudnnHandle_t handle, cudnnBackendDescriptor
                   {"cudnnBackendExecute",
                    handle,
                    {},
-                   {at[0], at[1], at[2], at[3], at[4], at[5]},
+                   detail::buffers_of(at, known->read.what),
                    nullptr,
                    nullptr,
                    static_cast<int>(known->read.engine),
@@ -102,35 +61,76 @@ std::optional<graph_call> read_call(cudnnHandle_t handle, cudnnBackendDescriptor
   made.read.what = detail::suited(made.read.what, at);
   made.call.is_of_graph_api = true;
   return made;
-} catch (const std::exception&) {
-  return std::nullopt;
+}
+
+void count_launch(plan_kind kind, cudnnBackendDescriptor_t pack) {
+  if (kind == plan_kind::no_convolution) return;
+  count_convolution();
+  if (kind != plan_kind::covered) {
+    count_beyond(kind == plan_kind::richer_graph ? beyond::graph : beyond::unreadable_plan);
+  } else if (packs.find(pack) == nullptr) {
+    count_beyond(beyond::variant_pack);
+  }
+}
+
+/// True if the program is choosing among plans, and so is to see the failure.
+bool is_left_to_program(cudnnBackendDescriptor_t plan) {
+  const bool has_alternatives = plans::note_failure(plan);
+  if (has_alternatives) ++failures_left_to_program;
+  return has_alternatives;
 }
 
 __attribute__((noinline)) cudnnStatus_t after_failure(cudnnStatus_t status, cudnnHandle_t handle,
                                                       cudnnBackendDescriptor_t plan,
-                                                      cudnnBackendDescriptor_t pack) {
+                                                      cudnnBackendDescriptor_t pack) try {
+  const may_lock inside;
+  const bool is_left = plan == nullptr || is_left_to_program(plan);
+  const std::optional<graph_call> failed =
+      is_left ? std::nullopt : read_call(handle, plans::begin_launch(plan).plan.get(), pack);
+  if (failed) return told(detail::legacy_fallback(failed->call, failed->read).after_cudnn(status));
   std::array<char, 1024> reason{};
   cudnnGetLastErrorString(reason.data(), reason.size());
-  const std::optional<graph_call> failed = read_call(handle, plan, pack);
-  if (!failed) explain_status(status, "cudnnBackendExecute");
+  explain_status(status, "cudnnBackendExecute");
   restore_last_error(reason.data());
-  if (!failed) return status;
-  known_plans::note_failure(plan);
-  return told(detail::legacy_fallback(failed->call, failed->read).after_cudnn(status));
+  return status;
+} catch (const std::bad_alloc&) {
+  return status;
 }
 
+/// For a plan that is new or has failed, and for all plans while calls are watched.
 __attribute__((noinline)) cudnnStatus_t execute_slowly(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                                                        cudnnBackendDescriptor_t pack) {
-  const auto own = [=] { return cudnnBackendExecute(handle, plan, pack); };
-  const bool is_wanted = known_plans::may_have_failed(plan) || watches_calls();
-  const std::optional<graph_call> known = is_wanted ? read_call(handle, plan, pack) : std::nullopt;
-  if (known)
-    return told(detail::legacy_fallback(known->call, known->read).serve(false, detail::own_call(&own)));
-  const cudnnStatus_t status = own();
-  return status == CUDNN_STATUS_SUCCESS ? status : after_failure(status, handle, plan, pack);
+  const may_lock inside;
+  std::optional<graph_call> known;
+  try {
+    const plans::launch begun = plan != nullptr ? plans::begin_launch(plan) : plans::launch{};
+    if (begun.plan) count_launch(begun.plan->kind, pack);
+    if (begun.has_failed_before || watches_calls()) known = read_call(handle, begun.plan.get(), pack);
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): cuDNN still gets the call
+  }
+  if (!known) {
+    const cudnnStatus_t status = cudnnBackendExecute(handle, plan, pack);
+    return status == CUDNN_STATUS_SUCCESS ? status : after_failure(status, handle, plan, pack);
+  }
+  const auto own = [&] {
+    const cudnnStatus_t status = cudnnBackendExecute(handle, plan, pack);
+    if (status != CUDNN_STATUS_SUCCESS)
+      detail::exception_from([&] { known->call.has_alternatives = is_left_to_program(plan); });
+    return status;
+  };
+  const cudnnStatus_t status =
+      detail::legacy_fallback(known->call, known->read).serve(false, detail::own_call(&own));
+  return known->call.has_alternatives ? status : told(status);
+}
+
+/// The graph API takes bf16 as the compute type, and then has no engine for it.
+void note_compute_type(const char* call) {
+  if (current.computes_in_bf16)
+    note_descriptor(call, CUDNN_STATUS_NOT_SUPPORTED, detail::refused_arguments[0].reason);
 }
 
 void note_ranking(bool is_empty) {
+  if (is_empty) note_compute_type("cuDNN's heuristics");
   if (!current.is_plain_convolution) return;
   const bool is_fallback = current.mode == CUDNN_HEUR_MODE_FALLBACK;
   if (!is_fallback) current.first_list_is_empty = is_empty;
@@ -146,8 +146,13 @@ cudnnStatus_t set_attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAtt
   constexpr int per_descriptor = 100;  // cuDNN numbers its attributes in blocks
   if (name / per_descriptor == CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS / per_descriptor)
     packs.note(descriptor, name, count, values);
+  if (name / per_descriptor == CUDNN_ATTR_EXECUTION_PLAN_HANDLE / per_descriptor)
+    plans::note_made(descriptor);
   switch (name) {
     case CUDNN_ATTR_TENSOR_DATA_TYPE: current.type = *static_cast<const cudnnDataType_t*>(values); break;
+    case CUDNN_ATTR_CONVOLUTION_COMP_TYPE:
+      current.computes_in_bf16 = *static_cast<const cudnnDataType_t*>(values) == CUDNN_DATA_BFLOAT16;
+      break;
     case CUDNN_ATTR_CONVOLUTION_DILATIONS: current.has_convolution = true; break;
     case CUDNN_ATTR_OPERATIONGRAPH_OPS:
       current.is_plain_convolution = std::exchange(current.has_convolution, false) && count == 1;
@@ -173,20 +178,29 @@ cudnnStatus_t get_attribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAtt
 
 cudnnStatus_t finalize(cudnnBackendDescriptor_t descriptor) {
   const cudnnStatus_t status = cudnnBackendFinalize(descriptor);
-  status == CUDNN_STATUS_SUCCESS ? packs.note_finalized(descriptor)
-                                 : explain_status(status, "cudnnBackendFinalize");
+  if (status != CUDNN_STATUS_SUCCESS) {
+    note_compute_type("cudnnBackendFinalize");
+    explain_status(status, "cudnnBackendFinalize");
+  } else if (!packs.note_finalized(descriptor)) {
+    plans::note_finalized(descriptor);
+  }
   return status;
 }
 
 cudnnStatus_t destroy_descriptor(cudnnBackendDescriptor_t descriptor) {
-  if (descriptor != nullptr) packs.forget(descriptor);
-  known_plans::forget(descriptor);
+  if (descriptor != nullptr && !packs.forget(descriptor)) plans::forget(descriptor);
   return cudnnBackendDestroyDescriptor(descriptor);
 }
 
 cudnnStatus_t execute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t pack) {
-  if (detail::calls_may_be_watched.load(std::memory_order_relaxed) || known_plans::may_have_failed(plan))
+  if (detail::graph_registry::has_dead()) {
+    const may_lock inside;
+    detail::collect_graphs();
+  }
+  const std::optional<plan_kind> kind = plans::kind_if_settled(plan);
+  if (!kind || detail::calls_may_be_watched.load(std::memory_order_relaxed))
     return execute_slowly(handle, plan, pack);
+  count_launch(*kind, pack);
   const cudnnStatus_t status = cudnnBackendExecute(handle, plan, pack);
   return status == CUDNN_STATUS_SUCCESS ? status : after_failure(status, handle, plan, pack);
 }

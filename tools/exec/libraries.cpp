@@ -2,9 +2,12 @@
 
 #include <cudnn.h>
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <climits>
 #include <cstdio>
 #include <vector>
 
@@ -45,27 +48,6 @@ std::vector<std::string> modules_named(std::string_view stem) {
   return wanted.paths;
 }
 
-bool has_version(const void* function) {
-  Dl_info unused;
-  void *symbol = nullptr, *module = nullptr;
-  if (dladdr1(function, &unused, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return false;
-  dladdr1(function, &unused, &module, RTLD_DL_LINKMAP);
-  std::uintptr_t symbols = 0, versions = 0;
-  for (const ElfW(Dyn)* entry = static_cast<link_map*>(module)->l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == DT_SYMTAB) symbols = entry->d_un.d_ptr;
-    if (entry->d_tag == DT_VERSYM) versions = entry->d_un.d_ptr;
-  }
-  const std::size_t index = (detail::address_of(symbol) - symbols) / sizeof(ElfW(Sym));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): glibc has made both entries addresses
-  return versions != 0 && reinterpret_cast<const ElfW(Versym)*>(versions)[index] > VER_NDX_GLOBAL;
-}
-
-/// As the loader binds a call: to a definition of that version, or of none.
-void* bound_in(void* scope, const char* name, const char* version) {
-  void* const first = unreplaced_symbol(scope, name);
-  return first != nullptr && version != nullptr && has_version(first) ? dlvsym(scope, name, version) : first;
-}
-
 bool is_ours(const void* function) {
   return function != nullptr && module_at(function) == module_at(reinterpret_cast<const void*>(&is_ours));
 }
@@ -73,9 +55,7 @@ bool is_ours(const void* function) {
 /// The definition of another preloaded library, which comes before any that is linked.
 void* preloaded_symbol(const char* name) {
   void* const next = unreplaced_symbol(RTLD_NEXT, name);
-  const std::string module = module_at(next);
-  const char* const list = detail::os::environment("LD_PRELOAD");
-  return !module.empty() && list != nullptr && detail::contains(list, name_of(module)) ? next : nullptr;
+  return place_of(module_at(next)) == preloaded::behind ? next : nullptr;
 }
 
 /// For lookups on behalf of a module. Those of the program itself begin after us.
@@ -91,7 +71,7 @@ class module_scope {
 
   /// The module's own if that has `name`.
   [[nodiscard]] void* that_has(const char* name) const {
-    void* const own = handle_ != nullptr ? unreplaced_symbol(handle_, name) : nullptr;
+    void* const own = handle_ != nullptr ? dlvsym(handle_, name, cudnn_9) : nullptr;
     return own != nullptr && !is_ours(own) ? handle_ : RTLD_NEXT;
   }
 
@@ -122,9 +102,34 @@ void count_unloads() noexcept {
 
 bool is_cudnn(std::string_view path) { return starts_with(name_of(path), "libcudnn"); }
 
-const char* cudnn_module_at(const void* address) noexcept {
-  const char* const module = segment_at(address).module;
-  return is_cudnn(module) ? module : nullptr;
+bool belongs_to_cudnn(const void* address) noexcept {
+  const int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+  std::array<char, 4096> block{};
+  std::array<char, PATH_MAX + 128> line{};
+  std::size_t length = 0;
+  bool found = false;
+  for (ssize_t count = 0; !found && (count = read(maps, block.data(), block.size())) > 0;) {
+    for (const char c : std::string_view(block.data(), static_cast<std::size_t>(count))) {
+      if (c != '\n' && length + 1 < line.size()) line[length++] = c;
+      if (c != '\n') continue;
+      line[length] = '\0';
+      char* rest = nullptr;
+      const std::uintptr_t begin = std::strtoul(line.data(), &rest, 16),
+                           end = std::strtoul(rest + 1, nullptr, 16);
+      const std::string_view text(line.data(), std::exchange(length, 0));
+      found = found || (detail::address_of(address) - begin < end - begin && is_cudnn(text));
+    }
+  }
+  close(maps);
+  return found;
+}
+
+preloaded place_of(std::string_view module) {
+  const char* const list = detail::os::environment("LD_PRELOAD");
+  const std::string_view names = list != nullptr ? list : "";
+  const std::size_t at = module.empty() ? std::string_view::npos : names.find(name_of(module));
+  if (at == std::string_view::npos || is_cudnn(module)) return preloaded::no;
+  return at < names.find("libconvguard_preload") ? preloaded::ahead : preloaded::behind;
 }
 
 void* guarded_cudnn() { return the_cudnn; }
@@ -146,16 +151,19 @@ bool leads_to_guarded_cudnn(void* scope, const char* name) {
   return the_cudnn.compare_exchange_strong(first, library) || first == library;
 }
 
+bool uses_guarded_cudnn(const std::string& module, const char* name) {
+  return leads_to_guarded_cudnn(module_scope(module).that_has(name), name);
+}
+
 binding bind_cudnn_for(const void* caller, const char* name) {
   const segment code = segment_at(caller);
-  const module_scope own(code.module);
-  void* scope = own.that_has(name);
-  // A stub of the program's own fetches the real function with dlsym, and is guarded there.
-  const bool is_stub = scope != RTLD_NEXT && dlvsym(scope, name, cudnn_9) == nullptr;
-  if (!is_stub && dlvsym(RTLD_NEXT, name, cudnn_9) != nullptr) scope = RTLD_NEXT;
-  void* const preloaded = is_stub ? nullptr : preloaded_symbol(name);
-  binding found{code.begin, code.end, preloaded != nullptr ? preloaded : unreplaced_symbol(scope, name),
-                leads_to_guarded_cudnn(scope, name), unloads};
+  const bool is_global = dlvsym(RTLD_NEXT, name, cudnn_9) != nullptr;
+  const module_scope own(is_global ? "" : code.module);
+  void* const scope = own.that_has(name);
+  void* const next = preloaded_symbol(name);
+  binding found{is_global ? nullptr : code.begin, is_global ? everywhere : code.end,
+                next != nullptr ? next : dlvsym(scope, name, cudnn_9), leads_to_guarded_cudnn(scope, name),
+                unloads};
   // The caller may have come by way of a tail call, or rely on a library that it does not name.
   if (void* const library = found.function == nullptr ? loaded_module("libcudnn") : nullptr) {
     found.function = unreplaced_symbol(library, name);
@@ -163,36 +171,6 @@ binding bind_cudnn_for(const void* caller, const char* name) {
   }
   dlerror();
   return found;
-}
-
-binding bind_cuda_for(const void* caller, const char* name, const char* version) {
-  binding found{nullptr, everywhere, bound_in(RTLD_NEXT, name, version), false, unloads};
-  if (found.function != nullptr) return found;
-  const segment code = segment_at(caller);
-  found.begin = code.begin;
-  found.end = code.end;
-  // After a tail call, the module is that of the caller's caller.
-  std::vector<std::string> modules = modules_named(version != nullptr ? "libcudart" : "libcuda");
-  modules.insert(modules.begin(), code.module);
-  for (const std::string& module : modules) {
-    if (found.function == nullptr)
-      found.function = bound_in(module_scope(module).that_has(name), name, version);
-  }
-  dlerror();
-  return found;
-}
-
-void* symbol_beside(const void* address, const char* name) {
-  return unreplaced_symbol(module_scope(module_at(address)).that_has(name), name);
-}
-
-void* symbol_past_us(void* scope, const char* name, const void* caller) {
-  void* const found = unreplaced_symbol(scope, name);
-  if (!is_ours(found)) return found;
-  void* const next = unreplaced_symbol(RTLD_NEXT, name);
-  if (next != nullptr || scope != RTLD_DEFAULT) return next;
-  void* const own = symbol_beside(caller, name);
-  return own != nullptr ? own : unreplaced_symbol(RTLD_NEXT, name);  // last, so that dlerror tells of it
 }
 
 }  // namespace convguard::preload
@@ -211,8 +189,8 @@ thread_local char restored_error[1024];  // NOLINT(modernize-avoid-c-arrays): it
 void* find_cudnn_function(const char* name) {
   using namespace convguard::preload;
   if (guarded_cudnn() == nullptr) return nullptr;
-  void* const preloaded = preloaded_symbol(name);
-  return preloaded != nullptr ? preloaded : convguard::deviceless::unreplaced_symbol(guarded_cudnn(), name);
+  void* const next = preloaded_symbol(name);
+  return next != nullptr ? next : convguard::deviceless::unreplaced_symbol(guarded_cudnn(), name);
 }
 
 void cudnnGetLastErrorString(char* message, std::size_t size) {

@@ -14,7 +14,7 @@ std::string module_at(const void* address);
 /// is none, and otherwise it stays loaded.
 void* loaded_module(std::string_view stem);
 
-/// The same question, without the loader's lock.
+/// The same question, without a reference to it.
 bool is_loaded(std::string_view stem) noexcept;
 
 /// How many modules have been unloaded, as of the last `count_unloads`.
@@ -24,9 +24,13 @@ void count_unloads() noexcept;
 /// Whether this is libcudnn or one of its parts, of any release.
 bool is_cudnn(std::string_view path);
 
-/// The path of the module at `address`, if that belongs to cuDNN. It allocates nothing, since the heap may be
-/// corrupt.
-const char* cudnn_module_at(const void* address) noexcept;
+/// Whether such a library holds `address`. It asks the kernel, and so needs neither the loader's lock nor the
+/// heap.
+bool belongs_to_cudnn(const void* address) noexcept;
+
+/// Whether the user has preloaded this module, and if so whether ahead of us.
+enum class preloaded { no, ahead, behind };
+preloaded place_of(std::string_view module);
 
 /// The cuDNN that we guard: the first of release 9 that the program calls. Null until then.
 void* guarded_cudnn();
@@ -38,22 +42,16 @@ void* adopt_loaded_cudnn();
 /// decides.
 bool leads_to_guarded_cudnn(void* scope, const char* name);
 
+/// The same for a lookup in a module and its dependencies.
+bool uses_guarded_cudnn(const std::string& module, const char* name);
+
 /// What the code at an address would have called without us.
 struct binding {
-  const char* begin = nullptr;  ///< Of the caller's code.
+  const char* begin = nullptr;  ///< Of the caller's code, or null if it holds for all code.
   const char* end = nullptr;
   void* function = nullptr;
   bool is_guarded_cudnn = false;
   unsigned long long unloads = 0;  ///< It holds until the next.
 };
 binding bind_cudnn_for(const void* caller, const char* name);
-/// `version` is that of the symbol, or null for the driver's.
-binding bind_cuda_for(const void* caller, const char* name, const char* version);
-
-/// What a lookup finds in the module that holds `address`, and its dependencies.
-void* symbol_beside(const void* address, const char* name);
-
-/// What a lookup finds if our own definitions are left out.
-void* symbol_past_us(void* scope, const char* name, const void* caller);
-
 }  // namespace convguard::preload

@@ -3,6 +3,7 @@
 #include <convguard/compat/last_report.hpp>
 #include <convguard/detail/compat/drop_in_options.hpp>
 
+#include "fork_safety.hpp"
 #include "report_sink.hpp"
 
 namespace convguard::preload {
@@ -42,10 +43,11 @@ cudnnStatus_t publish_failure(cudnnStatus_t status) noexcept {
 }
 
 bool watches_calls() noexcept {
+  const may_lock inside;
   [[maybe_unused]] static const bool are_read = [] {
     try {
       options chosen;
-      if (detail::os::environment("CONVGUARD_EXEC") != nullptr) chosen.observer = tell_cure;
+      if (is_under_exec()) chosen.observer = tell_cure;
       detail::drop_in_options::all().set(chosen);
     } catch (const error& bad) {
       detail::calls_may_be_watched = false;
@@ -57,8 +59,10 @@ bool watches_calls() noexcept {
   return detail::calls_may_be_watched;
 }
 
-bool is_turned_off(const char* variable) noexcept try {
-  return detail::variable(variable) && !detail::variable(variable).yes_or_no();
+bool is_under_exec() noexcept { return detail::os::environment("CONVGUARD_EXEC") != nullptr; }
+
+bool is_turned_on(const char* variable) noexcept try {
+  return detail::variable(variable) && detail::variable(variable).yes_or_no();
 } catch (const error& bad) {
   tell_bad_setting(bad.report());
   return false;

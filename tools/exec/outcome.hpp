@@ -14,7 +14,10 @@ inline cudnnStatus_t told(cudnnStatus_t status) {
 /// Reads the options from the environment, once. True if they ask for cuDNN's own calls to be watched.
 bool watches_calls() noexcept;
 
-/// Whether a variable of the preload's own says no.
-bool is_turned_off(const char* variable) noexcept;
+/// Whether a variable of the preload's own says yes.
+bool is_turned_on(const char* variable) noexcept;
+
+/// If not, the user has preloaded the library, and hears only of failures.
+bool is_under_exec() noexcept;
 
 }  // namespace convguard::preload

@@ -57,6 +57,7 @@ class graph_reader {
       return detail::contains(field(node, "operation").text, "_CONVOLUTION_");
     };
     const auto node = std::find_if(nodes_.begin(), nodes_.end(), is_convolution);
+    out_.kind = node != nodes_.end() ? plan_kind::richer_graph : plan_kind::no_convolution;
     require(node != nodes_.end());
     p_.direction = node->member("dX") != nullptr   ? direction::backward_data
                    : node->member("dW") != nullptr ? direction::backward_filter
@@ -167,17 +168,21 @@ class graph_reader {
       constexpr double unbounded = 1e38;
       const double upper = real_or(node, "upperClip", unbounded);
       p_.activation_parameter = real_or(node, "lowerClipSlope", 0);
+      require(p_.activation_parameter <= 1);  // cuDNN computes max(x, slope * x), which is then no leaky ReLU
       require(real_or(node, "lowerClip", 0) == 0 &&
               (upper >= unbounded || (upper == 6 && p_.activation_parameter == 0)));
       p_.activation = upper == 6                     ? activation::relu6
                       : p_.activation_parameter != 0 ? activation::leaky_relu
                                                      : activation::relu;
     }
+    // Releases differ in what they call these two parameters.
     if (mode == "CUDNN_POINTWISE_ELU_FWD") {
       p_.activation = activation::elu;
-      p_.activation_parameter = number_of<double>(field(node, "eluAlpha"));
+      p_.activation_parameter =
+          number_of<double>(field(node, node.member("alpha") != nullptr ? "alpha" : "eluAlpha"));
     }
-    if (mode == "CUDNN_POINTWISE_SWISH_FWD" && number_of<double>(field(node, "swishBeta")) == 1)
+    if (mode == "CUDNN_POINTWISE_SWISH_FWD" &&
+        number_of<double>(field(node, node.member("beta") != nullptr ? "beta" : "swishBeta")) == 1)
       p_.activation = activation::silu;
     if (mode == "CUDNN_POINTWISE_SIGMOID_FWD") p_.activation = activation::sigmoid;
     if (mode == "CUDNN_POINTWISE_TANH_FWD") p_.activation = activation::tanh;
@@ -201,6 +206,9 @@ void read_engine(const detail::descriptor& plan, detail::translation& read) {
   plan.read_raw(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &raw);
   const detail::engine_config engine(nullptr, std::move(config));
   read.engine = engine.number();
+  std::string choice = std::to_string(read.engine);
+  for (const detail::knob& k : engine.to_choice().knobs) detail::append(choice, {" ", k.type, "=", k.value});
+  read.configuration = std::hash<std::string>{}(choice);
   read.terms = {engine.tensor_core() || detail::input_type(read.what) != dtype::f32,
                 !engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)};
   detail::add_arithmetic(read.how, engine, read.what.direction);
@@ -210,6 +218,8 @@ void read_engine(const detail::descriptor& plan, detail::translation& read) {
 
 read_plan read_execution_plan(cudnnBackendDescriptor_t raw) {
   read_plan found;
+  std::array<char, 1024> last_error{};
+  cudnnGetLastErrorString(last_error.data(), last_error.size());
   try {
     const detail::descriptor plan(borrow, raw);
     constexpr auto as_json = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
@@ -220,16 +230,16 @@ read_plan read_execution_plan(cudnnBackendDescriptor_t raw) {
     require(detail::json_reader(text).read(whole));
     graph_reader(field(whole, "operationGraph"), found).read();
     detail::validate(found.read.what);
+    found.kind = plan_kind::unreadable;
     read_engine(plan, found.read);
-    found.read.configuration = std::hash<std::string>{}(text);
     found.workspace_bytes =
         static_cast<std::size_t>(plan.read<std::int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE));
-    return found;
+    found.kind = plan_kind::covered;
   } catch (const beyond_the_ladder&) {     // NOLINT(bugprone-empty-catch)
   } catch (const detail::call_failure&) {  // NOLINT(bugprone-empty-catch)
   } catch (const error&) {                 // NOLINT(bugprone-empty-catch)
   }
-  found.read.uncovered = "a graph that is not one convolution with a simple epilogue";
+  restore_last_error(last_error.data());
   return found;
 }
 

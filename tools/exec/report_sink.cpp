@@ -1,57 +1,33 @@
 #include "report_sink.hpp"
 
-#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
 #include <cerrno>
-#include <filesystem>
-#include <functional>
-#include <string>
-#include <string_view>
+#include <csignal>
+#include <cstdarg>
 
-#include <convguard/core/report_text.hpp>
-#include <convguard/detail/base/text.hpp>
-#include <convguard/detail/os/process.hpp>
+#include <convguard/detail/compat/report_file.hpp>
 
 namespace convguard::preload {
 namespace {
 
 std::atomic<bool> any_published{false};
+struct stat first_stderr {};
 
-/// Remembers a bounded number of topics, without a lock that a forked child could find taken.
-bool is_repeat(std::string_view topic) {
-  static std::array<std::atomic<std::size_t>, 256> seen{};
-  const std::size_t key = std::hash<std::string_view>{}(topic);
-  return seen[key % seen.size()].exchange(key) == key;
-}
-
-/// A fault of the machine is one fault, whichever calls meet it.
-std::string topic_of(const report& r) {
-  if (r.kind == error_kind::environment || r.kind == error_kind::handle) return to_string(r.cause);
-  return detail::concat(
-      {r.label, to_string(r.cause), r.problem ? to_string(*r.problem) : r.message, r.output_touched});
-}
-
-/// In one piece where the system allows, so that the reports of many processes do not mix.
-bool write_all(int file, std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(file, text.data(), text.size());
-    if (written < 0 && errno == EINTR) continue;
-    if (written <= 0) return false;
-    text.remove_prefix(static_cast<std::size_t>(written));
-  }
-  return true;
-}
-
-bool append_to(const char* path, const report& r) {
-  const std::filesystem::path ending = std::filesystem::path(path).extension();
-  const std::string text = (ending == ".json" || ending == ".jsonl" ? to_json(r) : to_string(r)) + "\n";
-  const int file = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-  if (file < 0) return false;
-  const bool written = write_all(file, text);
-  return close(file) == 0 && written;
+/// If nobody reads standard error any more, SIGPIPE must not end a program that would have written nothing.
+void write_to_stderr(std::string_view text) {
+  sigset_t broken_pipe, before;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  ssize_t written = 0;
+  do {
+    written = write(STDERR_FILENO, text.data(), text.size());
+  } while (written < 0 && errno == EINTR);
+  if (const timespec at_once{}; written < 0 && errno == EPIPE) sigtimedwait(&broken_pipe, nullptr, &at_once);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
 /// The user of an unchanged program can set no option of ours.
@@ -65,28 +41,39 @@ report for_user(report r) {
 
 }  // namespace
 
-void publish(const report& found) noexcept try {
-  const report r = for_user(found);
-  const detail::os::no_cancellation_scope whole_writes;
+void publish(const report& r) noexcept try {
   any_published = true;
-  if (is_repeat(topic_of(r))) return;
-  std::string text = to_string(r) + "\n";
-  const char* path = detail::os::environment("CONVGUARD_REPORT_FILE");
-  if (path != nullptr && *path != '\0') {
-    if (append_to(path, r)) return;
-    detail::append(text, {"convguard: cannot write to CONVGUARD_REPORT_FILE, ", path, "\n"});
-  }
-  write_all(STDERR_FILENO, text);
-} catch (...) {  // out of host memory: the program still gets its status
+  detail::write_report(for_user(r), true);
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the program still gets its status
 }
 
 bool has_published() noexcept { return any_published; }
 
 void say_once(std::string_view topic, std::string_view line) noexcept try {
   const detail::os::no_cancellation_scope whole_writes;
-  if (!is_repeat(topic))
-    write_all(STDERR_FILENO, detail::concat({"convguard: ", detail::printable(line), "\n"}));
+  if (!detail::is_repeat(topic))
+    write_to_stderr(detail::concat({"convguard: ", detail::printable(line), "\n"}));
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the line is lost
+}
+
+void note_stderr() noexcept { fstat(STDERR_FILENO, &first_stderr); }
+
+void fixed_line::add(const char* format, ...) noexcept {
+  std::va_list values;
+  va_start(values, format);
+  const int added = std::vsnprintf(text_.data() + size_, text_.size() - size_, format, values);
+  va_end(values);
+  size_ = std::min(size_ + static_cast<std::size_t>(std::max(added, 0)), text_.size() - 1);
+}
+
+void fixed_line::say_at_end() noexcept {
+  struct stat now {};
+  if (fstat(STDERR_FILENO, &now) != 0 || now.st_dev != first_stderr.st_dev ||
+      now.st_ino != first_stderr.st_ino)
+    return;
+  const detail::os::no_cancellation_scope whole_writes;
+  text_[size_] = '\n';
+  write_to_stderr({text_.data(), size_ + 1});
 }
 
 }  // namespace convguard::preload

@@ -1,6 +1,8 @@
 // Where the preload's reports go, since the program does not know to ask for them.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <string_view>
 
 #include <convguard/core/report.hpp>
@@ -16,5 +18,23 @@ bool has_published() noexcept;
 
 /// One line on standard error, the first time that its `topic` comes up.
 void say_once(std::string_view topic, std::string_view line) noexcept;
+
+/// As the library is loaded: notes which file standard error is.
+void note_stderr() noexcept;
+
+/// A line for the end of the process, when the heap and the locks may be in any state.
+class fixed_line {
+ public:
+  fixed_line() { add("convguard: "); }
+
+  __attribute__((format(printf, 2, 3))) void add(const char* format, ...) noexcept;
+
+  /// It says nothing if the program has closed standard error, whose number may now be one of its files.
+  void say_at_end() noexcept;
+
+ private:
+  std::array<char, 1024> text_{};
+  std::size_t size_ = 0;
+};
 
 }  // namespace convguard::preload

@@ -47,9 +47,11 @@ class variant_packs {
     }
   }
 
-  /// For any descriptor.
-  void note_finalized(const void* descriptor) {
-    if (const std::size_t at = place_of(descriptor, descriptor); at != nowhere) rows_[at].is_finalized = true;
+  /// For any descriptor. False if it is no pack.
+  bool note_finalized(const void* descriptor) {
+    const std::size_t at = place_of(descriptor, descriptor);
+    if (at != nowhere) rows_[at].is_finalized = true;
+    return at != nowhere;
   }
 
   /// Null unless all is known of it.
@@ -58,10 +60,11 @@ class variant_packs {
     return at != nowhere && rows_[at].is_finalized && !rows_[at].has_more ? &rows_[at] : nullptr;
   }
 
-  /// For any descriptor that is about to be destroyed.
-  void forget(const void* descriptor) {
-    if (const std::size_t at = place_of(descriptor, descriptor); at != nowhere)
-      owners_[at].store(nullptr, std::memory_order_release);
+  /// For any descriptor that is about to be destroyed. False if it is no pack.
+  bool forget(const void* descriptor) {
+    const std::size_t at = place_of(descriptor, descriptor);
+    if (at != nowhere) owners_[at].store(nullptr, std::memory_order_release);
+    return at != nowhere;
   }
 
  private:

@@ -25,6 +25,9 @@ struct cudnn_function;
 
 template <class Result, class... Parameters, const char* Name>
 struct cudnn_function<Result(Parameters...), Name> {
+  using type = Result(Parameters...);
+  static constexpr const char* name = Name;
+
   Result operator()(Parameters... arguments) const {
     static std::atomic<void*> known{nullptr};
     void* function = known.load(std::memory_order_relaxed);

@@ -30,6 +30,25 @@
   X(cudnnStatus_t, cudnnBackendGetAttribute, cudnnBackendDescriptor_t, cudnnBackendAttributeName_t,                     \
     cudnnBackendAttributeType_t, int64_t, int64_t*, void*)                                                              \
   X(cudnnStatus_t, cudnnBackendExecute, cudnnHandle_t, cudnnBackendDescriptor_t, cudnnBackendDescriptor_t)              \
+  X(cudnnStatus_t, cudnnSetTensor4dDescriptor, cudnnTensorDescriptor_t, cudnnTensorFormat_t, cudnnDataType_t, int,      \
+    int, int, int)                                                                                                      \
+  X(cudnnStatus_t, cudnnSetTensor4dDescriptorEx, cudnnTensorDescriptor_t, cudnnDataType_t, int, int, int, int, int,     \
+    int, int, int)                                                                                                      \
+  X(cudnnStatus_t, cudnnSetTensorNdDescriptor, cudnnTensorDescriptor_t, cudnnDataType_t, int, const int*, const int*)   \
+  X(cudnnStatus_t, cudnnSetTensorNdDescriptorEx, cudnnTensorDescriptor_t, cudnnTensorFormat_t, cudnnDataType_t, int,    \
+    const int*)                                                                                                         \
+  X(cudnnStatus_t, cudnnSetFilter4dDescriptor, cudnnFilterDescriptor_t, cudnnDataType_t, cudnnTensorFormat_t, int,      \
+    int, int, int)                                                                                                      \
+  X(cudnnStatus_t, cudnnSetFilterNdDescriptor, cudnnFilterDescriptor_t, cudnnDataType_t, cudnnTensorFormat_t, int,      \
+    const int*)                                                                                                         \
+  X(cudnnStatus_t, cudnnSetConvolution2dDescriptor, cudnnConvolutionDescriptor_t, int, int, int, int, int, int,         \
+    cudnnConvolutionMode_t, cudnnDataType_t)                                                                            \
+  X(cudnnStatus_t, cudnnSetConvolutionNdDescriptor, cudnnConvolutionDescriptor_t, int, const int*, const int*,          \
+    const int*, cudnnConvolutionMode_t, cudnnDataType_t)                                                                \
+  X(cudnnStatus_t, cudnnSetConvolutionGroupCount, cudnnConvolutionDescriptor_t, int)                                    \
+  X(cudnnStatus_t, cudnnSetConvolutionMathType, cudnnConvolutionDescriptor_t, cudnnMathType_t)                          \
+  X(cudnnStatus_t, cudnnSetActivationDescriptor, cudnnActivationDescriptor_t, cudnnActivationMode_t,                    \
+    cudnnNanPropagation_t, double)                                                                                      \
   X(cudnnStatus_t, cudnnGetTensorNdDescriptor, cudnnTensorDescriptor_t, int, cudnnDataType_t*, int*, int*, int*)        \
   X(cudnnStatus_t, cudnnGetFilterNdDescriptor, cudnnFilterDescriptor_t, int, cudnnDataType_t*, cudnnTensorFormat_t*,    \
     int*, int*)                                                                                                         \

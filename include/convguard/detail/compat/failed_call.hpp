@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <convguard/core/report_text.hpp>
+#include <convguard/detail/compat/refused_descriptor.hpp>
 #include <convguard/detail/gpu/health.hpp>
 #include <convguard/detail/report/fail.hpp>
 
@@ -43,6 +44,13 @@ inline symptom symptom_after(const call_failure& failure) {
   symptom s = symptom_after(failure);
   r.attempts.push_back(failure.what_failed);
   describe_failure(r, s, failure);
+  const attempt& own = failure.what_failed;
+  if (const refused_argument* argument = find_refused_argument(own.call, status, own.reason)) {
+    r.kind = error_kind::invalid_problem;
+    r.cause = cause::invalid_problem;
+    r.message = concat({own.call, " refused ", argument->name});
+    r.remedy = argument->remedy;
+  }
   fail(std::move(r), s);
 }
 

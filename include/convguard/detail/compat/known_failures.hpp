@@ -40,6 +40,7 @@ struct verdict {
   bool needs_room = false;                      ///< No plan fits the modest workspace.
   bool is_wrong = false;                        ///< cuDNN's result is, so it never gets the call again.
   bool verified = false;                        ///< cuDNN's result was right.
+  std::size_t answered_bytes = 0;               ///< For a query: the size that the program was given.
 };
 
 /// Thread-safe and bounded: what was used longest ago is forgotten, and would be found out again.

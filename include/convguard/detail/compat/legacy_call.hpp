@@ -35,8 +35,9 @@ struct legacy_call {
   cudnnTensorDescriptor_t z = nullptr;
   cudnnTensorDescriptor_t bias = nullptr;
   cudnnActivationDescriptor_t activation = nullptr;
-  bool is_of_graph_api = false;  ///< If so, `algorithm` is its engine, and it has no legacy descriptors.
-  bool has_scales = true;        ///< If not, alpha is 1 and beta 0.
+  bool is_of_graph_api = false;   ///< If so, `algorithm` is its engine, and it has no legacy descriptors.
+  bool has_alternatives = false;  ///< The program can choose another plan, and so is to see a failed launch.
+  bool has_scales = true;         ///< If not, alpha is 1 and beta 0.
 };
 
 /// A kernel faults on a workspace that is not aligned, and that ends the CUDA context. So cuDNN gets only the

@@ -13,6 +13,9 @@
 
 namespace convguard::detail {
 
+/// For the whole process.
+inline std::atomic<std::uint64_t> calls_cured{0}, calls_verified{0};
+
 /// One call that has left the fast path.
 class legacy_fallback {
  public:
@@ -26,7 +29,8 @@ class legacy_fallback {
     if (const std::optional<cudnnStatus_t> served = in_place_of_cudnn(would_be_wrong)) return *served;
     watched_ = watch_if_asked(own);
     const cudnnStatus_t status = watched_.status ? *watched_.status : own();
-    if (status == CUDNN_STATUS_SUCCESS && !watched_.fault) return status;
+    if (watched_.verified && !watched_.fault) ++calls_verified;
+    if ((status == CUDNN_STATUS_SUCCESS || call_.has_alternatives) && !watched_.fault) return status;
     return after_cudnn(watched_.fault ? CUDNN_STATUS_EXECUTION_FAILED : status);
   }
 
@@ -203,6 +207,7 @@ class legacy_fallback {
         plan_on(*context, how).workspace_bytes <= aligned_part(callers).bytes)
       how.workspace = callers;
     const plan_info& served = convolve(*context, arguments(*context, how), used_data());
+    ++calls_cured;
     if (!is_new) return;
     remember();
     const attempt own = own_attempt();
@@ -298,12 +303,18 @@ CONVGUARD_DETAIL_OPAQUE cudnnStatus_t serve_slowly(bool would_be_wrong, Own own,
   return legacy_fallback(name_arguments(arguments...)).serve(would_be_wrong, own_call(&call));
 }
 
-/// `own` is the cuDNN function that takes these arguments. A call that has never failed pays for three loads.
+/// A graph that captured a fallback may die long after the last fallback has run.
+CONVGUARD_DETAIL_OPAQUE inline void collect_graphs() noexcept {
+  if (!known_failures::all().inherited()) graph_registry::all().collect();
+}
+
+/// `own` is the cuDNN function that takes these arguments. A call that has never failed pays for four loads.
 template <class Own, class... Arguments>
 cudnnStatus_t guarded(Own own, Arguments... arguments) {
   // No address of this one escapes, so it is never built. The rare paths make their own.
   const legacy_call call = name_arguments(arguments...);
   if (latest_queries.load(std::memory_order_relaxed) != 0) latest_queries.store(0, std::memory_order_relaxed);
+  if (graph_registry::has_dead()) collect_graphs();
   const bool would_be_wrong = ignores_identity(call);
   if (would_be_wrong || failure_flag(call).load(std::memory_order_relaxed) ||
       calls_may_be_watched.load(std::memory_order_relaxed))

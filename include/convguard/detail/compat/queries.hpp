@@ -1,5 +1,5 @@
 // The legacy calls that come before a convolution: the search for an algorithm, and the size of its
-// workspace. Where cuDNN's answer would end the program, they answer that no workspace is needed. cuDNN then
+// workspace. Where cuDNN's answer would end the program, they ask for less workspace or none. cuDNN then
 // refuses the convolution, and the ladder serves it.
 #pragma once
 
@@ -10,19 +10,15 @@
 
 namespace convguard::detail {
 
-/// Whether the program can expect to allocate `bytes` on the current device. True if that is unknown.
-CONVGUARD_DETAIL_OPAQUE inline bool workspace_fits(cudnnHandle_t handle, std::size_t bytes) noexcept try {
+/// Whether the program can expect to allocate `bytes` on the current device.
+inline bool workspace_fits(cudnnHandle_t handle, std::size_t bytes, const device_memory& now,
+                           const std::shared_ptr<allocator>& callers) {
   constexpr std::size_t page = std::size_t{2} << 20;
-  if (bytes == 0) return true;
-  const relaxed_capture_scope relaxed;
-  const device_memory now = query_memory();
   if (bytes > now.total) return false;
   if (bytes + page <= now.free) return true;
-  // Only a trial tells of the last page, of the program's own pool, or of a GPU that shares the machine's
-  // memory.
+  // Only a trial tells of the last page, of the program's own pool, or of memory shared with the CPU.
   cudaStream_t stream = stream_of(handle);
   if (is_capturing(stream)) return bytes <= now.free;
-  const std::shared_ptr<allocator> callers = drop_in_options::all().given().allocator;
   const memory_source source(current_device(), callers ? callers : plain_allocator::instance(), false);
   try {
     source.deallocate(source.allocate(bytes, stream), bytes, stream);
@@ -30,8 +26,22 @@ CONVGUARD_DETAIL_OPAQUE inline bool workspace_fits(cudnnHandle_t handle, std::si
   } catch (const call_failure&) {
     return false;
   }
-} catch (const std::exception&) {
-  return true;
+}
+
+/// What a query may ask for in place of `bytes`, which is those unless they are too many. A program may size
+/// its workspace first and allocate it after all its tensors. So unless it has set a limit or an allocator,
+/// it is asked for only a small share of what is free.
+inline std::size_t affordable(cudnnHandle_t handle, std::size_t bytes) {
+  constexpr std::size_t share = 32;
+  const auto settings = drop_in_options::all().settings();
+  const relaxed_capture_scope relaxed;
+  const device_memory now = query_memory();
+  std::size_t cap = settings->policy.workspace_limit;
+  if (cap == unlimited && !settings->allocator)
+    cap = (is_integrated(current_device()) ? now.total : now.free) / share;
+  const std::size_t capped = std::min(bytes, cap);
+  return workspace_fits(handle, capped, now, settings->allocator) ? capped
+                                                                  : std::min(capped - 1, now.free / share);
 }
 
 /// The convolution's math type, if the ladder can take it over after cuDNN has answered `status`.
@@ -56,41 +66,47 @@ CONVGUARD_DETAIL_OPAQUE inline cudnnStatus_t pass_on(const char* name, cudnnStat
                             [&](report& r) { return r.label = name, status; });
 }
 
-/// Whether to say that an algorithm needs no workspace. `bytes` is what it does need. A
-/// program may allocate by one answer and pass on a later one, so the first stands, whatever is free by then.
-CONVGUARD_DETAIL_OPAQUE inline bool goes_without_workspace(cudnnHandle_t handle,
-                                                           const legacy_descriptors& layer, int algorithm,
-                                                           std::size_t bytes) noexcept try {
+/// The size to give for an algorithm that needs `bytes`. If those are too many, the program's `first_choice`
+/// is said to need none. Any other is said to need all that is affordable, so that it looks no cheaper than
+/// its rivals. A program may allocate by one answer and pass on a later one, so the first answer stands.
+CONVGUARD_DETAIL_OPAQUE inline std::size_t size_to_answer(cudnnHandle_t handle,
+                                                          const legacy_descriptors& layer, int algorithm,
+                                                          std::size_t bytes, bool first_choice) noexcept try {
   known_failures& answers = known_failures::sized();
-  if (bytes == 0 || answers.inherited()) return false;
+  if (bytes == 0 || answers.inherited()) return bytes;
   translation read(layer);
-  if (read.uncovered != nullptr) return false;
+  if (read.uncovered != nullptr) return bytes;
   read.math = {};  // programs set it between a search and the query for its choice
   const legacy_call of_any_size{"", handle, layer, {}, nullptr, nullptr, algorithm, 0};
   legacy_call of_this_size = of_any_size;
   of_this_size.workspace_bytes = bytes;
-  if (answers.find(of_any_size, read)) return true;
-  if (answers.find(of_this_size, read)) return false;
-  const bool goes_without = !workspace_fits(handle, bytes) && ladder_takes(layer, CUDNN_STATUS_SUCCESS);
-  answers.set(goes_without ? of_any_size : of_this_size, read, verdict{});
-  return goes_without;
+  if (const std::optional<verdict> lowered = answers.find(of_any_size, read))
+    return std::min(bytes, lowered->answered_bytes);
+  if (answers.find(of_this_size, read)) return bytes;
+  verdict answer;
+  answer.answered_bytes = affordable(handle, bytes);
+  const bool is_lowered = answer.answered_bytes < bytes && ladder_takes(layer, CUDNN_STATUS_SUCCESS);
+  if (first_choice) answer.answered_bytes = 0;
+  answers.set(is_lowered ? of_any_size : of_this_size, read, answer);
+  return is_lowered ? answer.answered_bytes : bytes;
 } catch (const std::exception&) {
-  return false;
+  return bytes;
 }
 
-/// Notes a query. A program that asks about a third algorithm for one layer, with no convolution in between,
-/// is choosing among them, and so expects refusals.
-CONVGUARD_DETAIL_OPAQUE inline bool is_probing(const legacy_descriptors& layer, int algorithm) noexcept try {
+/// Notes a query, and returns how many algorithms have been asked about for this layer since the last
+/// convolution.
+CONVGUARD_DETAIL_OPAQUE inline std::size_t count_query(const legacy_descriptors& layer,
+                                                       int algorithm) noexcept try {
   constexpr std::size_t algorithms = 0xff;
   const translation read(layer);
-  if (read.uncovered != nullptr) return false;
+  if (read.uncovered != nullptr) return 0;
   const std::size_t which = problem_hash{}(read.what) & ~algorithms, before = latest_queries;
   const std::size_t asked = ((before & ~algorithms) == which ? before : which) | std::size_t{1}
                                                                                      << (algorithm & 7);
   latest_queries = asked;
-  return std::bitset<8>(asked).count() >= 3;
+  return std::bitset<8>(asked).count();
 } catch (const std::exception&) {
-  return false;
+  return 0;
 }
 
 /// Guards a query of the workspace's size. `own` is the cuDNN function that takes the arguments after it.
@@ -100,26 +116,28 @@ cudnnStatus_t guard_size(const char* name, Own own, cudnnHandle_t handle, A a, B
                          std::size_t* bytes) {
   const cudnnStatus_t status = own(handle, a, b, convolution, out, algorithm, bytes);
   const legacy_descriptors layer = name_descriptors(a, b, convolution, out);
-  const bool expects_refusal = is_probing(layer, algorithm) && is_refusal(status);
-  const bool goes_without = status == CUDNN_STATUS_SUCCESS
-                                ? goes_without_workspace(handle, layer, algorithm, *bytes)
-                                : bytes != nullptr && !expects_refusal && ladder_takes(layer, status);
-  if (!goes_without) return pass_on(name, status);
+  const std::size_t asked = count_query(layer, algorithm);
+  if (status == CUDNN_STATUS_SUCCESS)
+    return *bytes = size_to_answer(handle, layer, algorithm, *bytes, asked <= 1), status;
+  // A program that asks about a third algorithm is choosing among them, and so expects refusals.
+  if (bytes == nullptr || (asked >= 3 && is_refusal(status)) || !ladder_takes(layer, status))
+    return pass_on(name, status);
   *bytes = 0;
   return CUDNN_STATUS_SUCCESS;
 }
 
-/// Amends the answer of a search, which is `status`, `*count` and `results`. Only the first result is ever
-/// changed, since programs take that one. A search that `has_workspace` ran in memory that the program holds
-/// already.
+/// Amends the answer of a search, which is `status`, `*count` and `results`. Their order never changes. A
+/// search that `has_workspace` ran in memory that the program holds already.
 template <class Result>
 cudnnStatus_t amend_search(const char* name, cudnnHandle_t handle, const legacy_descriptors& layer,
                            cudnnStatus_t status, int wanted, int* count, Result* results,
                            bool has_workspace) {
   if (wanted < 1 || count == nullptr || results == nullptr) return pass_on(name, status);
   if (status == CUDNN_STATUS_SUCCESS && *count > 0 && results->status == CUDNN_STATUS_SUCCESS) {
-    if (!has_workspace && goes_without_workspace(handle, layer, results->algo, results->memory))
-      results->memory = 0;
+    for (Result* r = results; !has_workspace && r != results + *count; ++r) {
+      if (r->status == CUDNN_STATUS_SUCCESS)
+        r->memory = size_to_answer(handle, layer, r->algo, r->memory, r == results);
+    }
     return status;
   }
   const std::optional<cudnnMathType_t> math = ladder_takes(layer, status);

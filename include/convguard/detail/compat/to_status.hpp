@@ -5,6 +5,7 @@
 
 #include <convguard/detail/compat/drop_in_options.hpp>
 #include <convguard/detail/compat/failed_call.hpp>
+#include <convguard/detail/compat/report_file.hpp>
 #include <convguard/detail/compat/translate.hpp>
 
 namespace convguard::detail {
@@ -17,11 +18,23 @@ inline policy logged_policy(const effective_options& settings, const contract& t
 }
 
 /// Logs the report as the caller gets it, which may say more than a context has logged.
-inline void log_for_drop_in(const report& r, const contract& terms = {}) try {
-  if (r.cause == cause::forked_process) return;
-  const auto settings = drop_in_options::all().settings();
-  log_error(*settings, r, logged_policy(*settings, terms));
-} catch (const error&) {  // NOLINT(bugprone-empty-catch): `r` tells of the bad variable
+inline void log_for_drop_in(const report& r, const contract& terms = {}) {
+  bool logs_to_stderr = false;
+  try {
+    if (r.cause != cause::forked_process) {
+      const auto settings = drop_in_options::all().settings();
+      log_error(*settings, r, logged_policy(*settings, terms));
+      logs_to_stderr = settings->log && settings->log->is_stderr();
+    }
+  } catch (const error&) {  // NOLINT(bugprone-empty-catch): `r` tells of the bad variable
+  }
+#if defined(CONVGUARD_DETAIL_PRELOAD)
+  static_cast<void>(logs_to_stderr);  // it writes every report itself
+#else
+  // Programs expect a query to be refused at times.
+  if (r.cause != cause::unsupported_problem || !contains(r.label, "WorkspaceSize"))
+    write_report(r, logs_to_stderr);
+#endif
 }
 
 /// Runs `work`, which returns a status. What it throws becomes this thread's report, after `judge` has

@@ -88,13 +88,13 @@ class graph_registry {
           !known.is_dead)
         return known.resources;
     }
-    row& added = newest_first_.emplace_front(*this, active.id, stream, budget);
+    row& added = newest_first_.emplace_front(active.id, stream, budget);
     lock.unlock();
     attach(added, active.graph);
     return added.resources;
   }
 
-  [[nodiscard]] bool has_dead() const { return has_dead_.load(std::memory_order_relaxed); }
+  [[nodiscard]] static bool has_dead() { return has_dead_.load(std::memory_order_relaxed); }
 
   /// Frees the resources of the graphs that have died.
   void collect() noexcept {
@@ -110,11 +110,9 @@ class graph_registry {
 
  private:
   struct row {
-    row(graph_registry& in, unsigned long long id, cudaStream_t captured,
-        const std::shared_ptr<memory_budget>& from)
-        : registry(in), capture_id(id), stream(captured), budget(from.get()), resources(from) {}
+    row(unsigned long long id, cudaStream_t captured, const std::shared_ptr<memory_budget>& from)
+        : capture_id(id), stream(captured), budget(from.get()), resources(from) {}
 
-    graph_registry& registry;
     std::atomic<unsigned long long> capture_id;
     cudaStream_t stream;
     const memory_budget* budget;
@@ -123,10 +121,8 @@ class graph_registry {
   };
 
   static void mark_dead(void* data) {
-    row& dying = *static_cast<row*>(data);
-    graph_registry& registry = dying.registry;  // another thread may free the row as soon as it is marked
-    dying.is_dead = true;
-    registry.has_dead_ = true;
+    static_cast<row*>(data)->is_dead = true;
+    has_dead_ = true;
   }
 
   static void attach(row& added, cudaGraph_t graph) {
@@ -146,7 +142,7 @@ class graph_registry {
 
   std::mutex mutex_;
   std::list<row> newest_first_;
-  std::atomic<bool> has_dead_{false};
+  static inline std::atomic<bool> has_dead_{false};
 };
 
 }  // namespace convguard::detail

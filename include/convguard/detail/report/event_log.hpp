@@ -20,6 +20,8 @@ class event_log {
   /// With an empty path it writes to standard error.
   explicit event_log(std::string path) : path_(std::move(path)) {}
 
+  [[nodiscard]] bool is_stderr() const { return path_.empty(); }
+
   /// `object` is the event, and `more` holds further members for it. Trouble with the file never stops the
   /// caller, and is told once on standard error.
   CONVGUARD_COLD void write(std::string_view object, std::string_view more = {}) noexcept try {

@@ -1,0 +1,50 @@
+// Writing a report for a person to read, since a program that knows only cuDNN does not ask for one.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <functional>
+
+#include <convguard/core/report_text.hpp>
+#include <convguard/detail/base/text.hpp>
+#include <convguard/detail/os/process.hpp>
+
+namespace convguard::detail {
+
+/// Remembers a bounded number of topics, without a lock that a forked child could find taken.
+inline bool is_repeat(std::string_view topic) {
+  static std::array<std::atomic<std::size_t>, 256> seen{};
+  const std::size_t key = std::hash<std::string_view>{}(topic);
+  return seen[key % seen.size()].exchange(key) == key;
+}
+
+/// In one write, so that the reports of many processes do not mix.
+inline bool append_report(const char* path, const report& r) {
+  const std::string_view name = path, ending = name.substr(std::min(name.size(), name.rfind('.')));
+  const std::string text = (ending == ".json" || ending == ".jsonl" ? to_json(r) : to_string(r)) + "\n";
+  std::FILE* const file = std::fopen(path, "ab");
+  if (file == nullptr) return false;
+  std::setvbuf(file, nullptr, _IONBF, 0);
+  const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
+  return std::fclose(file) == 0 && written;
+}
+
+/// Appends the report to the file that CONVGUARD_REPORT_FILE names. Without one it goes to standard error,
+/// if that is `wanted`. A program may ignore a status in a loop, so a failure that repeats is written once.
+inline void write_report(const report& r, bool wanted) {
+  const char* const path = os::environment("CONVGUARD_REPORT_FILE");
+  const bool has_file = path != nullptr && *path != '\0';
+  // A fault of the machine is one fault, whichever calls meet it.
+  const bool is_machines = r.kind == error_kind::environment || r.kind == error_kind::handle;
+  const std::string call =
+      is_machines ? "" : concat({r.label, r.problem ? to_string(*r.problem) : r.message, r.output_touched});
+  if (!(has_file || wanted) || is_repeat(to_string(r.cause) + call)) return;
+  const os::no_cancellation_scope whole_writes;
+  if (has_file && append_report(path, r)) return;
+  std::string text = to_string(r) + "\n";
+  if (has_file) append(text, {"convguard: cannot write to CONVGUARD_REPORT_FILE, ", printable(path), "\n"});
+  std::fputs(text.c_str(), stderr);
+}
+
+}  // namespace convguard::detail

@@ -1,0 +1,82 @@
+#include "pool.hpp"
+
+#include <array>
+#include <atomic>
+
+#include <convguard/detail/gpu/device.hpp>
+#include <convguard/detail/report/installation.hpp>
+
+#include "driver.hpp"
+#include "fork_safety.hpp"
+#include "libraries.hpp"
+#include "report_sink.hpp"
+
+namespace convguard::preload {
+namespace {
+
+struct device_pools {
+  std::atomic<bool> has_cudnn{false};
+  std::atomic<std::size_t> refused_bytes{0};  // of the first refusal since a pool was granted
+};
+
+device_pools& pools_of_current_device() {
+  static std::array<device_pools, 64> all;
+  return all[static_cast<std::size_t>(detail::current_device()) % all.size()];
+}
+
+/// Only a trial tells what cuDNN takes on this card.
+bool cudnn_can_start() {
+  cudnnHandle_t handle = nullptr;
+  const bool started = cudnnCreate(&handle) == CUDNN_STATUS_SUCCESS;
+  if (started) cudnnDestroy(handle);
+  restore_last_error("");
+  return started;
+}
+
+/// Just after an allocation of `bytes`.
+bool may_starve_cudnn(std::size_t bytes) {
+  device_pools& pools = pools_of_current_device();
+  if (pools.has_cudnn) return false;
+  // TensorFlow comes back to the same size if no smaller one holds the tensor that it needs.
+  if (bytes == pools.refused_bytes) return false;
+  // A broken cuDNN may abort, in a program that would never have called it.
+  return detail::query_memory().free < detail::room_to_start && adopt_loaded_cudnn() != nullptr &&
+         detail::this_installation().found.blocking.empty() && !cudnn_can_start();
+}
+
+}  // namespace
+
+bool is_tensorflow(std::string_view module) {
+  return detail::contains(detail::os::name_of(module), "tensorflow");
+}
+
+int allocate_pool(void** address, std::size_t bytes) noexcept {
+  const auto allocate = [&] { return DRIVER(cuMemAlloc_v2)(address, bytes); };
+  const int status = allocate();
+  if (status != cudaSuccess || stands_aside) return status;
+  const may_lock inside;
+  try {
+    const detail::relaxed_capture_scope relaxed;
+    device_pools& pools = pools_of_current_device();
+    if (!may_starve_cudnn(bytes)) return pools.refused_bytes = 0, status;
+    const std::string line = detail::concat(
+        {"TensorFlow's pool of ", detail::format_bytes(bytes),
+         " would leave cuDNN no room to start, so it is ",
+         "refused and TensorFlow takes less; to mend this for good: export TF_FORCE_GPU_ALLOW_GROWTH=true"});
+    DRIVER(cuMemFree_v2)(std::exchange(*address, nullptr));
+    if (!cudnn_can_start()) return allocate();  // the pool is not what stands in the way
+    std::size_t none = 0;
+    pools.refused_bytes.compare_exchange_strong(none, bytes);
+    say_once("pool", line);
+    return cudaErrorMemoryAllocation;
+  } catch (const std::exception&) {
+    return *address != nullptr ? status : allocate();
+  }
+}
+
+void note_cudnn_started() noexcept try {
+  pools_of_current_device().has_cudnn = true;
+} catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a pool is then judged by a trial
+}
+
+}  // namespace convguard::preload
