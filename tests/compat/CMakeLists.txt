@@ -22,6 +22,13 @@ set(script "${CMAKE_CURRENT_SOURCE_DIR}/programs.sh")
 set(preload "$<TARGET_FILE:convguard_preload>")
 convguard_test_command(preload_plain "${script}" DEVICE any DEPENDS convguard_preload compat_plain
                        ARGS plain "${preload}" "$<TARGET_FILE:compat_plain>")
+# The same program, with its convolution renamed to the drop-in.
+add_executable(compat_renamed plain.c)
+convguard_program(compat_renamed)
+target_compile_definitions(compat_renamed PRIVATE cudnnConvolutionForward=convguardConvolutionForward)
+target_link_libraries(compat_renamed PRIVATE convguard::compiled)
+convguard_test_command(compat_reports "${script}" DEVICE any DEPENDS compat_renamed
+                       ARGS drop-ins - "$<TARGET_FILE:compat_renamed>")
 convguard_test_command(preload_faults "${script}" DEPENDS convguard_preload compat_plain convguard-sim
                        ARGS faults "${preload}" "$<TARGET_FILE:compat_plain>" "$<TARGET_FILE:convguard-sim>")
 convguard_test_command(preload_releases "${script}" DEPENDS convguard_preload compat_plain convguard-sim

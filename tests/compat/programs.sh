@@ -2,6 +2,7 @@
 # Whole programs, by themselves and under the preload.
 #
 #   programs.sh plain PRELOAD PROGRAM               on a device
+#   programs.sh drop-ins - PROGRAM                  on a device
 #   programs.sh example PRELOAD BEFORE SOURCES      on a device
 #   programs.sh faults PRELOAD PROGRAM SIMULATOR
 #   programs.sh releases PRELOAD PROGRAM SIMULATOR FOLDER CUDA_MAJOR
@@ -34,6 +35,15 @@ case $mode in
     shows 1 'to fix.*2x8x10x10' log.txt
     CONVGUARD_REPORT_FILE=$scratch/no/such/folder expect 1 preloaded "$program" shape 0
     shows 2 'invalid-problem\|cannot write to CONVGUARD_REPORT_FILE' err
+    ;;
+  drop-ins)
+    expect 1 "$program" shape 0
+    quiet
+    CONVGUARD_REPORT_FILE=$scratch/log.txt expect 1 "$program" shape 0
+    quiet
+    shows 1 'to fix.*2x8x10x10' log.txt
+    CONVGUARD_LOG=stderr expect 1 "$program" shape 0
+    shows 1 '^ *to fix.*2x8x10x10' err
     ;;
   example)
     expect 1 "$program"

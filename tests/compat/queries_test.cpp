@@ -80,10 +80,110 @@ TEST_CASE("the first answer about a size stands, whatever is free later") {
   const layer l(handle, {fits_at_first ? 5 : 6, 64, 16});
   const std::size_t needed = size_of(cudnnGetConvolutionForwardWorkspaceSize, l, tiling).second;
   for (const bool fits : {fits_at_first, !fits_at_first}) {
-    gpu->set_free(fits ? sim::gib : needed / 2);
+    gpu->set_free(fits ? 16 * sim::gib : needed / 2);
     CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, l, tiling).second ==
           (fits_at_first ? needed : 0));
   }
+}
+
+TEST_CASE("a workspace that is sized first can be allocated after the tensors") {
+  const simulated gpu;
+  const own_handle handle;
+  const layer l(handle, {7, 64, 16});
+  const values expected = l.expected();
+  const std::size_t needed = size_of(cudnnGetConvolutionForwardWorkspaceSize, l, tiling).second;
+  gpu->set_free(8 * needed);
+  const std::size_t bytes = size_of(convguardGetConvolutionForwardWorkspaceSize, l, tiling).second;
+  const cg::device_buffer tensors(7 * needed + needed / 2), workspace(bytes);
+  CONVGUARD_CHECK(forward_in(l, tiling, workspace.data(), bytes));
+  CHECK(agree(l.output(), expected));
+}
+
+TEST_CASE("the workspace limit caps every answer, and no lowered size looks cheaper than a rival's") {
+  const simulated gpu;
+  const own_handle handle;
+  const layer l(handle, {9, 64, 16});
+  cg::options limited;
+  limited.policy.workspace_limit = 300'000;
+  cg::set_drop_in_options(limited);
+  std::array<cudnnConvolutionFwdAlgoPerf_t, 8> own{}, guarded{};
+  int count = 0, lowered = 0;
+  CONVGUARD_CHECK(cudnnGetConvolutionForwardAlgorithm_v7(handle, l.x_desc, l.w_desc, l.conv, l.y_desc, 8,
+                                                         &count, own.data()));
+  CONVGUARD_CHECK(convguardGetConvolutionForwardAlgorithm_v7(handle, l.x_desc, l.w_desc, l.conv, l.y_desc, 8,
+                                                             &count, guarded.data()));
+  for (std::size_t i = 0; i < own.size() && own[i].status == CUDNN_STATUS_SUCCESS; ++i) {
+    const bool is_over = own[i].memory > limited.policy.workspace_limit;
+    lowered += is_over ? 1 : 0;
+    CHECK(guarded[i].algo == own[i].algo);
+    CHECK(guarded[i].memory == (!is_over ? own[i].memory : i == 0 ? 0 : limited.policy.workspace_limit));
+    CHECK(size_of(convguardGetConvolutionForwardWorkspaceSize, l, own[i].algo).second == guarded[i].memory);
+  }
+  CHECK(lowered >= 2);
+  cg::set_drop_in_options({});
+}
+
+TEST_CASE("a graph with a fallback outlives its handle, and gives its memory back") {
+  const simulated gpu;
+  const own_handle other;
+  const cg::stream stream;
+  const layer healthy(other), l(other, unseen_shape());
+  const values expected = l.expected();
+  const std::size_t allocations = gpu->live().allocations;
+  cudnnHandle_t handle = nullptr;
+  CONVGUARD_CHECK(cudnnCreate(&handle));
+  CONVGUARD_CHECK(cudnnSetStream(handle, stream.get()));
+  need_workspace(gpu);
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  CONVGUARD_CHECK(cudaStreamBeginCapture(stream.get(), cudaStreamCaptureModeGlobal));
+  CONVGUARD_CHECK(convguardConvolutionForward(handle, &l.alpha, l.x_desc, l.x.data(), l.w_desc, l.w.data(),
+                                              l.conv, CUDNN_CONVOLUTION_FWD_ALGO_DIRECT, nullptr, 0, &l.beta,
+                                              l.y_desc, l.y.data()));
+  CONVGUARD_CHECK(cudaStreamEndCapture(stream.get(), &graph));
+  CONVGUARD_CHECK(cudaGraphInstantiateWithFlags(&runnable, graph, 0));
+  CONVGUARD_CHECK(GENERATE(false, true) ? convguardDestroy(handle) : cudnnDestroy(handle));
+  CHECK(gpu->live().allocations == allocations + 1);
+  CONVGUARD_CHECK(cudaGraphLaunch(runnable, stream.get()));
+  CHECK(agree(l.output(), expected));
+
+  CONVGUARD_CHECK(cudaGraphExecDestroy(runnable));
+  CONVGUARD_CHECK(cudaGraphDestroy(graph));
+  CONVGUARD_CHECK(cudaDeviceSynchronize());
+  gpu->clear_rules();
+  CONVGUARD_CHECK(forward_in(healthy, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, nullptr, 0));
+  CHECK(gpu->live().allocations == allocations);
+}
+
+TEST_CASE("a refused descriptor is told with its argument, and a value that would do") {
+  const cg::convolution_descriptor c;
+  const cg::tensor_descriptor t;
+  const cg::filter_descriptor w;
+  const auto tells = [](auto call, const char* argument, const char* remedy) {
+    const cg::outcome done = cg::try_call(call);
+    REQUIRE_FALSE(done.ok());
+    INFO(cg::to_string(done.report()));
+    CHECK(cg::detail::contains(done.report().message, argument));
+    CHECK(cg::detail::contains(done.report().remedy, remedy));
+  };
+  const auto set = [&](int padding, int stride, int dilation, cudnnDataType_t compute) {
+    return [=, &c] {
+      CONVGUARD_CHECK(cudnnSetConvolution2dDescriptor(c, padding, 0, stride, 1, dilation, 1,
+                                                      CUDNN_CROSS_CORRELATION, compute));
+    };
+  };
+  tells(set(0, 1, 1, CUDNN_DATA_BFLOAT16), "computeType", "CUDNN_DATA_FLOAT");
+  tells(set(-1, 1, 1, CUDNN_DATA_FLOAT), "padding", "0 or more");
+  tells(set(0, 0, 1, CUDNN_DATA_FLOAT), "stride", "1 or more");
+  tells(set(0, 1, 0, CUDNN_DATA_FLOAT), "dilation", "1 or more");
+  tells([&] { CONVGUARD_CHECK(cudnnSetConvolutionGroupCount(c, 0)); }, "groupCount", "1 or more");
+  constexpr auto nchw = CUDNN_TENSOR_NCHW;
+  tells([&] { CONVGUARD_CHECK(cudnnSetTensor4dDescriptor(t, nchw, CUDNN_DATA_FLOAT, 0, 1, 1, 1)); },
+        "size of 0", "1 or more");
+  tells([&] { CONVGUARD_CHECK(cudnnSetTensor4dDescriptor(t, nchw, CUDNN_DATA_FLOAT, 4096, 1024, 32, 32)); },
+        "size", "2^31");
+  tells([&] { CONVGUARD_CHECK(cudnnSetFilter4dDescriptor(w, CUDNN_DATA_FLOAT, nchw, 1, 0, 3, 3)); },
+        "size of 0", "1 or more");
 }
 
 TEST_CASE("a program that goes through the algorithms hears which are unsupported") {

@@ -1,11 +1,11 @@
 # Programs that know only cuDNN, under convguard-exec. Real frameworks are in ../frameworks.
-add_executable(exec_test graph_test.cpp start_test.cpp)
+add_executable(exec_test graph_test.cpp start_test.cpp transcript_test.cpp)
 convguard_program(exec_test UNITY NO_SANITIZE OPTIMIZE 0)
 target_include_directories(exec_test PRIVATE .. "${PROJECT_SOURCE_DIR}/tools")
 target_link_libraries(exec_test PRIVATE cuDNN::cuDNN CUDARuntime::cudart convguard::sim_control Catch2::Catch2WithMain)
 
 # A process for each tag, since the preload remembers what it has said and set aside.
-foreach(tag launch words verify snapshot no-engine status cache all-memory needed pool)
+foreach(tag launch words verify snapshot no-engine status memory tensorflow pool)
   set(options "")
   if(tag MATCHES "^(verify|snapshot)$")
     string(TOUPPER "CONVGUARD_${tag}=1" options)
@@ -17,26 +17,31 @@ endforeach()
 add_executable(exec_lookups lookups.c)
 convguard_program(exec_lookups NO_SANITIZE)
 target_link_libraries(exec_lookups PRIVATE ${CMAKE_DL_LIBS})
-foreach(major 12 13)
-  add_library(exec_runtime_${major} SHARED runtimes.c)
-  add_library(exec_plug_in_${major} MODULE runtimes.c)
-  convguard_program(exec_runtime_${major} NO_SANITIZE)
-  convguard_program(exec_plug_in_${major} NO_SANITIZE OPTIMIZE 2)
-  set_target_properties(exec_runtime_${major} PROPERTIES OUTPUT_NAME cudart SOVERSION ${major} LIBRARY_OUTPUT_DIRECTORY
-                                                         "${CMAKE_CURRENT_BINARY_DIR}/runtime-${major}")
-  target_compile_definitions(exec_runtime_${major} PRIVATE RUNTIME=${major})
-  target_link_options(exec_runtime_${major} PRIVATE LINKER:--default-symver)
-  target_link_libraries(exec_plug_in_${major} PRIVATE exec_runtime_${major})
-  add_dependencies(exec_lookups exec_plug_in_${major})
+add_executable(exec_endings endings.cpp)
+convguard_program(exec_endings NO_SANITIZE OPTIMIZE 0)
+target_link_libraries(exec_endings PRIVATE cuDNN::cuDNN CUDARuntime::cudart Threads::Threads ${CMAKE_DL_LIBS})
+foreach(name tensorflow tracer torch_python)
+  add_library(exec_${name} MODULE stand_ins.c)
+  convguard_program(exec_${name} NO_SANITIZE OPTIMIZE 0)
+  string(TOUPPER ${name} macro)
+  target_compile_definitions(exec_${name} PRIVATE ${macro})
+  target_include_directories(exec_${name} SYSTEM PRIVATE "$<TARGET_PROPERTY:cuDNN::cuDNN,INTERFACE_INCLUDE_DIRECTORIES>"
+                             "$<TARGET_PROPERTY:CUDARuntime::cudart,INTERFACE_INCLUDE_DIRECTORIES>")
+  target_link_libraries(exec_${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(exec_${name} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY
+                                                "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/../lib/stand-ins")
+  add_dependencies(exec_test exec_${name})
 endforeach()
-foreach(mode launcher harmless installations)
+target_compile_definitions(exec_test PRIVATE "TENSORFLOW_STAND_IN=\"$<TARGET_FILE:exec_tensorflow>\"")
+
+foreach(mode launcher harmless neighbours musl endings transcripts operations installations)
   convguard_test_command(
     exec_${mode} "${CMAKE_CURRENT_SOURCE_DIR}/programs.sh"
-    DEPENDS compat_plain convguard-cli convguard-exec convguard-sim exec_lookups
+    DEPENDS compat_plain convguard-cli convguard-exec convguard-sim exec_endings exec_lookups exec_test
     ARGS ${mode} "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" "${cuDNN_LIBRARY_DIR}" "${PROJECT_SOURCE_DIR}/.deps/cudnn-releases"
          ${CUDARuntime_VERSION_MAJOR})
 endforeach()
-set_tests_properties(exec_installations PROPERTIES SKIP_RETURN_CODE 4)
+set_tests_properties(exec_musl exec_installations PROPERTIES SKIP_RETURN_CODE 4)
 
 # Each constant in the preload's stand-ins for NVIDIA's headers becomes an assertion.
 set(abi "${PROJECT_SOURCE_DIR}/tools/exec/abi")

@@ -34,6 +34,7 @@ TEST_CASE_METHOD(fresh, "a launch that succeeds makes no other call", "[launch]"
   const layer l = unseen_layer();
   const prepared conv(l, patterns(l));
   const descriptor pack = conv.pack();
+  CUDNN_OK(conv.execute());  // the guard reads each plan once
   const sim::counters before = gpu.counts();
   CHECK(
       said_during([&] { CUDNN_OK(cudnnBackendExecute(conv.handle, conv.plan.get(), pack.get())); }).empty());
@@ -41,7 +42,8 @@ TEST_CASE_METHOD(fresh, "a launch that succeeds makes no other call", "[launch]"
   CHECK(conv.result() == naive(l, patterns(l)));
 }
 
-TEST_CASE_METHOD(fresh, "a failed launch is finished, and its engine is not tried again", "[launch]") {
+TEST_CASE_METHOD(fresh, "a failed launch is finished, and its engine is not tried again",
+                 "[launch][directions]") {
   layer l = unseen_layer();
   l.pass = GENERATE(sim::direction::forward, sim::direction::backward_data, sim::direction::backward_filter);
   l.type = GENERATE(CUDNN_DATA_FLOAT, CUDNN_DATA_HALF);
@@ -62,11 +64,23 @@ TEST_CASE_METHOD(fresh, "a failed launch is finished, and its engine is not trie
   CHECK(gpu.calls_to("cudnnBackendExecute") - launches == gpu.take_launches().size());
 }
 
-TEST_CASE_METHOD(fresh, "a failed launch of a fused graph gives what the graph would", "[launch]") {
+// programs.sh runs this with each release of cuDNN, since they differ in how they describe a plan.
+TEST_CASE_METHOD(fresh, "a failed launch of a fused graph gives what the graph would", "[operations]") {
   layer l = unseen_layer();
   l.fused = l.channels_last = true;
   l.type = CUDNN_DATA_HALF;
-  l.activation = GENERATE(CUDNN_POINTWISE_RELU_FWD, CUDNN_POINTWISE_IDENTITY, CUDNN_POINTWISE_SIGMOID_FWD);
+  l.activation = GENERATE(CUDNN_POINTWISE_RELU_FWD, CUDNN_POINTWISE_IDENTITY, CUDNN_POINTWISE_SIGMOID_FWD,
+                          CUDNN_POINTWISE_TANH_FWD, CUDNN_POINTWISE_ELU_FWD, CUDNN_POINTWISE_SWISH_FWD,
+                          CUDNN_POINTWISE_GELU_FWD, CUDNN_POINTWISE_GELU_APPROX_TANH_FWD);
+  if (l.activation == CUDNN_POINTWISE_ELU_FWD) l.parameter = {CUDNN_ATTR_POINTWISE_ELU_ALPHA, 0.5};
+  if (l.activation == CUDNN_POINTWISE_RELU_FWD) {
+    const int form = GENERATE(0, 1, 2);
+    if (form == 1) l.parameter = {CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, 0.25};
+    if (form == 2) l.parameter = {CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, 6};
+  }
+  l.first_step = l.activation == CUDNN_POINTWISE_IDENTITY ? GENERATE(CUDNN_POINTWISE_ADD, CUDNN_POINTWISE_MUL)
+                                                          : CUDNN_POINTWISE_ADD;
+  CAPTURE(l.activation, l.first_step);
   l.z_scale = 1;
   prepared conv(l, patterns(l));
   conv.addresses.push_back(upload_as(l.type, pattern(count(l.y()), 4)));
@@ -76,6 +90,48 @@ TEST_CASE_METHOD(fresh, "a failed launch of a fused graph gives what the graph w
            sim::moment::after_partial_write);
   CHECK(close_to(conv.run(), expected));
   CHECK(gpu.counts().injected == 1);
+}
+
+TEST_CASE_METHOD(fresh, "an activation that the ladder lacks is left to cuDNN", "[operations]") {
+  layer l = unseen_layer();
+  l.fused = l.channels_last = true;
+  l.type = CUDNN_DATA_HALF;
+  l.z_scale = 1;
+  l.activation = GENERATE(CUDNN_POINTWISE_SWISH_FWD, CUDNN_POINTWISE_RELU_FWD);
+  l.parameter = {l.activation == CUDNN_POINTWISE_RELU_FWD ? CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE
+                                                          : CUDNN_ATTR_POINTWISE_SWISH_BETA,
+                 2};
+  prepared conv(l, patterns(l));
+  for (int i = 0; i < 2; ++i) conv.addresses.push_back(upload_as(l.type, pattern(count(l.y()), 4)));
+  gpu.fail("cudnnBackendExecute", CUDNN_STATUS_NOT_SUPPORTED, sim::nth(1));
+  CHECK(conv.execute() == CUDNN_STATUS_NOT_SUPPORTED);
+}
+
+TEST_CASE_METHOD(fresh, "a program that is choosing sees each plan's first failure, until none is left",
+                 "[launch][verify]") {
+  const layer l = unseen_layer();
+  prepared conv(l, patterns(l));
+  conv.workspace = allocate(16 * mib);
+  std::vector<descriptor> plans;
+  for (const descriptor& config : rank_engines(conv.graph, 3))
+    plans.push_back(make_plan(conv.handle, config));
+  conv.plan = nullptr;
+  const auto fails = [&](std::size_t i) {
+    gpu.fail("cudnnBackendExecute", CUDNN_STATUS_NOT_SUPPORTED, sim::nth(1));
+    return cudnnBackendExecute(conv.handle, plans.at(i).get(), conv.pack().get()) != CUDNN_STATUS_SUCCESS;
+  };
+  SECTION("in turn") { CHECK((fails(0) && fails(1) && !fails(2))); }
+  SECTION("twice") { CHECK((fails(0) && !fails(0))); }
+  SECTION("after it has dropped the others") {
+    plans = {plans[0], make_plan(conv.handle, rank_engines(conv.graph, 1).at(0))};  // a twin is no other plan
+    CHECK_FALSE(fails(0));
+  }
+  SECTION("long after it has chosen") {
+    for (int i = 0; i < 40; ++i)
+      CUDNN_OK(cudnnBackendExecute(conv.handle, plans[0].get(), conv.pack().get()));
+    CHECK_FALSE(fails(0));
+  }
+  CHECK(close_to(conv.result(), naive(l, patterns(l))));
 }
 
 TEST_CASE_METHOD(fresh, "a pack of which not all is known is left to cuDNN", "[launch]") {

@@ -1,47 +1,68 @@
-// Starting cuDNN after the program has taken the card.
-#include <thread>
+// Device memory under the guard, and starting cuDNN after the program has taken the card.
+#include <dlfcn.h>
 
 #include "exec/support.hpp"
 
 namespace sim_test {
+namespace {
 
-TEST_CASE_METHOD(fresh, "cuDNN starts after the program has taken all that it was told is free", "[cache]") {
-  const std::size_t taken = free_memory();
-  allocate(taken - taken % (2 * mib));
-  CHECK(free_memory() > 128 * mib);  // for libraries whose allocations the guard does not see
-  CHECK(said_during(make_handle).empty());
-  CHECK(gpu.live().allocations == 1);
-  CHECK(gpu.live().handles == 1);
-}
+std::size_t truly_free() { return sim::control().status().devices[0].free_bytes; }
 
-TEST_CASE_METHOD(fresh, "a program that allocates until it fails loses only what cuDNN needs",
-                 "[all-memory]") {
-  become([](sim::machine& setup) { setup.gpu = "t4"; });
-  std::size_t taken = 0;
-  for (const std::size_t step : {gib, 32 * mib, 2 * mib}) {
-    for (void* block = nullptr; cudaMalloc(&block, step) == cudaSuccess; taken += step)
-      CUDA_OK(cudaGetLastError());
-    CHECK(cudaGetLastError() == cudaErrorMemoryAllocation);
+/// Takes a pool as TensorFlow does, through a module of that name: a tenth less after each refusal.
+std::size_t take_pool(std::size_t bytes, std::size_t least = 0) {
+  void* const module = dlopen(TENSORFLOW_STAND_IN, RTLD_LAZY);
+  REQUIRE(module != nullptr);
+  const auto allocate_pool = reinterpret_cast<int (*)(std::size_t)>(dlsym(module, "allocate_pool"));
+  for (; bytes >= least; bytes = bytes / 10 * 9) {
+    if (allocate_pool(bytes) == 0) return bytes;
   }
-  const sim::machine_status now = gpu.status();
-  CHECK(now.devices[0].total_bytes - taken < now.setup.context_bytes + now.setup.handle_bytes + 2 * mib);
-  cudnnHandle_t handle = nullptr;
-  std::thread([&] { cudnnCreate(&handle); }).join();  // which has no CUDA context
-  CHECK(handle != nullptr);
-  CHECK(gpu.live().handles == 1);
-  CHECK_THAT(said_during([&] { cudnnCreate(&handle); }), ContainsSubstring("empty_cache"));
+  return 0;
 }
 
-TEST_CASE_METHOD(fresh, "a program that needs what is set aside gets it", "[needed]") {
-  gpu.set_free(2 * gib);
-  free_memory();
-  const std::size_t all = gpu.status().devices[0].free_bytes + 256 * mib;
+}  // namespace
+
+TEST_CASE_METHOD(fresh, "all free memory is the program's, at the first time of asking", "[memory]") {
+  const bool is_integrated = GENERATE(false, true);
+  become([=](sim::machine& setup) {
+    setup.gpu = is_integrated ? "agx-orin" : "t4";
+    setup.free_bytes = gib;
+    setup.page_cache_bytes = is_integrated ? gib : 0;
+  });
+  allocate(2 * mib);
+  CHECK(free_memory() == truly_free());
+  const std::size_t all = free_memory() + (is_integrated ? gib : 0);
   void* block = nullptr;
-  CUDA_OK(cudaMallocAsync(&block, all - 128 * mib, nullptr));
-  CUDA_OK(cudaGetLastError());
-  CHECK(cudaMalloc(&block, 120 * mib) == cudaErrorMemoryAllocation);  // cuDNN's handle is in the way
-  CUDA_OK(cudaMalloc(&block, 120 * mib));
+  std::size_t pitch = 0;
+  const int way = GENERATE(0, 1, 2);
+  CUDA_OK(way == 0   ? cudaMalloc(&block, all)
+          : way == 1 ? cudaMallocAsync(&block, all, nullptr)
+                     : cudaMallocPitch(&block, &pitch, mib, all / mib));
+  CHECK(gpu.live().allocations == 2);
   CHECK(gpu.live().handles == 0);
+}
+
+TEST_CASE_METHOD(fresh, "TensorFlow's pool is refused only if cuDNN could not start beside it",
+                 "[tensorflow]") {
+  const std::size_t handle_bytes = GENERATE(16 * mib, 300 * mib);
+  become([=](sim::machine& setup) {
+    setup.free_bytes = gib;
+    setup.handle_bytes = handle_bytes;
+  });
+  const std::size_t wanted = free_memory() - 32 * mib;
+  std::size_t taken = 0;
+  const std::string said = said_during([&] { taken = take_pool(wanted); });
+  CHECK((taken == wanted) == (handle_bytes < 32 * mib));
+  CHECK(said.empty() == (taken == wanted));
+  CHECK(gpu.live().handles == 0);
+  CHECK(truly_free() >= handle_bytes);
+  if (taken < wanted) CHECK(truly_free() < handle_bytes + taken / 9 + 2 * mib);
+}
+
+TEST_CASE_METHOD(fresh, "a pool that TensorFlow cannot do without is granted", "[tensorflow]") {
+  gpu.set_free(gib);
+  const std::size_t wanted = free_memory() - 2 * mib;
+  said_during([&] { CHECK(take_pool(wanted, wanted) == 0); });
+  CHECK(take_pool(wanted, wanted) == wanted);
 }
 
 TEST_CASE_METHOD(fresh, "cuDNN starts after the pool of cudaMallocAsync has taken the card", "[pool]") {
@@ -54,8 +75,8 @@ TEST_CASE_METHOD(fresh, "cuDNN starts after the pool of cudaMallocAsync has take
   for (void* block = nullptr; cudaMallocAsync(&block, 32 * mib, nullptr) == cudaSuccess;)
     blocks.push_back(block);
   for (void* block : blocks) CUDA_OK(cudaFreeAsync(block, nullptr));
-  CHECK(gpu.status().devices[0].free_bytes < gpu.status().setup.handle_bytes);
-  make_handle();
+  CHECK(truly_free() < gpu.status().setup.handle_bytes);
+  CHECK_THAT(said_during(make_handle), ContainsSubstring("unused memory was released"));
 }
 
 }  // namespace sim_test

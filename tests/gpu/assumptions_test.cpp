@@ -37,6 +37,22 @@ TEST_CASE("cuCtxGetId tells a context from its successor after cudaDeviceReset",
   data.check();
 }
 
+TEST_CASE("a context's destructor waits for its work, and leaves a capture valid", "[assumption]") {
+  const cg::problem p = layer(dtype::f16, layout::nchw, {4, 32, 14, 14}, 32);
+  const cg::stream working(cudaStreamNonBlocking), captured(cudaStreamNonBlocking);
+  const trial data(p);
+  std::optional<cg::context> gpu = cg::context().sibling(working.get());
+  for (int i = 0; i < (sim::present() ? 2 : 2000); ++i) cg::run(*gpu, p, data.at());
+  REQUIRE(gpu->memory().held_bytes > 0);
+
+  cudaGraph_t graph = nullptr;
+  REQUIRE(cudaStreamBeginCapture(captured.get(), cudaStreamCaptureModeGlobal) == cudaSuccess);
+  gpu.reset();
+  REQUIRE(cudaStreamEndCapture(captured.get(), &graph) == cudaSuccess);
+  CHECK(cudaStreamQuery(working.get()) == cudaSuccess);
+  CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+}
+
 TEST_CASE("a captured convolution replays, whatever its context has done since", "[assumption]") {
   const bool prepared = GENERATE(true, false);
   const bool squeezed = GENERATE(false, true);

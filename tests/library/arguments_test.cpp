@@ -158,4 +158,15 @@ TEST_CASE("a context follows a lent handle from stream to stream, unless a strea
   for (trial& t : trials) CHECK(t.fault() == no_fault);
 }
 
+TEST_CASE("an activation that is given twice is refused, unless the second changes nothing") {
+  const any_gpu machine;
+  const cg::context gpu;
+  const cg::tensor x{cg::dtype::f32, {1, 1, 4, 4}}, w{cg::dtype::f32, {1, 1, 1, 1}};
+  const auto twice = [&](cg::activation f) {
+    return cg::problem::forward(x, w, x, {}, cg::epilogue{}.activate(f).activate(f));
+  };
+  CHECK_THROWS_AS(gpu.plan(twice(cg::activation::sigmoid)), cg::invalid_problem);
+  CHECK_NOTHROW(gpu.plan(twice(cg::activation::relu)));
+}
+
 }  // namespace test

@@ -207,4 +207,21 @@ TEST_CASE("in random histories, no engine that is known to be wrong is launched"
   for (int i = 0; i < 30; ++i) history.step();
 }
 
+TEST_CASE("a cache file that is open already brings the bans that others add") {
+  const simulated machine;
+  const temporary_cache file;
+  trial t(f32_layer());
+  cg::options early, verifying;
+  early.cache = file.open();
+  cg::context first(early);
+  REQUIRE(t.run(first) == no_fault);
+  machine->on_launch({sim::match{}.engine(t.info.engine), sim::effect::wrong});
+  verifying.cache = file.open();
+  verifying.policy.verify = true;
+  for (const cg::options& o : {verifying, early}) {
+    cg::context gpu(o);
+    CHECK(t.run(gpu) == no_fault);
+  }
+}
+
 }  // namespace test

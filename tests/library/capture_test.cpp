@@ -1,4 +1,6 @@
 // CUDA graphs.
+#include <thread>
+
 #include "library/harness.hpp"
 
 namespace test {
@@ -139,6 +141,38 @@ TEST_CASE("nothing in a context's life spoils the capture of another stream") {
     gpu.synchronize();
   });
   CHECK(t.fault() == no_fault);
+}
+
+TEST_CASE("a repeated call on the legacy stream is refused while a blocking stream is captured") {
+  const any_gpu machine;
+  cg::context gpu;
+  trial t(small_layer());
+  for (int call = 0; call < 2; ++call) REQUIRE(t.run(gpu) == no_fault);
+  const cg::stream blocking;
+  const captured_graph stays_valid(blocking.get(), [&] {
+    CHECK(failure_of<cg::usage_error>([&] { cg::run(gpu, t.p, t.buffers()); }).cause ==
+          cg::cause::capture_unprepared);
+  });
+}
+
+TEST_CASE("the per-thread streams of two threads in one capture share no workspace") {
+  const simulated machine;
+  cg::context gpu = cg::context().sibling(cudaStreamPerThread);
+  trial mine(small_layer()), theirs(small_layer());
+  const cg::event forked, joined;
+  const captured_graph graph(cudaStreamPerThread, [&] {
+    cudaEventRecord(forked.get(), cudaStreamPerThread);
+    cg::run(gpu, mine.p, mine.buffers());
+    std::thread([&] {
+      cudaStreamWaitEvent(cudaStreamPerThread, forked.get());
+      cg::context sibling = gpu.sibling(cudaStreamPerThread);
+      cg::run(sibling, theirs.p, theirs.buffers());
+      cudaEventRecord(joined.get(), cudaStreamPerThread);
+    }).join();
+    cudaStreamWaitEvent(cudaStreamPerThread, joined.get());
+  });
+  const std::vector<sim::convolution> launches = machine->take_launches();
+  CHECK(launches.at(0).workspace != launches.at(1).workspace);
 }
 
 }  // namespace test

@@ -48,6 +48,18 @@ trial near_the_ends(problem_source& source, unsigned seed) {
 
 }  // namespace
 
+TEST_CASE("a leaky ReLU with no slope takes a sum below the range of f16 to zero") {
+  const any_gpu machine;
+  cg::context gpu;
+  cg::problem p = one_sum(cg::dtype::f16, 256);
+  p.activation = cg::activation::leaky_relu;
+  trial t(p);
+  fill(t, role::x, -32);
+  fill(t, role::w, 1);
+  CHECK(t.run(gpu) == no_fault);
+  CHECK(first_output(t) == 0);
+}
+
 TEST_CASE("an f16 sum may overflow, if an f32 term brings it back") {
   const any_gpu machine(card(GENERATE("h100", "gtx1660ti")));
   cg::options o;

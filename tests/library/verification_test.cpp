@@ -123,4 +123,19 @@ TEST_CASE("verification raises no false alarm in 1,000 healthy problems") {
   }
 }
 
+TEST_CASE("a check at one scale, or one that the scale blinds, does not vouch for another") {
+  const simulated machine;
+  const cg::stream stream;
+  cg::options o = on_stream(stream);
+  o.policy.verify = true;
+  cg::context gpu(o);
+  trial t(small_layer());
+  t.p.alpha = GENERATE(1.0, 0.0);
+  const std::int64_t engine = gpu.plan(t.p).engine;
+  const captured_graph graph(stream.get(), [&] { cg::run(gpu, t.p, t.buffers()); });
+  machine->on_launch({sim::match{}.engine(engine), sim::effect::wrong});
+  t.p.alpha = 0.5;
+  CHECK(t.run(gpu) == no_fault);
+}
+
 }  // namespace test

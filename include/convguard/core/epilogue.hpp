@@ -72,7 +72,9 @@ struct epilogue {
   }
   /// The same with leaky ReLU's slope, or ELU's factor.
   [[nodiscard]] epilogue activate(activation chosen, double parameter) const {
-    if (function != activation::none && (function != chosen || function_parameter != parameter))
+    const bool changes_nothing =
+        function == chosen && (chosen == activation::relu || chosen == activation::relu6);
+    if (function != activation::none && !changes_nothing)
       return with(&epilogue::refused, surplus::activation);
     epilogue changed = *this;
     changed.function = chosen;

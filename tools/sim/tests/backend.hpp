@@ -5,6 +5,7 @@
 #include <cuda_fp16.h>
 
 #include <array>
+#include <optional>
 #include <type_traits>
 
 #include "support.hpp"
@@ -71,6 +72,8 @@ struct layer {
   bool fused = false;  ///< Then activation(convolution + z_scale * z + bias).
   float z_scale = 2;
   cudnnPointwiseMode_t activation = CUDNN_POINTWISE_RELU_FWD;
+  std::optional<std::pair<cudnnBackendAttributeName_t, double>> parameter;  ///< Of the activation.
+  cudnnPointwiseMode_t first_step = CUDNN_POINTWISE_ADD;  ///< With MUL, z is a scale for each channel.
 
   [[nodiscard]] sizes y() const {
     const auto along = [&](std::size_t a) {
@@ -193,11 +196,13 @@ inline descriptor make_operation(const layer& l, std::int64_t y_uid) {
 }
 
 inline descriptor make_pointwise(cudnnPointwiseMode_t mode, const descriptor& in, const descriptor& addend,
-                                 float scale, const descriptor& out) {
-  const auto function = builder{CUDNN_BACKEND_POINTWISE_DESCRIPTOR}
-                            .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-                            .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-                            .done();
+                                 float scale, const descriptor& out,
+                                 const decltype(layer::parameter)& parameter = {}) {
+  builder described{CUDNN_BACKEND_POINTWISE_DESCRIPTOR};
+  described.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+  if (parameter) described.set(parameter->first, CUDNN_TYPE_DOUBLE, parameter->second);
+  const descriptor function = described.done();
   builder operation{CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR};
   operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function);
   operation.set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, in).set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, out);
@@ -212,10 +217,11 @@ inline descriptor make_graph(cudnnHandle_t handle, const layer& l) {
   std::vector<descriptor> steps{make_operation(l, l.fused ? 6 : 3)};
   if (l.fused) {
     const auto like_y = [&](std::int64_t uid) { return make_tensor(l, uid, l.y()); };
-    steps.push_back(make_pointwise(CUDNN_POINTWISE_ADD, like_y(6), like_y(4), l.z_scale, like_y(7)));
+    const auto z = l.first_step == CUDNN_POINTWISE_MUL ? make_tensor(l, 4, {1, l.w[0], 1, 1}) : like_y(4);
+    steps.push_back(make_pointwise(l.first_step, like_y(6), z, l.z_scale, like_y(7)));
     steps.push_back(
         make_pointwise(CUDNN_POINTWISE_ADD, like_y(7), make_tensor(l, 5, {1, l.w[0], 1, 1}), 1, like_y(8)));
-    steps.push_back(make_pointwise(l.activation, like_y(8), nullptr, 1, like_y(3)));
+    steps.push_back(make_pointwise(l.activation, like_y(8), nullptr, 1, like_y(3), l.parameter));
   }
   std::vector<void*> raw(steps.size());
   std::transform(steps.begin(), steps.end(), raw.begin(), [](const descriptor& step) { return step.get(); });

@@ -80,6 +80,7 @@ struct plan_entry {
   selection chosen;                  ///< Its plan is null until one is found, and after it is retired.
   bool is_delegated = false;         ///< No plan serves, and the caller's last resort does.
   bool kernels_have_failed = false;  ///< One of ours has kept failing to launch, at some time.
+  bool has_told_of_cpu = false;      ///< The observer knows that the CPU does some steps.
   const problem what;
   caller_state one_line_calls;
   std::array<std::size_t, all_roles.size()> spans{};  ///< The bytes of each tensor.

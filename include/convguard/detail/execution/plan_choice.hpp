@@ -66,8 +66,8 @@ class plan_choice {
     if (!is_channel_sum(entry_.what)) ++call_.context.counts.plans_built;
   }
 
-  /// For a stopgap whose time has come. It replaces that if the obstacle is gone or has halved, and takes
-  /// only memory that is free already. True if it did.
+  /// Looks for a better plan than the stopgap, and returns true if it found one. After a shortage it searches
+  /// only if the best plan fits or the room has doubled, and takes only memory that is free already.
   CONVGUARD_COLD bool improve() {
     retry_schedule& retry = entry_.retry;
     const bool compile_now = std::exchange(retry.awaits_compiling, false);
@@ -130,8 +130,9 @@ class plan_choice {
     }
   }
 
-  /// A plan that no lack of room has shaped is the best for any workspace that it fits. Any other will do for
-  /// a slightly larger one.
+  /// Notes which workspace limits the plan serves. If the limit ruled nothing out, that is every limit that
+  /// it
+  /// fits. Otherwise a limit that is over a quarter larger gets a search of its own.
   void note_terms() {
     const selection& chosen = entry_.chosen;
     const std::size_t limit = call_.limit();

@@ -67,8 +67,9 @@ class plan_finder {
   /// Tells the siblings of a plan with an engine. One that `is_final` serves its size from now on, and goes
   /// to the cache file unless a failure shaped it.
   CONVGUARD_COLD void remember(const selection& chosen, bool is_final) try {
-    const known_choice made{chosen.plan->to_choice(), call_.limit(),    call_.numerics(),
-                            chosen.verified,          chosen.was_tuned, chosen.avoids_failure,
+    const known_choice made{chosen.plan->to_choice(), call_.limit(),
+                            call_.numerics(),         chosen.verified ? 1U << unit_scales(p_) : 0U,
+                            chosen.was_tuned,         chosen.avoids_failure,
                             chosen.why_slow};
     if (settings().cache && is_final && !chosen.cached && !chosen.avoids_failure)
       settings().cache->keep({record_, p_, search_, call_.limit()}, made.how, made.tuned);
@@ -100,7 +101,7 @@ class plan_finder {
       return found.plan != nullptr;
     };
     if (const auto& own = known_.own; own && applies(*own) && rebuilds(own->how, true, own->tuned)) {
-      found.verified = own->verified;
+      found.verified = (own->verified >> unit_scales(p_) & 1U) != 0;
       found.why_slow = own->why_slow;
       return found;
     }

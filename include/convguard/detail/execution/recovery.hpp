@@ -37,17 +37,18 @@ class recovery {
           next = review();
           break;
         case step::choose:  // Take the best plan that is left. If none is, give failed engines another try.
-          next = choose() ? step::prepare : lift_bans() ? step::choose : step::last_resort;
+          next = choose() ? step::prepare : step::lift_bans;
           break;
+        case step::lift_bans: next = lift_bans() ? step::choose : step::last_resort; break;
         case step::prepare:  // Load its kernels and get its memory, or else choose a smaller one.
-          next = !prepare() ? step::choose : call_.at != nullptr ? step::launch : step::done;
+          next = prepare() ? step::launch : step::choose;
           break;
-        case step::launch:
-          failed = launch();
+        case step::launch:  // Unless the call only prepares.
+          failed = call_.at != nullptr ? launch() : std::nullopt;
           next = failed ? step::react : step::done;
           break;
         case step::react:  // Put the output back, and make room or ban the engine, as `decide` says.
-          next = !react_to(*failed) ? step::last_resort : entry_.chosen.plan ? step::prepare : step::choose;
+          next = react_to(*failed);
           break;
         case step::last_resort:  // No engine serves. Ask the caller's callback.
           next = delegate() ? step::done : step::builtin;
@@ -63,24 +64,27 @@ class recovery {
   }
 
  private:
-  enum class step { review, choose, prepare, launch, react, last_resort, builtin, done };
+  enum class step { review, choose, lift_bans, prepare, launch, react, last_resort, builtin, done };
   /// What the observer is to hear of, in rising order of importance.
   enum class news { none, plan, restoration, recovery };
 
   CONVGUARD_COLD step review() {
     if (!entry_.chosen.plan && !entry_.is_delegated) continue_stopgap();
-    const std::shared_ptr<plan>& present = entry_.chosen.plan;
     const bool is_due = entry_.retry.is_due() && !record_.capture && call_.at != nullptr;
     if (entry_.is_delegated && !is_due && ask_last_resort()) return step::done;
     if (entry_.is_delegated && is_due) entry_.retry.back_off();
     entry_.ban_generation = context_.bans.generation();
-    if (present && is_banned(context_.bans, p_, *present)) entry_.chosen = {};
-    if (present && is_due && present->uses_host()) entry_.chosen = {};  // a new plan tries its kernels afresh
-    if (present && is_due && !context_.cudnn_fault) {
+    const std::shared_ptr<plan> present = entry_.chosen.plan;
+    // A new plan tries afresh the kernels that the CPU had taken over.
+    if (!present || is_banned(context_.bans, p_, *present) || (is_due && present->uses_host())) {
+      entry_.chosen = {};
+      return step::choose;
+    }
+    if (is_due && !context_.cudnn_fault) {
       const bool was_held_back = entry_.retry.wanted_bytes || entry_.chosen.avoids_failure;
       if (choice_.improve()) note(was_held_back ? news::restoration : news::plan);
     }
-    return present ? step::prepare : step::choose;
+    return step::prepare;
   }
 
   /// See `plan_cache::last_stopgap`.
@@ -92,6 +96,7 @@ class recovery {
       selection same = other->chosen;
       same.plan = choice_.finder().search().rebuild(same.plan->to_choice(), call_.limit());
       same.cached = true;
+      same.verified = same.verified && unit_scales(other->what) == unit_scales(p_);
       if (!same.plan) return;
       choice_.adopt(std::move(same));
       note(news::plan);
@@ -111,7 +116,8 @@ class recovery {
     return found;
   }
 
-  /// False if there is nothing to lift, or if all those engines have just failed and the failures persist.
+  /// False if nothing is banned. Also false once this call has failed often, unless there are more bans than
+  /// it has had failures: those come from earlier calls, and have not had their second try.
   bool lift_bans() {
     const std::size_t banned = context_.cudnn_fault ? 0 : context_.bans.summary(p_).temporary;
     if (banned == 0 || (failed_launches_ >= most_tries && banned <= failed_launches_)) return false;
@@ -133,9 +139,11 @@ class recovery {
     }
     if (caller_.launcher.plan() == chosen) return true;
     caller_ = {false, launcher(chosen), describe(entry_.chosen)};
-    if (news_ == news::none)
-      caller_.info.cached = true, caller_.info.tuned = false;  // another caller chose it
-    caller_.info.uses_host = false;                            // until `finish` has told of it
+    if (news_ == news::none) {  // another caller chose it
+      caller_.info.cached = true;
+      caller_.info.tuned = false;
+    }
+    caller_.info.uses_host = false;  // `note_launch` sets it, with the reason
     return true;
   }
 
@@ -175,8 +183,7 @@ class recovery {
     return has_failed;
   }
 
-  /// False if the failure persists, so that no further plan with an engine is worth trying.
-  CONVGUARD_COLD bool react_to(const launch_error& failure) {
+  CONVGUARD_COLD step react_to(const launch_error& failure) {
     note(news::recovery);
     caller_.is_steady = false;
     const std::shared_ptr<plan> failed = entry_.chosen.plan;
@@ -197,7 +204,8 @@ class recovery {
     output_.restore();
     if (next.make_room) memory_.make_room();
     require_output(before);
-    return next.launch_again;
+    if (!next.launch_again) return step::last_resort;
+    return entry_.chosen.plan ? step::prepare : step::choose;
   }
 
   /// Gives up if the context or the capture is lost. True if a lack of memory explains the failure.
@@ -322,8 +330,10 @@ class recovery {
     caller_.is_steady = !record_.capture && !must_verify(call_, entry_.chosen) && !ran.uses_host() &&
                         !(call_.policy.snapshot && reads_output(p_));
     plan_info& info = caller_.info;
+    const bool has_told = std::exchange(entry_.has_told_of_cpu, ran.uses_host());
     if (std::exchange(info.uses_host, ran.uses_host()) || !info.uses_host) return;
     append(info.why_slow, {info.why_slow.empty() ? "" : "; ", "some steps run on the CPU"});
+    if (has_told) return;
     record_.tell(
         notice_kind::warning,
         {is_channel_sum(p_) ? "this bias gradient" : "this convolution",
@@ -396,7 +406,7 @@ inline void recover(const call& c, const std::shared_ptr<plan_entry>& entry, cal
           {can_capture(c.stream) ? "end that capture, and begin a new one"
                                  : "give this context a stream, or capture on a non-blocking one"});
     }
-    c.context.graphs.collect();
+    if (!record.capture) c.context.graphs.collect();  // it may destroy a handle, which may wait
     recovery(record, entry, caller).run(std::move(failed));
   });
 }

@@ -92,8 +92,13 @@ class scratch_tensors {
     launcher runs(checked);
     if (std::optional<launch_error> failed = launch(runs)) return failed;
     download(result.data(), at_[index(output_role(p_.direction))], result.size());
-    return wrong_result(find_mismatch(p_, before, result.data(), arithmetic_of(*checked)), false);
+    const worst_element worst =
+        compare_with_reference(p_, before, result.data(), arithmetic_of(*checked), usual_products);
+    was_conclusive = worst.conclusive;
+    return wrong_result(worst.mismatch, false);
   }
+
+  bool was_conclusive = false;  ///< The last `verify` could have shown a fault.
 
  private:
   static constexpr std::size_t seed_bytes = std::size_t{1} << 16;

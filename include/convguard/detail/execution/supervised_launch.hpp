@@ -45,7 +45,7 @@ CONVGUARD_COLD inline std::optional<launch_error> verify_aside(call_record& reco
                               "run it once before the capture begins");
   }
   std::optional<launch_error> failed = scratch.verify(entry.chosen.plan);
-  entry.chosen.verified = !failed;
+  entry.chosen.verified = !failed && scratch.was_conclusive;
   return failed;
 }
 

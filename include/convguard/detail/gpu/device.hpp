@@ -64,9 +64,9 @@ inline bool has_unreported_room(std::size_t bytes) try {
   return false;
 }
 
-/// Waits for all work on the current device, on streams that are gone too. cudaDeviceSynchronize would
-/// invalidate every capture in progress. Freeing memory waits for the same work, and in the relaxed capture
-/// mode leaves captures alone. False if there was nothing to free.
+/// Waits for all work on the current device, on streams that are gone too, and returns false if it could not.
+/// cudaDeviceSynchronize would invalidate every capture in progress. cudaFree waits as well, and in the
+/// relaxed capture mode leaves captures alone. CUDA does not promise that wait, so the GPU kit checks it.
 inline bool wait_for_device() noexcept {
   for (int tries = 0; tries < most_tries; ++tries) {
     void* token = nullptr;

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <thread>
 #include <utility>
 
 #include <convguard/detail/gpu/capture.hpp>
@@ -85,7 +86,7 @@ class graph_registry {
     std::unique_lock lock(mutex_);
     for (row& known : newest_first_) {
       if (known.capture_id == active.id && known.stream == stream && known.budget == budget.get() &&
-          !known.is_dead)
+          (stream != cudaStreamPerThread || known.thread == std::this_thread::get_id()) && !known.is_dead)
         return known.resources;
     }
     row& added = newest_first_.emplace_front(active.id, stream, budget);
@@ -115,6 +116,7 @@ class graph_registry {
 
     std::atomic<unsigned long long> capture_id;
     cudaStream_t stream;
+    std::thread::id thread = std::this_thread::get_id();  // tells apart the per-thread streams
     const memory_budget* budget;
     graph_resources resources;
     std::atomic<bool> is_dead{false};

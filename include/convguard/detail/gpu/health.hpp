@@ -18,7 +18,8 @@ struct device_health {
   }
 };
 
-/// Not during a capture. Unlike the last error, this sees a fault that no runtime call has met yet.
+/// It needs the relaxed capture mode. Unlike the last error, this sees a fault that no runtime call has met
+/// yet.
 inline device_health check_device() {
   device_memory now;
   const cuda_result asked = CONVGUARD_DETAIL_CUDA(cudaMemGetInfo(&now.free, &now.total));

@@ -16,14 +16,18 @@
 
 namespace convguard::detail {
 
+/// Kernels have separate code for a scale of 1, so a check at other scales says nothing of it.
+inline unsigned unit_scales(const problem& p) {
+  return (p.alpha == 1 ? 1U : 0U) | (p.beta == 1 ? 2U : 0U) | (p.residual_scale == 1 ? 4U : 0U);
+}
+
 struct known_choice {
   choice how;
   std::size_t limit = unlimited;  ///< The workspace limit under which it was chosen.
   unsigned numerics = 0;          ///< The numerical policy under which it was chosen.
-  bool verified = false;          ///< At its own size only.
+  unsigned verified = 0;          ///< At its own size only, with a bit for each value of `unit_scales`.
   bool tuned = false;
-  bool avoids_failure =
-      false;  ///< It stands in for an engine that failed, and counts only while that is banned.
+  bool avoids_failure = false;  ///< It counts only while the engine that it stands in for is banned.
   std::string why_slow;
 };
 
@@ -31,8 +35,7 @@ struct known_choice {
 struct choice_record {
   std::optional<known_choice> own;
   std::vector<known_choice> nearby;  ///< The tuned and compiled choices of its size class, oldest first.
-  bool compiles_each_size =
-      false;  ///< The class has a compiled engine that cuDNN's kernel cache cannot keep.
+  bool compiles_each_size = false;   ///< cuDNN's kernel cache cannot keep its compiled engine.
 };
 
 /// Thread-safe. Problems that differ only in their scales share a record.

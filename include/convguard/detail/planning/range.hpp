@@ -11,9 +11,9 @@
 
 namespace convguard::detail {
 
-/// The power of two by which an engine divides its f16 result, and our epilogue pass multiplies it again. It
-/// is so large that a sum which still overflows would saturate the output or the activation anyway. Nothing
-/// if no small divisor does that: each doubling costs results below 2^-10 a bit.
+/// The power of two by which an engine divides its f16 result, and our epilogue pass multiplies it again.
+/// With it, a sum overflows only where the final result would too. Each doubling costs results below 2^-10 a
+/// bit, so it is nothing if more than 16 would be needed.
 inline std::optional<double> f16_headroom(const problem& p) {
   constexpr double most = 16;
   if (p.scale) return std::nullopt;
@@ -26,6 +26,7 @@ inline std::optional<double> f16_headroom(const problem& p) {
   }
   if (p.bias && before + after == 1 && p.activation == activation::none) return 1;  // as in every framework
   const double slope = std::fabs(p.activation_parameter);
+  if (p.activation == activation::leaky_relu && slope == 0) return std::nullopt;  // 0 times infinity is NaN
   const bool shrinks = p.activation == activation::leaky_relu && slope > 0 && slope < 1;
   const double needed = (1 + after) / (shrinks ? slope : 1) + before;
   for (double headroom = 1; headroom * std::max(slope, 1.0) <= most; headroom *= 2) {

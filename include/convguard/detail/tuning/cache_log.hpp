@@ -31,19 +31,15 @@ class cache_log {
   explicit cache_log(std::string path, const cache_log_limits& limits = {})
       : path_(std::move(path)), limits_(limits) {}
 
-  /// Goes to the file only if the table has no answer. The entry stands until the next call.
+  /// It first reads what others have added, which may be a ban. The entry stands until the next call.
   const cache_entry* find(const std::string& key, bool tuned_only) {
-    const auto look_up = [&]() -> const cache_entry* {
-      const cache_entry* entry = find_in_table(key);
-      return entry != nullptr && (entry->tuned || !tuned_only) ? entry : nullptr;
-    };
-    if (const cache_entry* known = look_up()) return known;
     try {
       catch_up(os::shared_file(path_, os::shared_file::purpose::read));
     } catch (const os::file_failure& failure) {
       complain(failure.reason, "is not used");
     }
-    return look_up();
+    const cache_entry* entry = find_in_table(key);
+    return entry != nullptr && (entry->tuned || !tuned_only) ? entry : nullptr;
   }
 
   /// These never go to the file.
