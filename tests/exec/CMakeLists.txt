@@ -14,6 +14,9 @@ foreach(tag launch words verify snapshot no-engine status memory tensorflow pool
                          ARGS -- "$<TARGET_FILE:exec_test>" "[${tag}]" ENVIRONMENT ${options})
 endforeach()
 
+convguard_test_command(exec_choosing_verified convguard-exec DEVICE simulator DEPENDS exec_test
+                       ARGS --verify -- "$<TARGET_FILE:exec_test>" "[choosing]")
+
 add_executable(exec_lookups lookups.c)
 convguard_program(exec_lookups NO_SANITIZE)
 target_link_libraries(exec_lookups PRIVATE ${CMAKE_DL_LIBS})

@@ -31,7 +31,7 @@ class layer {
     cudnnSetTensor4dDescriptor(y_, CUDNN_TENSOR_NCHW, CUDNN_DATA_FLOAT, 1, 128, 8 / stride, 8 / stride);
     cudnnSetFilter4dDescriptor(w_, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 128, 128, 3, 3);
     set_convolution(stride, CUDNN_DATA_FLOAT);
-    cudaMalloc(&memory_, 3 * part);
+    cudaMalloc(reinterpret_cast<void**>(&memory_), 3 * part);
     cudaMemset(memory_, 0, 3 * part);
   }
 
@@ -154,7 +154,7 @@ int main(int count, char** arguments) try {
        }},
       {"aborts-beside-the-loader", [] { return layer(), hold_the_loaders_lock(), std::abort(), false; }},
       {"python-is-busy",
-       [&] { return dlopen(arguments[2], RTLD_LAZY | RTLD_GLOBAL), take_all_but(0), layer().run(); }},
+       [&] { return dlopen(arguments[2], RTLD_LAZY | RTLD_GLOBAL), take_all_but(8 << 20), layer().run(); }},
       {"forks", fork_beside_work},
   };
   alarm(60);

@@ -82,6 +82,8 @@ TEST_CASE_METHOD(fresh, "a failed launch of a fused graph gives what the graph w
                                                           : CUDNN_POINTWISE_ADD;
   CAPTURE(l.activation, l.first_step);
   l.z_scale = 1;
+  if (l.parameter && l.parameter->second == 6 && cudnnGetVersion() >= 92400)
+    SKIP("this cuDNN has no engine for it");
   prepared conv(l, patterns(l));
   conv.addresses.push_back(upload_as(l.type, pattern(count(l.y()), 4)));
   conv.addresses.push_back(upload_as(l.type, pattern(8, 5)));
@@ -108,7 +110,7 @@ TEST_CASE_METHOD(fresh, "an activation that the ladder lacks is left to cuDNN", 
 }
 
 TEST_CASE_METHOD(fresh, "a program that is choosing sees each plan's first failure, until none is left",
-                 "[launch][verify]") {
+                 "[launch][choosing]") {
   const layer l = unseen_layer();
   prepared conv(l, patterns(l));
   conv.workspace = allocate(16 * mib);

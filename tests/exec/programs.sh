@@ -109,9 +109,9 @@ case $mode in
 sys.exit(subprocess.call(sys.argv[1:], stderr=w))' "${loud[@]}" "$endings" healthy
 
     for case in unsupported:1 workspace-last:1 workspace-asserts:134; do
-      expect "${case#*:}" "$bin/convguard-sim" --free 256MiB -- "${guard[@]}" "$endings" "${case%:*}"
+      expect "${case#*:}" "$bin/convguard-sim" --free 160MiB -- "${guard[@]}" "$endings" "${case%:*}"
       shows 1 'convguard-exec --guard-queries' err
-      expect 0 "$bin/convguard-sim" --free 256MiB -- "$bin/convguard-exec" --guard-queries "$endings" "${case%:*}"
+      expect 0 "$bin/convguard-sim" --free 160MiB -- "$bin/convguard-exec" --guard-queries "$endings" "${case%:*}"
       shows 1 '1 cured' err
     done
     expect 1 "${simulator[@]}" "${guard[@]}" "$endings" gives-up-by-itself

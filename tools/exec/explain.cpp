@@ -8,6 +8,7 @@
 
 #include "fork_safety.hpp"
 #include "libraries.hpp"
+#include "mappings.hpp"
 #include "report_sink.hpp"
 
 namespace convguard::preload {
@@ -106,7 +107,7 @@ void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept try {
 void explain_abort(const void* caller) noexcept {
   constexpr unsigned patience_ms = 10'000;  // the examination needs the loader's lock, which anyone may hold
   static std::atomic<bool> has_begun{false};
-  if (!belongs_to_cudnn(caller) || has_begun.exchange(true)) return;
+  if (!mapping_at(caller).is_cudnn || has_begun.exchange(true)) return;
   detail::os::finishes_within(patience_ms, diagnose_abort, const_cast<void*>(caller));
 }
 

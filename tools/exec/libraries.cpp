@@ -2,19 +2,16 @@
 
 #include <cudnn.h>
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
-#include <unistd.h>
 
 #include <atomic>
-#include <climits>
 #include <cstdio>
 #include <vector>
 
 #include <convguard/detail/report/installation.hpp>
 
 #include "deviceless/dlsym_hook.hpp"
-#include "deviceless/segment.hpp"
+#include "mappings.hpp"
 
 namespace convguard::preload {
 namespace {
@@ -22,8 +19,6 @@ namespace {
 using detail::starts_with;
 using detail::os::loaded_library;
 using detail::os::name_of;
-using deviceless::segment;
-using deviceless::segment_at;
 using deviceless::unreplaced_symbol;
 
 constexpr const char* cudnn_9 = "libcudnn.so.9";  // the version of its symbols, in a renamed copy too
@@ -81,7 +76,13 @@ class module_scope {
 
 }  // namespace
 
-std::string module_at(const void* address) { return segment_at(address).module; }
+// The faster dl_iterate_phdr takes a lock that a forked child can find taken for good.
+std::string module_at(const void* address) {
+  Dl_info unused{};
+  void* module = nullptr;
+  return dladdr1(address, &unused, &module, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(module)->l_name
+                                                                  : "";
+}
 
 void* loaded_module(std::string_view stem) {
   const std::vector<std::string> paths = modules_named(stem);
@@ -101,28 +102,6 @@ void count_unloads() noexcept {
 }
 
 bool is_cudnn(std::string_view path) { return starts_with(name_of(path), "libcudnn"); }
-
-bool belongs_to_cudnn(const void* address) noexcept {
-  const int maps = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
-  std::array<char, 4096> block{};
-  std::array<char, PATH_MAX + 128> line{};
-  std::size_t length = 0;
-  bool found = false;
-  for (ssize_t count = 0; !found && (count = read(maps, block.data(), block.size())) > 0;) {
-    for (const char c : std::string_view(block.data(), static_cast<std::size_t>(count))) {
-      if (c != '\n' && length + 1 < line.size()) line[length++] = c;
-      if (c != '\n') continue;
-      line[length] = '\0';
-      char* rest = nullptr;
-      const std::uintptr_t begin = std::strtoul(line.data(), &rest, 16),
-                           end = std::strtoul(rest + 1, nullptr, 16);
-      const std::string_view text(line.data(), std::exchange(length, 0));
-      found = found || (detail::address_of(address) - begin < end - begin && is_cudnn(text));
-    }
-  }
-  close(maps);
-  return found;
-}
 
 preloaded place_of(std::string_view module) {
   const char* const list = detail::os::environment("LD_PRELOAD");
@@ -156,14 +135,13 @@ bool uses_guarded_cudnn(const std::string& module, const char* name) {
 }
 
 binding bind_cudnn_for(const void* caller, const char* name) {
-  const segment code = segment_at(caller);
   const bool is_global = dlvsym(RTLD_NEXT, name, cudnn_9) != nullptr;
-  const module_scope own(is_global ? "" : code.module);
+  const module_scope own(is_global ? "" : module_at(caller));
+  const mapping code = is_global ? mapping{nullptr, everywhere} : mapping_at(caller);
   void* const scope = own.that_has(name);
   void* const next = preloaded_symbol(name);
-  binding found{is_global ? nullptr : code.begin, is_global ? everywhere : code.end,
-                next != nullptr ? next : dlvsym(scope, name, cudnn_9), leads_to_guarded_cudnn(scope, name),
-                unloads};
+  binding found{code.begin, code.end, next != nullptr ? next : dlvsym(scope, name, cudnn_9),
+                leads_to_guarded_cudnn(scope, name), unloads};
   // The caller may have come by way of a tail call, or rely on a library that it does not name.
   if (void* const library = found.function == nullptr ? loaded_module("libcudnn") : nullptr) {
     found.function = unreplaced_symbol(library, name);

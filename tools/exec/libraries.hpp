@@ -24,10 +24,6 @@ void count_unloads() noexcept;
 /// Whether this is libcudnn or one of its parts, of any release.
 bool is_cudnn(std::string_view path);
 
-/// Whether such a library holds `address`. It asks the kernel, and so needs neither the loader's lock nor the
-/// heap.
-bool belongs_to_cudnn(const void* address) noexcept;
-
 /// Whether the user has preloaded this module, and if so whether ahead of us.
 enum class preloaded { no, ahead, behind };
 preloaded place_of(std::string_view module);

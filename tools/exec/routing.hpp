@@ -31,6 +31,7 @@ class bindings {
       if (b == nullptr) break;
       if (b->begin <= caller && caller < b->end && holds(b)) return *b;
     }
+    const may_lock inside;
     return add(bind());
   }
 

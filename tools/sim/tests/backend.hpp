@@ -72,7 +72,8 @@ struct layer {
   bool fused = false;  ///< Then activation(convolution + z_scale * z + bias).
   float z_scale = 2;
   cudnnPointwiseMode_t activation = CUDNN_POINTWISE_RELU_FWD;
-  std::optional<std::pair<cudnnBackendAttributeName_t, double>> parameter;  ///< Of the activation.
+  std::optional<std::pair<cudnnBackendAttributeName_t, double>> parameter =
+      std::nullopt;                                       ///< Of the activation.
   cudnnPointwiseMode_t first_step = CUDNN_POINTWISE_ADD;  ///< With MUL, z is a scale for each channel.
 
   [[nodiscard]] sizes y() const {

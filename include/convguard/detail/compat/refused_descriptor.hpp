@@ -4,6 +4,7 @@
 #include <array>
 #include <string_view>
 
+#include <convguard/detail/base/lines.hpp>
 #include <convguard/detail/report/failure.hpp>
 
 namespace convguard::detail {

@@ -75,7 +75,7 @@ class engine_config {
 
   [[nodiscard]] engine_choice to_choice() const {
     constexpr std::size_t most_knobs = 24;  // no engine has half as many
-    engine_choice result{number_, {}, graph_->has_dynamic_shapes()};
+    engine_choice result{number_, {}, graph_ != nullptr && graph_->has_dynamic_shapes()};
     for (const descriptor& d : read_descriptors(config_, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES,
                                                 CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, most_knobs)) {
       knob& k = result.knobs.emplace_back();

@@ -249,6 +249,8 @@ class ladder {
 
   CONVGUARD_COLD found try_recipe(const recipe& how, const engine_filter& filter, std::size_t limit,
                                   cuts allowed) {
+    // Only compiled engines write the f32 parts from f16, and cuDNN 9.18 can crash as it ranks those.
+    if (has_f16_parts(p_, how) && !how.widened && !compiles_freely(policy_)) return {};
     std::optional<schedule> steps = rewriter::apply(p_, how);
     if (!steps || (how.repacked && !steps->copies)) return {nullptr, why_not::changes_nothing};
     if (allowed == cuts::for_speed && how.slices() > 1 && !slices_pay(*steps)) return {};
