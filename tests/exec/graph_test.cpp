@@ -125,7 +125,19 @@ TEST_CASE_METHOD(fresh, "a program that is choosing sees each plan's first failu
   SECTION("in turn") { CHECK((fails(0) && fails(1) && !fails(2))); }
   SECTION("twice") { CHECK((fails(0) && !fails(0))); }
   SECTION("after it has dropped the others") {
-    plans = {plans[0], make_plan(conv.handle, rank_engines(conv.graph, 1).at(0))};  // a twin is no other plan
+    plans = {plans[1], make_plan(conv.handle, rank_engines(conv.graph, 2).at(1))};  // a twin is no other plan
+    CHECK_FALSE(fails(0));
+  }
+  SECTION("when it builds each plan anew for its trial") {
+    const std::vector<descriptor> configs = rank_engines(conv.graph, 2);
+    const auto rebuild = [&](std::size_t i) {
+      plans.clear(), plans.push_back(make_plan(conv.handle, configs.at(i)));
+    };
+    rebuild(0);
+    CHECK(fails(0));
+    rebuild(1);
+    CUDNN_OK(cudnnBackendExecute(conv.handle, plans[0].get(), conv.pack().get()));
+    rebuild(1);  // the winner
     CHECK_FALSE(fails(0));
   }
   SECTION("long after it has chosen") {

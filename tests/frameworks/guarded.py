@@ -32,17 +32,16 @@ class Trial:
         require(alone.returncode not in (0, *SIMULATOR_STATUSES), "it should fail alone", alone)
         return alone
 
-    def is_cured(self, line: str | None, *arguments: str, guard: Sequence[str] = ()) -> str:
-        """`line` is a pattern for the one line that convguard should print."""
+        def is_cured(self, line: str, *arguments: str, guard: Sequence[str] = ()) -> str:
+        """`line` is a pattern for the one line that convguard should print before its closing one."""
         self.fails_alone(*arguments)
         guarded = self.run(guard, *arguments)
         require(guarded.returncode == 0, "it should finish under the guard", guarded)
-        said = re.findall(r"^convguard:.*", guarded.stderr, re.MULTILINE)
-        as_expected = len(said) == 1 and bool(re.search(line, said[0])) if line else not said
-        require(as_expected, f"convguard should say: {line or 'nothing'}", guarded)
+        said = lines_of(guarded)
+        require(len(said) == 2 and bool(re.search(line, said[0])), f"convguard should say: {line}", guarded)
         return "fails alone, and is cured"
 
-    def is_explained(self, cause: str, words: str) -> str:
+def is_explained(self, cause: str, words: str) -> str:
         alone, guarded = self.fails_alone(), self.run(())
         causes = re.findall(r"^convguard::.* \[([a-z-]+)\]$", guarded.stderr, re.MULTILINE)
         require(causes == [cause] and words in guarded.stderr, f"one report should name {cause}", guarded)
@@ -68,6 +67,16 @@ class Trial:
 def require(holds: bool, expectation: str, run: Run) -> None:
     if not holds:
         raise Disagreement(f"{expectation}, but it exits with {run.returncode}:\n{run.stderr[-3000:]}")
+
+
+def lines_of(run: Run) -> list[str]:
+    return re.findall(r"^convguard: .*", run.stderr, re.MULTILINE)
+
+
+def require_untouched(guarded: Run) -> None:
+    said = lines_of(guarded)
+    as_expected = len(said) == 1 and bool(re.search(r"seen, 0 cured, 0 verified, 0 beyond", said[0]))
+    require(guarded.returncode == 0 and as_expected, "it should finish with only a closing line", guarded)
 
 
 def pytorch(env: Environment) -> None:
@@ -140,10 +149,8 @@ def healthy(trial: Trial) -> str:
     require(
         guarded.returncode == 0 and guarded.stdout == alone.stdout, f"it should print {alone.stdout}", guarded
     )
-    require(
-        not re.search("^convguard:", guarded.stderr, re.MULTILINE), "convguard should say nothing", guarded
-    )
-    others = {Path(path).name for path in libraries ^ its_libraries}
+        require_untouched(guarded)
+others = {Path(path).name for path in libraries ^ its_libraries}
     require(
         others == {"libconvguard_preload.so"}, f"it should load the same libraries, {others} too", guarded
     )
@@ -174,7 +181,37 @@ def no_engine(trial: Trial) -> str:
 @in_each(pytorch, tensorflow, ctranslate2)
 def its_cache_holds_the_card(trial: Trial) -> str:
     trial.env.simulator_options = ["--gpu", "t4", "--free", "3GiB"]
-    return trial.is_cured(None, "--fill-card")
+    return trial.is_cured("unused memory was released|pool of .* is refused", "--fill-card")
+
+
+@in_each(tensorflow)
+def its_pool_is_as_large_as_alone(trial: Trial) -> str:
+    trial.env.simulator_options = ["--gpu", "gtx1660ti", "--holder", "2211:python3:5011MiB"]
+    alone, guarded = (trial.run(guard, "--hold-mib", "200", TF_CPP_MIN_LOG_LEVEL="0") for guard in (None, ()))
+    sizes = [re.findall(r"with (\d+) MB memory", run.stderr) for run in (alone, guarded)]
+    require(alone.returncode == 0 and len(sizes[0]) > 0, "it should run alone, and tell its pool", alone)
+    require(sizes[0] == sizes[1], f"its pool should have {sizes[0][0]} MB", guarded)
+    require_untouched(guarded)
+    return f"{sizes[0][0]} MB, alone and guarded"
+
+
+@in_each(pytorch, jax)
+def its_autotuner_meets_a_failing_engine(trial: Trial) -> str:
+    def engines(guard: Sequence[str] | None, *faults: str) -> tuple[Run, list[str]]:
+        trial.env.simulator_options = ["--show-launches", *faults]
+        run = trial.run(guard, "--benchmark")
+        return run, re.findall(r"^convguard-sim: engine (\d+)", run.stderr, re.MULTILINE)
+
+    _, healthy_launches = engines(None)
+    first, chosen = healthy_launches[0], healthy_launches[-1]
+    faults = [["--fail", "cudnnBackendExecute=CUDNN_STATUS_NOT_SUPPORTED@1"]]
+    faults += [["--failing-engine", engine] for engine in dict.fromkeys((first, chosen))]
+    for fault in faults:
+        (alone, its_launches), (guarded, launches) = engines(None, *fault), engines((), *fault)
+        require(alone.returncode == 0, f"it should survive {fault} alone", alone)
+        require(launches[-1:] == its_launches[-1:], f"with {fault} it should end on {its_launches[-1]}", guarded)
+        require_untouched(guarded)
+    return f"ends on the engine that it picks alone, under {len(faults)} faults"
 
 
 # The others take all of cuDNN's parts from the library path, so they cannot mix two.

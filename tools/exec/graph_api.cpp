@@ -84,7 +84,7 @@ __attribute__((noinline)) cudnnStatus_t after_failure(cudnnStatus_t status, cudn
                                                       cudnnBackendDescriptor_t plan,
                                                       cudnnBackendDescriptor_t pack) try {
   const may_lock inside;
-  const bool is_left = plan == nullptr || is_left_to_program(plan);
+  const bool is_left = is_left_to_program(plan);
   const std::optional<graph_call> failed =
       is_left ? std::nullopt : read_call(handle, plans::begin_launch(plan).plan.get(), pack);
   if (failed) return told(detail::legacy_fallback(failed->call, failed->read).after_cudnn(status));
@@ -103,8 +103,8 @@ __attribute__((noinline)) cudnnStatus_t execute_slowly(cudnnHandle_t handle, cud
   const may_lock inside;
   std::optional<graph_call> known;
   try {
-    const plans::launch begun = plan != nullptr ? plans::begin_launch(plan) : plans::launch{};
-    if (begun.plan) count_launch(begun.plan->kind, pack);
+    const plans::launch begun = plans::begin_launch(plan);
+    count_launch(begun.plan ? begun.plan->kind : plan_kind::unreadable, pack);
     if (begun.has_failed_before || watches_calls()) known = read_call(handle, begun.plan.get(), pack);
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): cuDNN still gets the call
   }
@@ -114,8 +114,7 @@ __attribute__((noinline)) cudnnStatus_t execute_slowly(cudnnHandle_t handle, cud
   }
   const auto own = [&] {
     const cudnnStatus_t status = cudnnBackendExecute(handle, plan, pack);
-    if (status != CUDNN_STATUS_SUCCESS)
-      detail::exception_from([&] { known->call.has_alternatives = is_left_to_program(plan); });
+    if (status != CUDNN_STATUS_SUCCESS) known->call.has_alternatives = is_left_to_program(plan);
     return status;
   };
   const cudnnStatus_t status =

@@ -21,15 +21,15 @@ void forget(cudnnBackendDescriptor_t descriptor) noexcept;
 std::optional<plan_kind> kind_if_settled(cudnnBackendDescriptor_t plan) noexcept;
 
 struct launch {
-  std::shared_ptr<const read_plan> plan;
+  std::shared_ptr<const read_plan> plan;  ///< Null if it was not seen being made.
   bool has_failed_before = false;
 };
 
-/// For any other launch. Throws `std::bad_alloc`.
+/// For any other launch.
 launch begin_launch(cudnnBackendDescriptor_t plan);
 
-/// True if the program is to see this failure: it is the plan's first, and the program holds another plan for
-/// the same convolution that has not failed. Throws `std::bad_alloc`.
+/// True if the program is to see this failure: it is the plan's first, and the program has another plan for
+/// the same convolution that has not failed.
 bool note_failure(cudnnBackendDescriptor_t plan);
 
 }  // namespace convguard::preload::plans

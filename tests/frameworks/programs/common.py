@@ -14,6 +14,8 @@ def options(description: str | None) -> argparse.Namespace:
     parser.add_argument(
         "--fill-card", action="store_true", help="first let the framework's cache take the card"
     )
+    parser.add_argument("--benchmark", action="store_true", help="let PyTorch time the engines")
+    parser.add_argument("--hold-mib", type=int, default=0, help="let TensorFlow hold a tensor of this size")
     return parser.parse_args()
 
 

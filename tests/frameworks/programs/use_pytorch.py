@@ -31,6 +31,7 @@ def main() -> None:
     wanted = options(__doc__)
     if not torch.backends.cudnn.is_available():
         sys.exit("this PyTorch was built without cuDNN")
+    torch.backends.cudnn.benchmark = wanted.benchmark
     if wanted.fill_card:
         fill_card()
     for _ in range(wanted.repeat):

@@ -31,11 +31,12 @@ def main() -> None:
     tf.config.set_soft_device_placement(False)
     random = np.random.default_rng(0)
     with tf.device("/GPU:0"):
+        held = tf.identity(np.zeros(wanted.hold_mib << 18, dtype=np.float32))
         x = tf.constant(random.standard_normal((2, 16, 16, 8), dtype=np.float32))
         w = tf.constant(random.standard_normal((3, 3, 8, 16), dtype=np.float32))
         for _ in range(wanted.repeat):
             y = tf.nn.conv2d(x, w, strides=1, padding="SAME")
-    if "GPU" not in y.device:
+    if "GPU" not in y.device or "GPU" not in held.device:
         sys.exit(f"the convolution ran on {y.device}")
     # The numbers are not compared: TensorFlow reorders the filter with a kernel that a simulator leaves out.
     print(f"TensorFlow {tf.__version__} ran on {y.device}, with an output of {y.numpy().shape}")

@@ -42,6 +42,10 @@ void describe(CLI::App& app, sim::options& chosen) {
   app.add_option("--wrong-engine", chosen.wrong_engines,
                  "This engine reports success, and gives wrong numbers")
       ->type_name("N");
+  app.add_option("--failing-engine", chosen.failing_engines, "Each launch of this engine fails")
+      ->type_name("N");
+  app.add_flag("--show-launches", chosen.shows_launches,
+               "Print the engine of each convolution that is accepted");
   text_option("--driver", "none|stub|mismatch|X.Y", "A broken driver, or the CUDA version that it offers",
               [&](const std::string& text) { sim::parse_driver(text, setup); });
   app.add_option("--kernel-module", setup.kernel_module, "The release of the kernel module")

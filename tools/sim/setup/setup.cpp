@@ -160,8 +160,11 @@ void validate(const machine& setup, const card& gpu) {
 }
 
 std::string encode(const options& chosen) {
-  nlohmann::json json{
-      {"machine", chosen.setup}, {"failures", chosen.failures}, {"wrong", chosen.wrong_engines}};
+  nlohmann::json json{{"machine", chosen.setup},
+                      {"failures", chosen.failures},
+                      {"wrong", chosen.wrong_engines},
+                      {"failing", chosen.failing_engines},
+                      {"show", chosen.shows_launches}};
   if (chosen.setup.free_bytes) json["free"] = *chosen.setup.free_bytes;
   // Process names and paths are bytes, and JSON takes only UTF-8.
   const auto bytes = [](const std::string& text) { return std::vector<char>(text.begin(), text.end()); };
@@ -177,6 +180,8 @@ std::string encode(const options& chosen) {
 options decode(const std::string& text) try {
   const auto json = nlohmann::json::parse(text);
   options chosen{json.at("machine"), json.at("failures"), json.at("wrong")};
+  json.at("failing").get_to(chosen.failing_engines);
+  json.at("show").get_to(chosen.shows_launches);
   if (json.contains("free")) chosen.setup.free_bytes = json["free"].get<std::size_t>();
   std::size_t next = 0;
   const auto next_name = [&] {

@@ -30,7 +30,8 @@ struct named_failure {
 struct options {
   machine setup;
   std::vector<named_failure> failures;
-  std::vector<std::int64_t> wrong_engines = {};
+  std::vector<std::int64_t> wrong_engines = {}, failing_engines = {};
+  bool shows_launches = false;
 };
 
 // All of these throw std::invalid_argument with a message for the user.

@@ -132,6 +132,9 @@ world::world(const options& chosen) : setup{chosen.setup}, gpu{load_card(setup.g
   }
   for (const auto engine : chosen.wrong_engines)
     rules.launches.push_back({match{}.engine(engine), effect::wrong});
+  for (const auto engine : chosen.failing_engines)
+    rules.launches.push_back({match{}.engine(engine), effect::fail, CUDNN_STATUS_NOT_SUPPORTED});
+  shows_launches = chosen.shows_launches;
   for (const auto& failure : chosen.failures) {
     if (const auto target = find_call(failure.call)) failures.fail(*target, {failure.status}, failure.when);
   }

@@ -66,6 +66,7 @@ struct world {
   explicit world(const options& chosen);
 
   machine setup;
+  bool shows_launches = false;
   card gpu;
   object_id epoch;  ///< Objects with smaller ids belong to an earlier world.
   std::vector<device> devices;

@@ -115,6 +115,8 @@ void launch_convolution(cudnn_call_state& state, const cudnn_handle& handle, con
   if (rule) expect(rule->what != effect::fail_after_partial_write, rule->status, injected_reason);
   if (state.late_status() != CUDNN_STATUS_SUCCESS) return;
   ++w.counts.launches;
+  if (w.shows_launches)
+    std::fprintf(stderr, "convguard-sim: engine %lld\n", static_cast<long long>(c.engine));
   if (c.method != method::direct) ++w.counts.winograd_or_fft_launches;
   if (w.launches.size() == launches_logged) w.launches.pop_front();
   w.launches.push_back(std::move(c));

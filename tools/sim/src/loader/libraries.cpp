@@ -10,8 +10,8 @@
 #include <cstdlib>
 
 #include "deviceless/dlsym_hook.hpp"
-#include "deviceless/segment.hpp"
 #include "loader/growing_list.hpp"
+#include "loader/segment.hpp"
 #include "loader/static_runtimes.hpp"
 
 namespace sim {
@@ -53,7 +53,7 @@ std::vector<loaded_module> loaded_modules() {
 }
 
 std::string_view path_at(const void* address) {
-  const auto found = convguard::deviceless::segment_at(address);
+  const auto found = segment_at(address);
   return found.end != nullptr && *found.module == '\0' ? program_invocation_name : found.module;
 }
 

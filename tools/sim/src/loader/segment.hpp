@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace convguard::deviceless {
+namespace sim {
 
 struct segment {
   const char* module = "";  ///< Its path, which is empty for the program itself.
@@ -33,4 +33,4 @@ inline segment segment_at(const void* address) {
   return found;
 }
 
-}  // namespace convguard::deviceless
+}  // namespace sim
