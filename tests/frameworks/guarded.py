@@ -32,7 +32,7 @@ class Trial:
         require(alone.returncode not in (0, *SIMULATOR_STATUSES), "it should fail alone", alone)
         return alone
 
-        def is_cured(self, line: str, *arguments: str, guard: Sequence[str] = ()) -> str:
+    def is_cured(self, line: str, *arguments: str, guard: Sequence[str] = ()) -> str:
         """`line` is a pattern for the one line that convguard should print before its closing one."""
         self.fails_alone(*arguments)
         guarded = self.run(guard, *arguments)
@@ -41,7 +41,7 @@ class Trial:
         require(len(said) == 2 and bool(re.search(line, said[0])), f"convguard should say: {line}", guarded)
         return "fails alone, and is cured"
 
-def is_explained(self, cause: str, words: str) -> str:
+    def is_explained(self, cause: str, words: str) -> str:
         alone, guarded = self.fails_alone(), self.run(())
         causes = re.findall(r"^convguard::.* \[([a-z-]+)\]$", guarded.stderr, re.MULTILINE)
         require(causes == [cause] and words in guarded.stderr, f"one report should name {cause}", guarded)
@@ -149,8 +149,8 @@ def healthy(trial: Trial) -> str:
     require(
         guarded.returncode == 0 and guarded.stdout == alone.stdout, f"it should print {alone.stdout}", guarded
     )
-        require_untouched(guarded)
-others = {Path(path).name for path in libraries ^ its_libraries}
+    require_untouched(guarded)
+    others = {Path(path).name for path in libraries ^ its_libraries}
     require(
         others == {"libconvguard_preload.so"}, f"it should load the same libraries, {others} too", guarded
     )
@@ -209,7 +209,9 @@ def its_autotuner_meets_a_failing_engine(trial: Trial) -> str:
     for fault in faults:
         (alone, its_launches), (guarded, launches) = engines(None, *fault), engines((), *fault)
         require(alone.returncode == 0, f"it should survive {fault} alone", alone)
-        require(launches[-1:] == its_launches[-1:], f"with {fault} it should end on {its_launches[-1]}", guarded)
+        require(
+            launches[-1:] == its_launches[-1:], f"with {fault} it should end on {its_launches[-1]}", guarded
+        )
         require_untouched(guarded)
     return f"ends on the engine that it picks alone, under {len(faults)} faults"
 
