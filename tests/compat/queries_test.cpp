@@ -123,6 +123,31 @@ TEST_CASE("the workspace limit caps every answer, and no lowered size looks chea
   cg::set_drop_in_options({});
 }
 
+TEST_CASE("a search in a workspace that we lowered does not end on a slow algorithm") {
+  const simulated gpu;
+  const own_handle handle;
+  const layer l(handle, {10, 64, 16});
+  const values expected = l.expected();
+  cg::options limited;
+  limited.policy.workspace_limit = 1024;
+  cg::set_drop_in_options(limited);
+  cudnnConvolutionFwdAlgoPerf_t best{};
+  std::array<cudnnConvolutionFwdAlgoPerf_t, 8> found{};
+  int count = 0;
+  CONVGUARD_CHECK(
+      cudnnGetConvolutionForwardAlgorithm_v7(handle, l.x_desc, l.w_desc, l.conv, l.y_desc, 1, &count, &best));
+  REQUIRE(best.memory > limited.policy.workspace_limit);
+  const cg::device_buffer workspace(size_of(convguardGetConvolutionForwardWorkspaceSize, l, tiling).second);
+  CONVGUARD_CHECK(convguardFindConvolutionForwardAlgorithmEx(
+      handle, l.x_desc, l.x.data(), l.w_desc, l.w.data(), l.conv, l.y_desc, l.y.data(), GENERATE(1, 8),
+      &count, found.data(), workspace.data(), workspace.bytes()));
+  CHECK(found[0].algo == best.algo);
+  CHECK(found[0].memory <= workspace.bytes());
+  CONVGUARD_CHECK(forward_in(l, found[0].algo, workspace.data(), workspace.bytes()));
+  CHECK(agree(l.output(), expected));
+  cg::set_drop_in_options({});
+}
+
 TEST_CASE("a graph with a fallback outlives its handle, and gives its memory back") {
   const simulated gpu;
   const own_handle other;

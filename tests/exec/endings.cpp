@@ -155,6 +155,11 @@ int main(int count, char** arguments) try {
       {"aborts-beside-the-loader", [] { return layer(), hold_the_loaders_lock(), std::abort(), false; }},
       {"python-is-busy",
        [&] { return dlopen(arguments[2], RTLD_LAZY | RTLD_GLOBAL), take_all_but(8 << 20), layer().run(); }},
+      {"survey",
+       [] {
+         layer l(2);
+         return l.choose(plain) && !l.choose(winograd);
+       }},
       {"forks", fork_beside_work},
   };
   alarm(60);

@@ -114,6 +114,8 @@ sys.exit(subprocess.call(sys.argv[1:], stderr=w))' "${loud[@]}" "$endings" healt
       expect 0 "$bin/convguard-sim" --free 160MiB -- "$bin/convguard-exec" --guard-queries "$endings" "${case%:*}"
       shows 1 '1 cured' err
     done
+    expect 0 "${simulator[@]}" "${guard[@]}" "$endings" survey
+    quiet
     expect 1 "${simulator[@]}" "${guard[@]}" "$endings" gives-up-by-itself
     quiet
     expect 1 "${simulator[@]}" "${guard[@]}" "$endings" bf16

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <cstring>
 
+#include <convguard/detail/os/process.hpp>
+
 #include "deviceless/dlsym_hook.hpp"
 #include "ending.hpp"
 #include "explain.hpp"
@@ -71,7 +73,8 @@ void* dlopen(const char* name, int mode) noexcept {
 
 int dlclose(void* library) noexcept {
   const int status = preload::next_dlclose.get()(library);
-  if (preload::has_local_bindings) preload::count_unloads();
+  const convguard::detail::os::no_cancellation_scope as_dlclose_is;
+  preload::drop_unloaded_bindings();
   return status;
 }
 
@@ -93,10 +96,12 @@ void __assert_fail(const char* text, const char* file, unsigned line, const char
 
 /// Python's forked workers end in this way.
 void _exit(int status) {
-  preload::conclude(preload::ending::immediate_exit);
+  preload::conclude(preload::ending::immediate_exit, status);
   preload::next_exit.get()(status);
   __builtin_trap();
 }
+
+void _Exit(int status) noexcept { _exit(status); }
 
 // NOLINTEND(bugprone-reserved-identifier)
 }

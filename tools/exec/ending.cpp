@@ -36,7 +36,7 @@ std::atomic<pid_t> user_of_cudnn{0};  // a child of vfork shares our memory
 std::atomic<bool> has_exit_handler{false}, has_closing_line{false};
 since_last_convolution<const char*> failed_query, refused_call;
 since_last_convolution<const detail::refused_argument*> refused_argument;
-since_last_convolution<std::size_t> largest_workspace;
+since_last_convolution<std::size_t> queries, largest_workspace;
 
 /// The allocation itself is not seen. Either the runtime still has its failure, or it would fail now.
 bool could_not_allocate(std::size_t bytes) noexcept try {
@@ -50,7 +50,7 @@ bool could_not_allocate(std::size_t bytes) noexcept try {
   return false;
 }
 
-void name_guard_queries(ending how) {
+__attribute__((noinline)) void name_guard_queries(ending how) {
   constexpr std::size_t mib = std::size_t{1} << 20;
   const std::size_t bytes = largest_workspace.get();
   fixed_line line;
@@ -66,7 +66,7 @@ void name_guard_queries(ending how) {
   line.say_at_end();
 }
 
-void explain_refusal() {
+__attribute__((noinline)) void explain_refusal() {
   const char* const call = refused_call.get();
   const detail::refused_argument* const argument = refused_argument.get();
   if (call == nullptr || argument == nullptr) return;
@@ -81,12 +81,15 @@ void note_cudnn_in_use() noexcept {
   if (user_of_cudnn != 0) return;
   has_closing_line = is_under_exec() && !is_turned_on("CONVGUARD_QUIET");
   user_of_cudnn = getpid();
-  if (!has_exit_handler.exchange(true)) std::atexit([] { conclude(ending::exit); });
+  if (has_exit_handler.exchange(true)) return;
+  on_exit([](int status, void* /*unused*/) { conclude(ending::exit, status); }, nullptr);
+  std::at_quick_exit([] { conclude(ending::immediate_exit); });
 }
 
 bool cudnn_is_in_use() noexcept { return user_of_cudnn != 0; }
 
 void note_query(const char* call, cudnnStatus_t status, std::size_t bytes) noexcept {
+  queries.set(queries.get() + 1);
   // The guarded queries pass a bad parameter on as well.
   failed_query.set(status != CUDNN_STATUS_SUCCESS && !detail::is_bad_param(status) ? call : nullptr);
   if (status == CUDNN_STATUS_SUCCESS) largest_workspace.set(std::max(bytes, largest_workspace.get()));
@@ -116,10 +119,11 @@ void forget_parent() noexcept {
   largest_workspace.set(0);
 }
 
-void conclude(ending how) noexcept {
+void conclude(ending how, int status) noexcept {
   if (pid_t self = getpid(); !user_of_cudnn.compare_exchange_strong(self, -1)) return;
   explain_refusal();
-  name_guard_queries(how);
+  // One that ends well after several queries has merely made a survey.
+  if (status != 0 || queries.get() <= 1) name_guard_queries(how);
   if (has_closing_line) say_closing_line();
 }
 

@@ -25,6 +25,6 @@ void forget_parent() noexcept;
 enum class ending { exit, immediate_exit, abort };
 
 /// Speaks once. Only for `ending::exit` does it take locks or call CUDA.
-void conclude(ending how) noexcept;
+void conclude(ending how, int status = 1) noexcept;
 
 }  // namespace convguard::preload

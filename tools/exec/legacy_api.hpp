@@ -74,7 +74,12 @@ struct legacy<DropIn, cudnnStatus_t (*)(Parameters...)> {
   static cudnnStatus_t convolution(Parameters... arguments) {
     const may_lock inside;
     count_convolution();
-    if (!is_covered(detail::name_arguments(arguments...))) count_beyond(beyond::legacy_call);
+    const detail::legacy_call call = detail::name_arguments(arguments...);
+    if (!is_covered(call)) count_beyond(beyond::legacy_call);
+    if (detail::ignores_identity(call))
+      say_once("identity",
+               "the program asks for no activation, but cuDNN applies ReLU with this algorithm; "
+               "convguard-exec --verify corrects that");
     return told(DropIn(arguments...));
   }
 

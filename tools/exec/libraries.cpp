@@ -43,8 +43,15 @@ std::vector<std::string> modules_named(std::string_view stem) {
   return wanted.paths;
 }
 
+/// The faster dl_iterate_phdr takes a lock that a forked child can find taken for good.
+const link_map* link_map_at(const void* address) {
+  Dl_info unused{};
+  void* module = nullptr;
+  return dladdr1(address, &unused, &module, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(module) : nullptr;
+}
+
 bool is_ours(const void* function) {
-  return function != nullptr && module_at(function) == module_at(reinterpret_cast<const void*>(&is_ours));
+  return link_map_at(function) == link_map_at(reinterpret_cast<const void*>(&is_ours));
 }
 
 /// The definition of another preloaded library, which comes before any that is linked.
@@ -76,12 +83,9 @@ class module_scope {
 
 }  // namespace
 
-// The faster dl_iterate_phdr takes a lock that a forked child can find taken for good.
 std::string module_at(const void* address) {
-  Dl_info unused{};
-  void* module = nullptr;
-  return dladdr1(address, &unused, &module, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(module)->l_name
-                                                                  : "";
+  const link_map* const module = link_map_at(address);
+  return module != nullptr ? module->l_name : "";
 }
 
 void* loaded_module(std::string_view stem) {
@@ -95,20 +99,18 @@ bool is_loaded(std::string_view stem) noexcept try {
   return false;
 }
 
-void count_unloads() noexcept {
-  dl_iterate_phdr(
-      [](dl_phdr_info* any, std::size_t /*unused*/, void* /*unused*/) { return unloads = any->dlpi_subs, 1; },
-      nullptr);
-}
-
 bool is_cudnn(std::string_view path) { return starts_with(name_of(path), "libcudnn"); }
 
 preloaded place_of(std::string_view module) {
+  if (module.empty() || is_cudnn(module)) return preloaded::no;
+  // Only the program and the libraries that were preloaded can come before us, and those never move.
+  for (const link_map* each = link_map_at(reinterpret_cast<const void*>(&place_of))->l_prev; each != nullptr;
+       each = each->l_prev) {
+    if (module == each->l_name) return preloaded::ahead;
+  }
   const char* const list = detail::os::environment("LD_PRELOAD");
-  const std::string_view names = list != nullptr ? list : "";
-  const std::size_t at = module.empty() ? std::string_view::npos : names.find(name_of(module));
-  if (at == std::string_view::npos || is_cudnn(module)) return preloaded::no;
-  return at < names.find("libconvguard_preload") ? preloaded::ahead : preloaded::behind;
+  const bool is_listed = list != nullptr && detail::contains(list, name_of(module));
+  return is_listed || name_of(module) == "libconvguard_preload.so" ? preloaded::behind : preloaded::no;
 }
 
 void* guarded_cudnn() { return the_cudnn; }
@@ -141,7 +143,7 @@ binding bind_cudnn_for(const void* caller, const char* name) {
   void* const scope = own.that_has(name);
   void* const next = preloaded_symbol(name);
   binding found{code.begin, code.end, next != nullptr ? next : dlvsym(scope, name, cudnn_9),
-                leads_to_guarded_cudnn(scope, name), unloads};
+                leads_to_guarded_cudnn(scope, name)};
   // The caller may have come by way of a tail call, or rely on a library that it does not name.
   if (void* const library = found.function == nullptr ? loaded_module("libcudnn") : nullptr) {
     found.function = unreplaced_symbol(library, name);

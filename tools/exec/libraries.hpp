@@ -17,14 +17,10 @@ void* loaded_module(std::string_view stem);
 /// The same question, without a reference to it.
 bool is_loaded(std::string_view stem) noexcept;
 
-/// How many modules have been unloaded, as of the last `count_unloads`.
-inline std::atomic<unsigned long long> unloads{0};
-void count_unloads() noexcept;
-
 /// Whether this is libcudnn or one of its parts, of any release.
 bool is_cudnn(std::string_view path);
 
-/// Whether the user has preloaded this module, and if so whether ahead of us.
+/// Whether this module was preloaded, and if so whether ahead of us. Our own counts as behind.
 enum class preloaded { no, ahead, behind };
 preloaded place_of(std::string_view module);
 
@@ -47,7 +43,6 @@ struct binding {
   const char* end = nullptr;
   void* function = nullptr;
   bool is_guarded_cudnn = false;
-  unsigned long long unloads = 0;  ///< It holds until the next.
 };
 binding bind_cudnn_for(const void* caller, const char* name);
 }  // namespace convguard::preload

@@ -89,17 +89,17 @@ bool holds_another(const record& failed) {
 }
 
 /// XLA builds and destroys a plan for each candidate, and builds each again when it is its turn to be timed.
-/// So a plan is on trial if the program dropped others before it built this one, which has never run before.
+/// So a plan is on trial if it was built before, along with others, and has never run.
 bool is_on_trial(const record& failed) {
   const std::vector<dropped_choice>* const choices = all().dropped.find(failed.read->read.what);
   if (choices == nullptr) return false;
-  bool has_rival = false;
+  bool was_listed = false, has_rival = false;
   for (const dropped_choice& c : *choices) {
     const bool is_own = c.configuration == failed.read->read.configuration;
-    if (is_own && c.has_run) return false;
-    has_rival = has_rival || (!is_own && !c.has_failed && c.dropped_at < failed.finalized_at);
+    was_listed = was_listed || (is_own && !c.has_run && c.dropped_at < failed.finalized_at);
+    has_rival = has_rival || (!is_own && !c.has_failed);
   }
-  return has_rival;
+  return was_listed && has_rival;
 }
 
 void read_into_record(cudnnBackendDescriptor_t plan) {

@@ -43,7 +43,8 @@ report for_user(report r) {
 
 void publish(const report& r) noexcept try {
   any_published = true;
-  detail::write_report(for_user(r), true);
+  const detail::os::no_cancellation_scope whole_writes;
+  write_to_stderr(detail::file_report(for_user(r), true));
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the program still gets its status
 }
 

@@ -33,7 +33,7 @@ class fixed_line {
   void say_at_end() noexcept;
 
  private:
-  std::array<char, 1024> text_{};
+  std::array<char, 768> text_{};
   std::size_t size_ = 0;
 };
 

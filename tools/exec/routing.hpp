@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cudnn.h>
+#include <sys/mman.h>
 
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <cstddef>
 #include <tuple>
 #include <type_traits>
@@ -18,41 +20,55 @@
 
 namespace convguard::preload {
 
-/// Whether any binding holds for one module only, and so ends when that is unloaded.
-inline std::atomic<bool> has_local_bindings{false};
+/// A binding that is kept. It is never freed, since another thread may be reading it.
+struct kept_binding : binding {
+  std::atomic<bool> is_gone{false};
+  kept_binding* older = nullptr;
+};
+inline std::atomic<kept_binding*> newest_binding{nullptr};
+
+/// After a module may have been unloaded, since another can take its addresses. It takes no lock.
+inline void drop_unloaded_bindings() noexcept {
+  const int error = errno;
+  for (kept_binding* b = newest_binding; b != nullptr; b = b->older) {
+    if (b->begin != nullptr && !b->is_gone && msync(const_cast<char*>(b->begin), 1, MS_ASYNC) != 0)
+      b->is_gone = true;
+  }
+  errno = error;
+}
 
 /// Of one function, for each module that has called it.
 class bindings {
  public:
   template <class Bind>
   binding of(const void* caller, Bind bind) {
-    for (const std::atomic<const binding*>& entry : known_) {
-      const binding* const b = entry.load(std::memory_order_acquire);
+    for (const std::atomic<const kept_binding*>& entry : known_) {
+      const kept_binding* const b = entry.load(std::memory_order_acquire);
       if (b == nullptr) break;
-      if (b->begin <= caller && caller < b->end && holds(b)) return *b;
+      if (b->begin <= caller && caller < b->end && !b->is_gone.load(std::memory_order_relaxed)) return *b;
     }
     const may_lock inside;
-    return add(bind());
-  }
-
- private:
-  static bool holds(const binding* b) {
-    return b != nullptr && (b->begin == nullptr || b->unloads == unloads.load(std::memory_order_relaxed));
-  }
-
-  __attribute__((noinline)) binding add(const binding& found) {
-    if (found.is_guarded_cudnn && !stands_aside) watches_calls();
-    if (found.begin != nullptr) has_local_bindings = true;
-    if (found.function == nullptr || found.end == nullptr) return found;
-    for (std::atomic<const binding*>& entry : known_) {
-      if (holds(entry)) continue;
-      entry = new binding(found);  // the old one may still be read; of two at once, one is found again
-      break;
-    }
+    const int error = errno;
+    const binding found = bind();
+    keep(found);
+    errno = error;
     return found;
   }
 
-  std::array<std::atomic<const binding*>, 32> known_{};
+ private:
+  __attribute__((noinline)) void keep(const binding& found) {
+    if (found.is_guarded_cudnn && !stands_aside) watches_calls();
+    if (found.function == nullptr || found.end == nullptr) return;
+    for (std::atomic<const kept_binding*>& entry : known_) {
+      if (const kept_binding* const b = entry; b != nullptr && !b->is_gone) continue;
+      auto* const added = new kept_binding{found};
+      while (!newest_binding.compare_exchange_weak(added->older, added)) continue;
+      entry = added;  // of two at once, one is found again
+      return;
+    }
+  }
+
+  std::array<std::atomic<const kept_binding*>, 32> known_{};
 };
 
 template <auto Guard, const auto& Own, bool Launches, class = decltype(Guard)>

@@ -92,6 +92,9 @@ extern "C" {
     convguard::detail::align_workspace(workspace, bytes);                                                    \
     const cudnnStatus_t status = cudnnFindConvolution##Pass##AlgorithmEx(                                    \
         handle, a_desc, a, b_desc, b, conv, out_desc, out, wanted, count, results, workspace, bytes);        \
+    if (status == CUDNN_STATUS_SUCCESS)                                                                      \
+      convguard::detail::promote_best(cudnnGetConvolution##Pass##Algorithm_v7, handle, a_desc, b_desc, conv, \
+                                      out_desc, bytes, wanted, *count, results);                             \
     return convguard::detail::amend_search(                                                                  \
         "cudnnFindConvolution" #Pass "AlgorithmEx", handle,                                                  \
         convguard::detail::name_descriptors(a_desc, b_desc, conv, out_desc), status, wanted, count, results, \

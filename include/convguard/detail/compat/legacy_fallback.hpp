@@ -315,7 +315,7 @@ cudnnStatus_t guarded(Own own, Arguments... arguments) {
   const legacy_call call = name_arguments(arguments...);
   if (latest_queries.load(std::memory_order_relaxed) != 0) latest_queries.store(0, std::memory_order_relaxed);
   if (graph_registry::has_dead()) collect_graphs();
-  const bool would_be_wrong = ignores_identity(call);
+  const bool would_be_wrong = !is_preload && ignores_identity(call);
   if (would_be_wrong || failure_flag(call).load(std::memory_order_relaxed) ||
       calls_may_be_watched.load(std::memory_order_relaxed))
     return serve_slowly(would_be_wrong, own, arguments...);

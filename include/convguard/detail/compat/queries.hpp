@@ -4,6 +4,7 @@
 #pragma once
 
 #include <bitset>
+#include <cmath>
 #include <cstddef>
 
 #include <convguard/detail/compat/legacy_fallback.hpp>
@@ -93,6 +94,19 @@ CONVGUARD_DETAIL_OPAQUE inline std::size_t size_to_answer(cudnnHandle_t handle,
   return bytes;
 }
 
+CONVGUARD_DETAIL_OPAQUE inline bool has_lowered_size(const legacy_descriptors& layer) noexcept try {
+  if (known_failures::sized().inherited()) return false;
+  translation read(layer);
+  read.math = {};
+  for (int algorithm = 0; read.uncovered == nullptr && algorithm < 8; ++algorithm) {
+    if (known_failures::sized().find({"", nullptr, layer, {}, nullptr, nullptr, algorithm, 0}, read))
+      return true;
+  }
+  return false;
+} catch (const std::exception&) {
+  return false;
+}
+
 /// Notes a query, and returns how many algorithms have been asked about for this layer since the last
 /// convolution.
 CONVGUARD_DETAIL_OPAQUE inline std::size_t count_query(const legacy_descriptors& layer,
@@ -126,8 +140,30 @@ cudnnStatus_t guard_size(const char* name, Own own, cudnnHandle_t handle, A a, B
   return CUDNN_STATUS_SUCCESS;
 }
 
-/// Amends the answer of a search, which is `status`, `*count` and `results`. Their order never changes. A
-/// search that `has_workspace` ran in memory that the program holds already.
+/// A program that sized its search's workspace by an answer that we lowered has kept the fast algorithms out
+/// of that search. So cuDNN's own first choice, which `rank` gives, comes first if it needs more than
+/// `bytes`.
+template <class Result, class Rank, class A, class B, class Out>
+void promote_best(Rank rank, cudnnHandle_t handle, A a, B b, cudnnConvolutionDescriptor_t convolution,
+                  Out out, std::size_t bytes, int wanted, int& count, Result* results) {
+  Result best{};
+  int ranked = 0;
+  if (count < 1 || !has_lowered_size(name_descriptors(a, b, convolution, out)) ||
+      rank(handle, a, b, convolution, out, 1, &ranked, &best) != CUDNN_STATUS_SUCCESS || ranked < 1 ||
+      best.status != CUDNN_STATUS_SUCCESS || best.memory <= bytes)
+    return;
+  Result* const end =
+      std::remove_if(results, results + count, [&](const Result& r) { return r.algo == best.algo; });
+  const float time = std::nextafter(results->time, 0.0F);
+  count = std::min(wanted, static_cast<int>(end - results) + 1);
+  std::copy_backward(results, results + count - 1, results + count);
+  *results = best;
+  results->time = time;
+  results->memory = 0;
+}
+
+/// Amends the answer of a search, which is `status`, `*count` and `results`. A search that `has_workspace`
+/// ran in memory that the program holds already.
 template <class Result>
 cudnnStatus_t amend_search(const char* name, cudnnHandle_t handle, const legacy_descriptors& layer,
                            cudnnStatus_t status, int wanted, int* count, Result* results,

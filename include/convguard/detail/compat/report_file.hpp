@@ -30,21 +30,22 @@ inline bool append_report(const char* path, const report& r) {
   return std::fclose(file) == 0 && written;
 }
 
-/// Appends the report to the file that CONVGUARD_REPORT_FILE names. Without one it goes to standard error,
-/// if that is `wanted`. A program may ignore a status in a loop, so a failure that repeats is written once.
-inline void write_report(const report& r, bool wanted) {
+/// Appends the report to the file that CONVGUARD_REPORT_FILE names. Returns what is left for standard error,
+/// which is all of it if there is no such file and it is `wanted` there. A program may ignore a status in a
+/// loop, so a failure that repeats is told once.
+inline std::string file_report(const report& r, bool wanted) {
   const char* const path = os::environment("CONVGUARD_REPORT_FILE");
   const bool has_file = path != nullptr && *path != '\0';
   // A fault of the machine is one fault, whichever calls meet it.
   const bool is_machines = r.kind == error_kind::environment || r.kind == error_kind::handle;
   const std::string call =
       is_machines ? "" : concat({r.label, r.problem ? to_string(*r.problem) : r.message, r.output_touched});
-  if (!(has_file || wanted) || is_repeat(to_string(r.cause) + call)) return;
+  if (!(has_file || wanted) || is_repeat(to_string(r.cause) + call)) return {};
   const os::no_cancellation_scope whole_writes;
-  if (has_file && append_report(path, r)) return;
+  if (has_file && append_report(path, r)) return {};
   std::string text = to_string(r) + "\n";
   if (has_file) append(text, {"convguard: cannot write to CONVGUARD_REPORT_FILE, ", printable(path), "\n"});
-  std::fputs(text.c_str(), stderr);
+  return text;
 }
 
 }  // namespace convguard::detail

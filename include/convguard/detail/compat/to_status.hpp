@@ -10,6 +10,14 @@
 
 namespace convguard::detail {
 
+/// The preload changes no result that cuDNN calls a success unless it is asked to, and writes its own
+/// reports.
+#if defined(CONVGUARD_DETAIL_PRELOAD)
+inline constexpr bool is_preload = true;
+#else
+inline constexpr bool is_preload = false;
+#endif
+
 /// The policy to log for a call. It leaves out the algorithm's determinism, or a replay would never tune.
 inline policy logged_policy(const effective_options& settings, const contract& terms) {
   policy rules = settings.policy;
@@ -28,13 +36,9 @@ inline void log_for_drop_in(const report& r, const contract& terms = {}) {
     }
   } catch (const error&) {  // NOLINT(bugprone-empty-catch): `r` tells of the bad variable
   }
-#if defined(CONVGUARD_DETAIL_PRELOAD)
-  static_cast<void>(logs_to_stderr);  // it writes every report itself
-#else
   // Programs expect a query to be refused at times.
-  if (r.cause != cause::unsupported_problem || !contains(r.label, "WorkspaceSize"))
-    write_report(r, logs_to_stderr);
-#endif
+  if (is_preload || (r.cause == cause::unsupported_problem && contains(r.label, "WorkspaceSize"))) return;
+  std::fputs(file_report(r, logs_to_stderr).c_str(), stderr);
 }
 
 /// Runs `work`, which returns a status. What it throws becomes this thread's report, after `judge` has
