@@ -248,6 +248,22 @@ def a_legacy_launch_fails(trial: Trial) -> str:
     return trial.is_cured("cudnnConvolutionForward failed .* serves it")
 
 
+@in_each(ctranslate2)
+def a_legacy_query_fails(trial: Trial) -> str:
+    trial.env.simulator_options = [
+        "--fail",
+        "cudnnGetConvolutionForwardWorkspaceSize=CUDNN_STATUS_NOT_SUPPORTED",
+    ]
+    trial.env.install("--no-deps", "nvidia-cudnn-cu12==9.29.0.40")  # the simulator cannot plan with 9.1
+    trial.fails_alone()
+    hinted, guarded = trial.run(()), trial.run(["--guard-queries"])
+    require(
+        hinted.returncode != 0 and "--guard-queries" in hinted.stderr, "a line should name the flag", hinted
+    )
+    require(guarded.returncode == 0, "it should finish with --guard-queries", guarded)
+    return "fails alone and guarded, and is cured with the flag that a line names"
+
+
 # TensorFlow's numbers are wrong on the simulator whatever the engine.
 @in_each(pytorch, jax, onnxruntime_on_the_system)
 def an_engine_is_wrong(trial: Trial) -> str:

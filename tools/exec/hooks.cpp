@@ -61,11 +61,8 @@ void* guard_named(const char* wanted) {
 
 void* replace_symbol(void* scope, const char* name, const void* caller) try {
   if (name[0] != 'c' || name[1] != 'u' || stands_aside) return nullptr;
-  if (std::strcmp(name, "cuMemAlloc_v2") == 0) {
-    const bool is_pools = scope != RTLD_NEXT && is_tensorflow(module_at(caller)) &&
-                          deviceless::unreplaced_symbol(scope, name) != nullptr;
-    return is_pools ? reinterpret_cast<void*>(allocate_pool) : nullptr;
-  }
+  if (void* const allocator = scope != RTLD_NEXT ? in_place_of_allocator(name, caller) : nullptr)
+    return deviceless::unreplaced_symbol(scope, name) != nullptr ? allocator : nullptr;
   void* const guard = guard_named(name);
   if (guard == nullptr) return nullptr;
   // cuDNN finds its own parts in this way, and must get the real ones. So must we, and a preloaded library

@@ -44,17 +44,12 @@ bool may_starve_cudnn(std::size_t bytes) {
          detail::this_installation().found.blocking.empty() && !cudnn_can_start();
 }
 
-}  // namespace
-
-bool is_tensorflow(std::string_view module) {
-  return detail::contains(detail::os::name_of(module), "tensorflow");
-}
-
-int allocate_pool(void** address, std::size_t bytes) noexcept {
-  const auto allocate = [&] { return DRIVER(cuMemAlloc_v2)(address, bytes); };
+template <class Allocate, class Release>
+int take_pool(std::size_t bytes, Allocate allocate, Release release) noexcept {
   const int status = allocate();
   if (status != cudaSuccess || stands_aside) return status;
   const may_lock inside;
+  bool is_released = false;
   try {
     const detail::relaxed_capture_scope relaxed;
     device_pools& pools = pools_of_current_device();
@@ -63,15 +58,42 @@ int allocate_pool(void** address, std::size_t bytes) noexcept {
         {"TensorFlow's pool of ", detail::format_bytes(bytes),
          " would leave cuDNN no room to start, so it is ",
          "refused and TensorFlow takes less; to mend this for good: export TF_FORCE_GPU_ALLOW_GROWTH=true"});
-    DRIVER(cuMemFree_v2)(std::exchange(*address, nullptr));
+    release();
+    is_released = true;
     if (!cudnn_can_start()) return allocate();  // the pool is not what stands in the way
     std::size_t none = 0;
     pools.refused_bytes.compare_exchange_strong(none, bytes);
     say_once("pool", line);
     return cudaErrorMemoryAllocation;
   } catch (const std::exception&) {
-    return *address != nullptr ? status : allocate();
+    return is_released ? allocate() : status;
   }
+}
+
+int allocate_pool(void** address, std::size_t bytes) noexcept {
+  return take_pool(
+      bytes, [=] { return DRIVER(cuMemAlloc_v2)(address, bytes); },
+      [=] { DRIVER(cuMemFree_v2)
+            (std::exchange(*address, nullptr)); });
+}
+
+/// Later releases take physical memory, and map it themselves.
+int create_pool(unsigned long long* handle, std::size_t bytes, const void* properties,
+                unsigned long long flags) noexcept {
+  return take_pool(
+      bytes, [=] { return DRIVER(cuMemCreate)(handle, bytes, properties, flags); },
+      [=] { DRIVER(cuMemRelease)
+            (std::exchange(*handle, 0ULL)); });
+}
+
+}  // namespace
+
+void* in_place_of_allocator(std::string_view name, const void* caller) {
+  void* const guard = name == "cuMemAlloc_v2" ? reinterpret_cast<void*>(allocate_pool)
+                      : name == "cuMemCreate" ? reinterpret_cast<void*>(create_pool)
+                                              : nullptr;
+  return guard != nullptr && detail::contains(detail::os::name_of(module_at(caller)), "tensorflow") ? guard
+                                                                                                    : nullptr;
 }
 
 void note_cudnn_started() noexcept try {
