@@ -143,18 +143,6 @@ TEST_CASE("nothing in a context's life spoils the capture of another stream") {
   CHECK(t.fault() == no_fault);
 }
 
-TEST_CASE("a repeated call on the legacy stream is refused while a blocking stream is captured") {
-  const any_gpu machine;
-  cg::context gpu;
-  trial t(small_layer());
-  for (int call = 0; call < 2; ++call) REQUIRE(t.run(gpu) == no_fault);
-  const cg::stream blocking;
-  const captured_graph stays_valid(blocking.get(), [&] {
-    CHECK(failure_of<cg::usage_error>([&] { cg::run(gpu, t.p, t.buffers()); }).cause ==
-          cg::cause::capture_unprepared);
-  });
-}
-
 TEST_CASE("the per-thread streams of two threads in one capture share no workspace") {
   const simulated machine;
   cg::context gpu = cg::context().sibling(cudaStreamPerThread);

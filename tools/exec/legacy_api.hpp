@@ -2,6 +2,8 @@
 // cuDNN's.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <tuple>
 
 #include <convguard/compat/drop_ins.hpp>
@@ -46,10 +48,22 @@ inline const char* error_string(cudnnStatus_t status) {
   return cudnnGetErrorString(status);
 }
 
+inline std::atomic<std::uint64_t> descriptors_set{0};
+
+/// Only for the count. Reading the descriptors is slow, so an answer stands until any descriptor is set.
 inline bool is_covered(const detail::legacy_call& call) noexcept try {
-  return detail::translation(call).uncovered == nullptr;
+  static std::array<std::atomic<std::uint64_t>, 1024> answers{};  // a key, with the answer in its lowest bit
+  std::uint64_t key = descriptors_set.load(std::memory_order_relaxed);
+  for (const void* part : std::array<const void*, 5>{call.name, call.layer.x, call.layer.w,
+                                                     call.layer.convolution, call.activation})
+    key = (key + detail::address_of(part)) * 0x9e3779b97f4a7c15;
+  std::atomic<std::uint64_t>& answer = answers[key >> 54];
+  if (const std::uint64_t known = answer; known >> 1 == key >> 1) return (known & 1) != 0;
+  const bool covered = detail::translation(call).uncovered == nullptr;
+  answer = key >> 1 << 1 | (covered ? 1U : 0U);
+  return covered;
 } catch (const std::exception&) {
-  return true;  // it is invalid, and has its report
+  return true;  // it is invalid, and gets its report
 }
 
 /// The workspace that a query asks for, by its last three arguments.
@@ -106,6 +120,7 @@ template <const auto& Own, class... Parameters>
 struct descriptor_call<Own, cudnnStatus_t(Parameters...)> {
   static cudnnStatus_t set(Parameters... arguments) {
     const cudnnStatus_t status = Own(arguments...);
+    descriptors_set.fetch_add(1, std::memory_order_relaxed);
     note_descriptor(Own.name, status);
     return status;
   }

@@ -60,7 +60,7 @@ inline std::optional<memory_span> workspace_to_repeat(const call& c, const plan_
   context_state& context = c.context;
   if (!caller.is_steady || caller.launcher.plan() != entry.chosen.plan || entry.retry.is_due() ||
       entry.ban_generation != context.bans.generation() || graph_registry::has_dead() ||
-      is_capturing(c.stream))
+      (can_capture(c.stream) && is_capturing(c.stream)))
     return std::nullopt;
   memory_span memory = c.lent_workspace.value_or(memory_span{});
   if (!c.lent_workspace && caller.launcher.workspace_bytes() > 0) {
