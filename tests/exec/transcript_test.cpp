@@ -127,7 +127,7 @@ class random_program {
     CUDNN_OK(cudnnConvolutionForward(handle_, &one, x, tensors_, w, tensors_ + part, c, algorithm, workspace,
                                      bytes, &zero, y, tensors_ + 2 * part));
     note("legacy", algorithm, sim::control().take_launches().size());
-    note_output(static_cast<std::size_t>(batch * 16 * side * side));
+    note_output(sim_test::count({batch, 16, side, side}));
     note_last_error();
     cudaFree(workspace);
   }

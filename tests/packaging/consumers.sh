@@ -88,6 +88,10 @@ consume FetchContent "$quick" "-Dconvguard_git_url=file://$repository"
 consume_compiled FetchContent
 consume add_subdirectory "$quick" "-Dconvguard_folder=$repository"
 
+say "Without ICU, the doctor and convguard-exec are still built"
+quietly cmake -S "$repository" -B "$work/no-icu" -G Ninja -DCMAKE_DISABLE_FIND_PACKAGE_ICU=ON
+quietly ninja -C "$work/no-icu" -n convguard-doctor convguard-exec convguard_preload
+
 say "A plain install, without the test libraries"
 quietly cmake -S "$repository" -B "$work/plain" "${as_a_user[@]}"
 quietly cmake --install "$work/plain" --prefix "$work/prefix"

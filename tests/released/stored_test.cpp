@@ -32,7 +32,8 @@ std::vector<cg::problem> layers(int64_t channels) {
   return all;
 }
 
-/// Calls `use` with the context, layer and workspace limit of each entry. Tuned and untuned layers differ in their channels.
+/// Calls `use` with the context, layer and workspace limit of each entry. Tuned and untuned layers differ in
+/// their channels.
 template <class Use>
 void for_each_entry(const string& file, bool may_tune, Use use) {
   for (const size_t limit : {cg::unlimited, size_t{8} << 20}) {
@@ -68,8 +69,8 @@ TEST_CASE("the entries that a release stored still hit") {
     INFO(file << ": " << cg::to_string(p));
     const cg::plan_info plan = cg::convolution(gpu, p).plan();
     // The releases split this one into f16 parts, which can overflow. So it is searched for anew.
-    const bool had_f16_parts = p.direction == cg::direction::backward_filter && p.w.type == cg::dtype::f16 &&
-                               limit != cg::unlimited;
+    const bool had_f16_parts =
+        p.direction == cg::direction::backward_filter && p.w.type == cg::dtype::f16 && limit != cg::unlimited;
     CHECK(plan.cached != had_f16_parts);
   });
 }

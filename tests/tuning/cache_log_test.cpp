@@ -136,7 +136,7 @@ TEST_CASE_METHOD(scratch_folder, "tidying that is cut off at any byte costs at m
   }
 }
 
-TEST_CASE_METHOD(scratch_folder, "a miss picks up what others did, and a hit does not look") {
+TEST_CASE_METHOD(scratch_folder, "each lookup picks up what others did") {
   cache_log reader(path());
   CHECK_FALSE(holds(reader, 0, 0));
   CHECK_FALSE(fs::exists(path()));
@@ -147,7 +147,7 @@ TEST_CASE_METHOD(scratch_folder, "a miss picks up what others did, and a hit doe
   CHECK(reader.find(key_of(0, 0), true) != nullptr);
 
   fs::remove(path());
-  CHECK(holds(reader, 0, 0));
+  CHECK_FALSE(holds(reader, 0, 0));
   for (int n = 1; n < 5; ++n) cache_log(path()).add(key_of(0, n), entry_of(n));
   CHECK(holds(reader, 0, 1));
   CHECK(reader.take_complaints().empty());

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include <convguard/compat/drop_ins.hpp>
+#include <convguard/detail/compat/handles.hpp>
 
 #include "caches.hpp"
 #include "ending.hpp"

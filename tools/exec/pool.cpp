@@ -71,19 +71,20 @@ int take_pool(std::size_t bytes, Allocate allocate, Release release) noexcept {
 }
 
 int allocate_pool(void** address, std::size_t bytes) noexcept {
+  const auto allocate = DRIVER(cuMemAlloc_v2);
+  const auto release = DRIVER(cuMemFree_v2);
   return take_pool(
-      bytes, [=] { return DRIVER(cuMemAlloc_v2)(address, bytes); },
-      [=] { DRIVER(cuMemFree_v2)
-            (std::exchange(*address, nullptr)); });
+      bytes, [&] { return allocate(address, bytes); }, [&] { release(std::exchange(*address, nullptr)); });
 }
 
 /// Later releases take physical memory, and map it themselves.
 int create_pool(unsigned long long* handle, std::size_t bytes, const void* properties,
                 unsigned long long flags) noexcept {
+  const auto create = DRIVER(cuMemCreate);
+  const auto release = DRIVER(cuMemRelease);
   return take_pool(
-      bytes, [=] { return DRIVER(cuMemCreate)(handle, bytes, properties, flags); },
-      [=] { DRIVER(cuMemRelease)
-            (std::exchange(*handle, 0ULL)); });
+      bytes, [&] { return create(handle, bytes, properties, flags); },
+      [&] { release(std::exchange(*handle, 0ULL)); });
 }
 
 }  // namespace

@@ -36,8 +36,9 @@ constexpr experiment experiments[] = {
 
 nlohmann::json ask_new_process(const std::string& arguments, const std::string& key) {
   setenv("CONVGUARD_KIT_PROGRAM", std::filesystem::read_symlink("/proc/self/exe").c_str(), 1);
-  const std::unique_ptr<FILE, int (*)(FILE*)> output(
-      popen(("exec \"$CONVGUARD_KIT_PROGRAM\" " + arguments).c_str(), "r"), pclose);
+  const std::string command = "exec \"$CONVGUARD_KIT_PROGRAM\" " + arguments;
+  // NOLINTNEXTLINE(bugprone-command-processor): the arguments are the kit's own words
+  const std::unique_ptr<FILE, int (*)(FILE*)> output(popen(command.c_str(), "r"), pclose);
   if (!output) throw std::runtime_error("no second process could be started");
   std::stringstream text;
   for (int c = 0; (c = std::fgetc(output.get())) != EOF;) text.put(static_cast<char>(c));

@@ -13,9 +13,9 @@ namespace {
 namespace detail = cg::detail;
 
 /// For a schedule that needs neither an engine nor scratch memory.
-launcher launcher_of(detail::schedule steps, const cg::buffers& at) {
-  const auto plan = std::make_shared<detail::plan>(detail::recipe{}, std::move(steps),
-                                                   detail::plan::engines{}, detail::target{});
+launcher launcher_of(const detail::schedule& steps, const cg::buffers& at) {
+  const auto plan =
+      std::make_shared<detail::plan>(detail::recipe{}, steps, detail::plan::engines{}, detail::target{});
   if (const auto failure = plan->load_kernels()) throw std::runtime_error(failure->what_failed.status_name);
   return [runs = std::make_shared<detail::launcher>(plan), at] {
     if (const auto failed = runs->launch(nullptr, nullptr, detail::addresses_of(at, {}), nullptr))

@@ -30,7 +30,7 @@ cg::problem read_problem(const std::string& line) {
 }
 
 int answer_each(const std::function<void(const cg::problem&, json&)>& answer) {
-  std::cout << "ready" << std::endl;
+  std::cout << "ready\n" << std::flush;
   for (std::string line; std::getline(std::cin, line);) {
     json row;
     row.begin_object().text("problem", line);
@@ -48,7 +48,7 @@ int answer_each(const std::function<void(const cg::problem&, json&)>& answer) {
   return 0;
 }
 
-void print(json& object) { std::cout << object.end_object().str() << std::endl; }
+void print(json& object) { std::cout << object.end_object().str() << '\n' << std::flush; }
 
 cg::options limited_to(std::size_t workspace_bytes) {
   cg::options settings;

@@ -120,7 +120,7 @@ template <class State>
 const std::shared_ptr<State>& require_state(const std::shared_ptr<State>& state) {
   if (!state)
     refuse(cause::invalid_usage, {"this object was moved from"}, {"use the one that it was moved to"});
-  return state;
+  return state;  // NOLINT(bugprone-return-const-ref-from-parameter): it is always a member
 }
 
 }  // namespace convguard::detail

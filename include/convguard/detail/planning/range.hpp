@@ -29,9 +29,8 @@ inline std::optional<double> f16_headroom(const problem& p) {
   if (p.activation == activation::leaky_relu && slope == 0) return std::nullopt;  // 0 times infinity is NaN
   const bool shrinks = p.activation == activation::leaky_relu && slope > 0 && slope < 1;
   const double needed = (1 + after) / (shrinks ? slope : 1) + before;
-  for (double headroom = 1; headroom * std::max(slope, 1.0) <= most; headroom *= 2) {
-    if (headroom >= needed) return headroom;
-  }
+  const double headroom = std::exp2(std::ceil(std::log2(needed)));
+  if (headroom * std::max(slope, 1.0) <= most) return headroom;
   return std::nullopt;
 }
 

@@ -31,7 +31,8 @@ void copy_references(world& w, const graph& source, graph& copy) {
 }
 
 void drop_references(world& w, graph& holder, object_id object, std::size_t count) {
-  if ((holder.references.at(object) -= count) == 0) holder.references.erase(object);
+  holder.references.at(object) -= count;
+  if (holder.references.at(object) == 0) holder.references.erase(object);
   auto& held = w.user_objects.at(object);
   held.graph_references -= count;
   held.launches.include(holder.last_launch);

@@ -119,10 +119,10 @@ class graph_reader {
       step.lower = node->value("lowerClip", step.lower);
       step.lower_slope = node->value("lowerClipSlope", step.lower_slope);
       step.upper = node->value("upperClip", step.upper);
-            // Releases differ in what they call these.
+      // Releases differ in what they call these.
       if (step.what == operation::elu) step.factor = node->at(node->contains("alpha") ? "alpha" : "eluAlpha");
       if (step.what == operation::swish) step.factor = node->value("beta", node->value("swishBeta", 1.0));
-if (node->contains("B")) {
+      if (node->contains("B")) {
         const auto& other = node->at(as_first ? "B" : "X");
         step.operand = real_tensor(other);
         program_.uids.push_back(uid(other));
