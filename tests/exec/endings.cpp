@@ -84,7 +84,8 @@ void hold_the_loaders_lock() {
 
 /// Children that are forked while other threads keep the guard busy.
 bool fork_beside_work() {
-  layer l;
+  const layer l;
+  cudnnGetErrorString(CUDNN_STATUS_SUCCESS);  // the simulator's dlsym is not safe after a fork
   std::atomic<bool> is_done{false};
   std::thread worker([&] {
     while (!is_done) {
@@ -102,6 +103,17 @@ bool fork_beside_work() {
   is_done = true;
   worker.join();
   return all_end;
+}
+
+/// The child's first call of a function binds it, though the loader's lock is lost there.
+bool fork_beside_the_loader() {
+  cudnnGetVersion();
+  void* const library = dlopen("libc.so.6", RTLD_LAZY);
+  hold_the_loaders_lock();
+  const pid_t child = fork();
+  if (child == 0) alarm(10), cudnnGetErrorString(CUDNN_STATUS_BAD_PARAM), _exit(dlclose(library));
+  int status = 0;
+  _exit(waitpid(child, &status, 0) == child && status == 0 ? 0 : 1);
 }
 
 }  // namespace
@@ -161,6 +173,7 @@ int main(int count, char** arguments) try {
          return l.choose(plain) && !l.choose(winograd);
        }},
       {"forks", fork_beside_work},
+      {"forks-beside-the-loader", fork_beside_the_loader},
   };
   alarm(60);
   return count > 1 && cases.at(arguments[1])() ? 0 : 1;

@@ -83,6 +83,7 @@ case $mode in
     expect 1 "${simulator[@]}" "${guard[@]}" "$endings" python-is-busy "$stand_ins/libtorch_python.so"
     shows 1 'memory-held-by-self' err
     expect 0 "${simulator[@]}" "${guard[@]}" "$endings" forks
+    unchanged 0 "$endings" forks-beside-the-loader
     ;;
   musl)
     command -v musl-gcc || { echo "needs musl-gcc" && exit 4; }

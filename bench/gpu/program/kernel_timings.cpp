@@ -48,7 +48,7 @@ void race_epilogue(const cg::tensor_desc& y, void* from, void* per_channel, json
   detail::schedule steps;
   steps.add(detail::kernel_work::epilogue, pass);
   const std::vector<double> times =
-      race({launcher_of(std::move(steps), {from, nullptr, to.data(), per_channel}),
+      race({launcher_of(steps, {from, nullptr, to.data(), per_channel}),
             [&] { check(cudaMemcpyAsync(to.data(), from, to.bytes(), cudaMemcpyDeviceToDevice, nullptr)); }});
   row.real("epilogue_us", times[0]).real("copy_us", times[1]);
 }
