@@ -101,13 +101,9 @@ void note_descriptor(const char* call, cudnnStatus_t status, const char* reason)
     if (refused_call.get() == call) refused_call.set(nullptr);
     return;
   }
-  std::array<char, 1024> text{};
-  if (reason == nullptr) {
-    cudnnGetLastErrorString(text.data(), text.size());
-    restore_last_error(reason = text.data());
-  }
+  const saved_last_error own;
   note_cudnn_in_use();
-  refused_argument.set(detail::find_refused_argument(call, status, reason));
+  refused_argument.set(detail::find_refused_argument(call, status, reason != nullptr ? reason : own.text()));
   refused_call.set(call);
 }
 

@@ -88,10 +88,8 @@ __attribute__((noinline)) cudnnStatus_t after_failure(cudnnStatus_t status, cudn
   const std::optional<graph_call> failed =
       is_left ? std::nullopt : read_call(handle, plans::begin_launch(plan).plan.get(), pack);
   if (failed) return told(detail::legacy_fallback(failed->call, failed->read).after_cudnn(status));
-  std::array<char, 1024> reason{};
-  cudnnGetLastErrorString(reason.data(), reason.size());
+  const saved_last_error reason;
   explain_status(status, "cudnnBackendExecute");
-  restore_last_error(reason.data());
   return status;
 } catch (const std::bad_alloc&) {
   return status;

@@ -102,9 +102,12 @@ struct legacy<DropIn, cudnnStatus_t (*)(Parameters...)> {
   static cudnnStatus_t query(Parameters... arguments) {
     const may_lock inside;
     static const bool is_guarded = is_turned_on("CONVGUARD_GUARD_QUERIES");
-    const cudnnStatus_t status = is_guarded ? DropIn(arguments...) : Own(arguments...);
-    // Programs expect a query to be refused at times.
-    if (is_guarded) return detail::is_refusal(status) ? status : told(status);
+    if (is_guarded) {
+      const cudnnStatus_t status = DropIn(arguments...);
+      // Programs expect a query to be refused at times.
+      return detail::is_refusal(status) ? status : told(status);
+    }
+    const cudnnStatus_t status = Own(arguments...);
     constexpr std::size_t n = sizeof...(Parameters);
     const std::tuple all(arguments...);
     const bool answered = status == CUDNN_STATUS_SUCCESS;

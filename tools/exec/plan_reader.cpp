@@ -218,8 +218,7 @@ void read_engine(const detail::descriptor& plan, detail::translation& read) {
 
 read_plan read_execution_plan(cudnnBackendDescriptor_t raw) {
   read_plan found;
-  std::array<char, 1024> last_error{};
-  cudnnGetLastErrorString(last_error.data(), last_error.size());
+  const saved_last_error last_error;
   try {
     const detail::descriptor plan(borrow, raw);
     constexpr auto as_json = CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION;
@@ -239,7 +238,6 @@ read_plan read_execution_plan(cudnnBackendDescriptor_t raw) {
   } catch (const detail::call_failure&) {  // NOLINT(bugprone-empty-catch)
   } catch (const error&) {                 // NOLINT(bugprone-empty-catch)
   }
-  restore_last_error(last_error.data());
   return found;
 }
 

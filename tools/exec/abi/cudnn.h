@@ -2,6 +2,7 @@
 // loaded, so the preload builds without cuDNN and brings none.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -48,5 +49,19 @@ CONVGUARD_CUDNN_FUNCTIONS(CONVGUARD_DECLARE)
 /// later one.
 void cudnnGetLastErrorString(char* message, std::size_t size);
 void restore_last_error(const char* text);
+
+/// Takes cuDNN's last error, and puts it back when it goes, whatever was called meanwhile.
+class saved_last_error {
+ public:
+  saved_last_error() { cudnnGetLastErrorString(text_.data(), text_.size()); }
+  saved_last_error(const saved_last_error&) = delete;
+  saved_last_error& operator=(const saved_last_error&) = delete;
+  ~saved_last_error() { restore_last_error(text()); }
+
+  [[nodiscard]] const char* text() const { return text_.data(); }
+
+ private:
+  std::array<char, 1024> text_{};
+};
 
 }  // namespace programs_cudnn
