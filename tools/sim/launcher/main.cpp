@@ -33,6 +33,8 @@ void describe(CLI::App& app, sim::options& chosen) {
               [&](const std::string& text) { setup.free_bytes = sim::parse_size(text); });
   text_option("--page-cache", "SIZE", "On an integrated GPU, memory that looks used and can be allocated",
               [&](const std::string& text) { setup.page_cache_bytes = sim::parse_size(text); });
+  text_option("--handle", "SIZE", "The memory that a cuDNN handle takes (default: 64MiB)",
+              [&](const std::string& text) { setup.handle_bytes = sim::parse_size(text); });
   text_option("--holder", "PID:NAME:SIZE", "Another process that holds memory on device 0",
               [&](const std::string& text) { setup.holders.push_back(sim::parse_holder(text)); })
       ->take_all();

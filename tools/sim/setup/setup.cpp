@@ -14,7 +14,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(holder, pid, name, bytes, device, graphics)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(occasions, first, last)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(named_failure, call, status, when)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(machine, gpu, devices, holders, page_cache_bytes, driver, driver_cuda,
-                                   kernel_module, busy, nvml, memory_pools, compute)
+                                   kernel_module, busy, nvml, memory_pools, compute, handle_bytes)
 
 namespace {
 

@@ -48,19 +48,13 @@ TEST_CASE("a framework's stub still decides which cuDNN is loaded, and whether t
   CHECK(loading("libcudnn.so.0") == "cudnnCreate gives 77\n");
 }
 
-#if defined(STATIC_RUNTIME)
-#if defined(__x86_64__)
-TEST_CASE("a static CUDA runtime is simulated") {
-  const auto [status, output] = launch("--gpu rtx4090 -- '" STATIC_RUNTIME "'");
-  CHECK(status == 0);
-  CHECK(output == "42 from compute capability 8.9\n");
-}
-#endif
-
-TEST_CASE("a stripped program with a static CUDA runtime ends with a message") {
-  const auto [status, output] = launch("-- '" STRIPPED_RUNTIME "'");
-  CHECK(status == 69);
-  CHECK_THAT(output, ContainsSubstring("stripped_runtime has a static CUDA runtime"));
+#if defined(STATIC_RUNTIME) && defined(__x86_64__)
+TEST_CASE("a static CUDA runtime is simulated, with or without its symbols") {
+  for (const std::string program : {STATIC_RUNTIME, STRIPPED_RUNTIME}) {
+    const auto [status, output] = launch("--gpu rtx4090 -- '" + program + "'");
+    CHECK(status == 0);
+    CHECK(output == "42 from compute capability 8.9\n");
+  }
 }
 #endif
 

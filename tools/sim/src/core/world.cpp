@@ -18,7 +18,7 @@ namespace sim {
 namespace {
 
 // Far from anything that is mapped, so that code which takes a handle for a pointer stops at once.
-constexpr object_id first_id = 0xC0DE'0000'0000'0000;
+constexpr object_id first_id = 0x5EED'0000'0000'0000;
 // Above Linux's largest process id, so that it names no real process.
 constexpr unsigned unnamed_pid = 4'194'305;
 

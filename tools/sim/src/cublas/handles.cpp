@@ -79,11 +79,11 @@ SIM_CUBLAS_SETTING(Stream_v2, stream)
 SIM_CUBLAS_SETTING(MathMode, math_mode)
 SIM_CUBLAS_SETTING(PointerMode_v2, pointer_mode)
 
-#define SIM_CUBLAS_PRODUCT(name)                                         \
-  SIM_EXPORT int name(void* handle) {                                    \
-    return with_cublas(handle, [](cublas_handle& found) {                \
-      require(launch_empty_kernel({}, {}, found.stream) == cudaSuccess); \
-    });                                                                  \
+#define SIM_CUBLAS_PRODUCT(name)                                                  \
+  SIM_EXPORT int name(void* handle) {                                             \
+    return with_cublas(handle, [](cublas_handle& found) {                         \
+      require(launch_empty_kernel(nullptr, {}, {}, found.stream) == cudaSuccess); \
+    });                                                                           \
   }
 
 SIM_CUBLAS_PRODUCT(cublasSgemm_v2)

@@ -9,6 +9,7 @@
 
 #include "core/queue.hpp"
 #include "cuda/entry.hpp"
+#include "cuda/fat_binaries.hpp"
 
 namespace sim {
 
@@ -51,8 +52,13 @@ cudaError_t tell_occupancy(int* blocks, int threads) {
 
 }  // namespace
 
-cudaError_t launch_empty_kernel(dim3 grid, dim3 block, cudaStream_t stream) {
+cudaError_t launch_empty_kernel(const void* kernel, dim3 grid, dim3 block, cudaStream_t stream) {
+  // Outside the world's lock, since it takes the loader's.
+  const int capability = locked_world {
+    } -> gpu.compute_capability;
+  const bool has_code = has_code_for(kernel, capability);
   return cuda_call(call::cudaLaunchKernel, [&](world& w) {
+    require(has_code, cudaErrorNoKernelImageForDevice);
     const auto most_threads = static_cast<unsigned>(w.gpu.attributes.at(cudaDevAttrMaxThreadsPerBlock));
     require(fits(w, grid, cudaDevAttrMaxGridDimX) && fits(w, block, cudaDevAttrMaxBlockDimX) &&
                 block.x * block.y * block.z <= most_threads,
@@ -67,18 +73,18 @@ void* code_token() {
   return &never_read;
 }
 
-SIM_EXPORT cudaError_t cudaLaunchKernel(const void*, dim3 grid, dim3 block, void**, std::size_t,
+SIM_EXPORT cudaError_t cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void**, std::size_t,
                                         cudaStream_t stream) {
-  return launch_empty_kernel(grid, block, stream);
+  return launch_empty_kernel(kernel, grid, block, stream);
 }
 
-SIM_EXPORT cudaError_t cudaLaunchCooperativeKernel(const void*, dim3 grid, dim3 block, void**, std::size_t,
-                                                   cudaStream_t stream) {
-  return launch_empty_kernel(grid, block, stream);
+SIM_EXPORT cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void**,
+                                                   std::size_t, cudaStream_t stream) {
+  return launch_empty_kernel(kernel, grid, block, stream);
 }
 
-SIM_EXPORT cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void*, void**) {
-  return how != nullptr ? launch_empty_kernel(how->gridDim, how->blockDim, how->stream)
+SIM_EXPORT cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* how, const void* kernel, void**) {
+  return how != nullptr ? launch_empty_kernel(kernel, how->gridDim, how->blockDim, how->stream)
                         : cudaErrorInvalidValue;
 }
 
@@ -102,19 +108,19 @@ SIM_EXPORT cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, std::
   return cudaSuccess;
 }
 
-SIM_EXPORT cudaError_t __cudaGetKernel(void** kernel, const void*) {
-  *kernel = code_token();
+SIM_EXPORT cudaError_t __cudaGetKernel(const void** kernel, const void* function) {
+  *kernel = function;
   return cudaSuccess;
 }
 
-SIM_EXPORT cudaError_t __cudaLaunchKernel(void*, dim3 grid, dim3 block, void**, std::size_t,
+SIM_EXPORT cudaError_t __cudaLaunchKernel(void* kernel, dim3 grid, dim3 block, void**, std::size_t,
                                           cudaStream_t stream) {
-  return launch_empty_kernel(grid, block, stream);
+  return launch_empty_kernel(kernel, grid, block, stream);
 }
 
-SIM_EXPORT cudaError_t __cudaLaunchKernel_ptsz(void*, dim3 grid, dim3 block, void**, std::size_t,
+SIM_EXPORT cudaError_t __cudaLaunchKernel_ptsz(void* kernel, dim3 grid, dim3 block, void**, std::size_t,
                                                cudaStream_t stream) {
-  return launch_empty_kernel(grid, block, stream != nullptr ? stream : cudaStreamPerThread);
+  return launch_empty_kernel(kernel, grid, block, stream != nullptr ? stream : cudaStreamPerThread);
 }
 
 SIM_EXPORT cudaError_t cudaGetFuncBySymbol(cudaFunction_t* function, const void*) {

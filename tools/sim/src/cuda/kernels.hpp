@@ -5,8 +5,9 @@
 
 namespace sim {
 
-/// Queues a kernel that does nothing. The first one in a process prints a notice.
-cudaError_t launch_empty_kernel(dim3 grid, dim3 block, cudaStream_t stream);
+/// Queues a kernel that does nothing. The first one in a process prints a notice. `kernel` is null for one
+/// that comes through the driver.
+cudaError_t launch_empty_kernel(const void* kernel, dim3 grid, dim3 block, cudaStream_t stream);
 
 /// Stands for any library or kernel.
 void* code_token();

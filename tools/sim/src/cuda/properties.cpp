@@ -33,7 +33,6 @@ cudaError_t tell_properties(void* result, int ordinal) {
     p.regsPerMultiprocessor = known[cudaDevAttrMaxRegistersPerMultiprocessor];
     p.maxThreadsPerBlock = known[cudaDevAttrMaxThreadsPerBlock];
     p.maxThreadsPerMultiProcessor = known[cudaDevAttrMaxThreadsPerMultiProcessor];
-    p.maxBlocksPerMultiProcessor = known[cudaDevAttrMaxBlocksPerMultiprocessor];
     for (int axis = 0; axis < 3; ++axis) {
       p.maxThreadsDim[axis] = known[cudaDevAttrMaxBlockDimX + axis];
       p.maxGridSize[axis] = known[cudaDevAttrMaxGridDimX + axis];
@@ -41,7 +40,6 @@ cudaError_t tell_properties(void* result, int ordinal) {
     p.sharedMemPerBlock = size(cudaDevAttrMaxSharedMemoryPerBlock);
     p.sharedMemPerBlockOptin = size(cudaDevAttrMaxSharedMemoryPerBlockOptin);
     p.sharedMemPerMultiprocessor = size(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
-    p.reservedSharedMemPerBlock = size(cudaDevAttrReservedSharedMemoryPerBlock);
     p.memPitch = size(cudaDevAttrMaxPitch);
     p.memoryBusWidth = known[cudaDevAttrGlobalMemoryBusWidth];
     p.l2CacheSize = known[cudaDevAttrL2CacheSize];
@@ -50,9 +48,13 @@ cudaError_t tell_properties(void* result, int ordinal) {
     p.cooperativeLaunch = known[cudaDevAttrCooperativeLaunch];
     p.unifiedAddressing = p.managedMemory = p.concurrentManagedAccess = 1;
     p.canMapHostMemory = p.concurrentKernels = 1;
-    if constexpr (!std::is_same_v<Properties, cuda11_properties>)
-      p.memoryPoolsSupported = known[cudaDevAttrMemoryPoolsSupported];
-    if constexpr (std::is_base_of_v<cuda11_properties, Properties>) {
+    if constexpr (!std::is_same_v<Properties, cuda10_properties>) {
+      p.maxBlocksPerMultiProcessor = known[cudaDevAttrMaxBlocksPerMultiprocessor];
+      p.reservedSharedMemPerBlock = size(cudaDevAttrReservedSharedMemoryPerBlock);
+      if constexpr (!std::is_same_v<Properties, cuda11_properties>)
+        p.memoryPoolsSupported = known[cudaDevAttrMemoryPoolsSupported];
+    }
+    if constexpr (std::is_base_of_v<common_properties, Properties>) {
       p.clockRate = known[cudaDevAttrClockRate];
       p.memoryClockRate = known[cudaDevAttrMemoryClockRate];
       p.computeMode = known[cudaDevAttrComputeMode];
@@ -83,6 +85,7 @@ cudaError_t properties_v2(void* result, int ordinal) {
 // CUDA 13 took the bare name back from CUDA 11.
 cudaError_t properties(void* result, int ordinal) {
   const int major = runtime_major();
+  if (major == 10) return tell_properties<cuda10_properties>(result, ordinal);
   if (major == 11 || major == 12) return tell_properties<cuda11_properties>(result, ordinal);
   if (major != CUDART_VERSION / 1000)
     end_unsimulated("cudaGetDeviceProperties of CUDA " + std::to_string(major) + " is not simulated");

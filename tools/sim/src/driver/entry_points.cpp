@@ -100,8 +100,7 @@ SIM_DRIVER(cuGetExportTable)() {
   return driver_call(needs::nothing, [&](world& w) {
     if (expected || w.driver_error() != cudaSuccess) return cudaErrorNotSupported;
     end_unsimulated(std::string{caller} +
-                    " has a static CUDA runtime, which is simulated only on x86-64 and if the file is not "
-                    "stripped; link it with the shared one "
+                    " has a static CUDA runtime whose functions were not found; link it with the shared one "
                     "(nvcc -cudart shared, or CUDA::cudart in CMake)");
   });
 }

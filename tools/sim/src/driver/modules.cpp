@@ -20,7 +20,7 @@ struct driver_launch {
 };
 
 int launch_from_driver(dim3 grid, dim3 block, cudaStream_t on) {
-  const int status = as_runtime(launch_empty_kernel, grid, block, on);
+  const int status = as_runtime(launch_empty_kernel, nullptr, grid, block, on);
   return status == cudaErrorInvalidConfiguration ? cudaErrorInvalidValue : status;
 }
 

@@ -12,7 +12,7 @@
 
 #include "loader/growing_list.hpp"
 #include "loader/libraries.hpp"
-#include "loader/symbol_table.hpp"
+#include "loader/runtime_functions.hpp"
 
 namespace sim {
 
@@ -65,25 +65,27 @@ int major_by_names(const std::vector<function_symbol>& functions) {
   return has("cudaGetDriverEntryPointByVersion") ? 13 : 11;
 }
 
+// That of CUDA 11 asks the real driver first. Its minor version is not known, so this gives the last.
+int tell_cuda_11(int* version) {
+  *version = 11080;
+  return 0;
+}
+
 // Gives the runtime's major version, or 0 if the module has none that could be redirected.
 int redirect(const loaded_module& module) {
   if (is_nvidia_library(module.path)) return 0;
-  // The runtime's private names tell it from a framework's stubs, which must still load the shared one.
-  const auto functions =
-      functions_if_marked(module.path.empty() ? "/proc/self/exe" : module.path, "libcudart_static_");
+  const auto functions = runtime_functions_in(module);
   // The handle is kept, because a module that was unloaded would come back unchanged.
   if (functions.empty() || (!module.path.empty() && handle_of(module.path) == nullptr)) return 0;
-  for (auto function = functions.begin(); function != functions.end(); ++function) {
-    void* const simulated =
-        is_runtime_function(function->name) ? own_function(function->name.c_str()) : nullptr;
-    if (simulated == nullptr) continue;
-    // A short function is followed by padding.
-    const auto next = std::next(function);
-    const std::size_t room =
-        std::max(function->bytes, next != functions.end() ? next->offset - function->offset : 0);
-    if (!write_jump(module.base + function->offset, room, simulated)) return 0;
+  const int major = major_by_names(functions);
+  for (const function_symbol& function : functions) {
+    void* simulated = is_runtime_function(function.name) ? own_function(function.name.c_str()) : nullptr;
+    if (major == 11 && function.name == "cudaRuntimeGetVersion")
+      simulated = reinterpret_cast<void*>(tell_cuda_11);
+    if (simulated != nullptr && !write_jump(module.base + function.offset, function.bytes, simulated))
+      return 0;
   }
-  return major_by_names(functions);
+  return major;
 }
 
 }  // namespace
