@@ -1,6 +1,4 @@
 # What pip builds: the doctor, convguard-exec and the CMake package. It needs neither CUDA nor cuDNN. See pyproject.toml.
-include(CheckLinkerFlag)
-
 set(CONVGUARD_INSTALL OFF) # the rules for the wheel are all here
 set(CMAKE_SKIP_RPATH ON) # the doctor must see what the loader shows any program
 include(cmake/package.cmake)
@@ -8,16 +6,8 @@ include(cmake/programs.cmake)
 add_subdirectory(tools/doctor)
 add_subdirectory(tools/exec)
 
-# The wheel may be used with an older libstdc++ than the compiler's, such as a conda environment's.
-check_linker_flag(CXX "-static-libstdc++;-static-libgcc" convguard_has_static_runtime)
-if(convguard_has_static_runtime)
-  target_link_options(convguard-doctor PRIVATE -static-libstdc++ -static-libgcc)
-else()
+if(NOT convguard_has_static_runtime)
   message(WARNING "There is no static libstdc++, so this wheel needs the compiler's shared one, or a later one")
-endif()
-check_linker_flag(CXX LINKER:--gc-sections convguard_has_gc_sections)
-if(convguard_has_gc_sections)
-  target_link_options(convguard-doctor PRIVATE LINKER:--gc-sections)
 endif()
 
 install(TARGETS convguard-doctor DESTINATION "${SKBUILD_SCRIPTS_DIR}")

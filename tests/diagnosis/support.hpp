@@ -99,7 +99,7 @@ struct outcome {
 };
 
 inline outcome run(const words& command) {
-  const auto child = convguard::detail::os::run_program(command, 120);
+  const auto child = convguard::detail::os::run_program(command, {});
   return {child.output, child.failure};
 }
 

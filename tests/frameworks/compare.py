@@ -18,21 +18,27 @@ from cases import CASES, Case
 from environments import PROGRAMS, SIMULATOR_STATUSES, Disagreement, Environment, SetUpError
 from guarded import GUARDED_CASES, GuardedCase
 
+OWN_SECONDS: list[float] = []  # of each run of the doctor, beyond the frameworks' own
+
 
 def agreed_verdict(env: Environment, case: Case, expected: str | None) -> dict[str, Any]:
     """The doctor's report, once the framework has borne it out."""
+    start = time.monotonic()
     examined = env.simulate([env.build / "bin/convguard-doctor", "--json", "--env", env.prefix])
     if not examined.stdout:
         raise Disagreement(f"the doctor exits with {examined.returncode} and no report:\n{examined.stderr}")
     report: dict[str, Any] = json.loads(examined.stdout)
+    OWN_SECONDS.append(
+        time.monotonic() - start - sum(each.get("seconds", 0) for each in report["frameworks"])
+    )
     ran = env.simulate([env.python, PROGRAMS / f"use_{case.program}.py"])
     account = (
         f"the doctor says {report.get('cause', 'all is well')}: {report.get('message', '')}\n"
         f"the framework exits with {ran.returncode}:\n{ran.stderr[-2000:]}"
     )
-    if len(report["frameworks"]) != 1:
-        raise Disagreement(f"the doctor finds {len(report['frameworks'])} frameworks")
-    if report["ok"] != (ran.returncode == 0) or ran.returncode in SIMULATOR_STATUSES:
+    if not report["frameworks"] or not all(each["ran"] for each in report["frameworks"]):
+        raise Disagreement(f"the doctor does not run every framework: {report['frameworks']}")
+    if (report["ok"] or case.runs) != (ran.returncode == 0) or ran.returncode in SIMULATOR_STATUSES:
         raise Disagreement(account)
     if report.get("cause") != expected:
         raise Disagreement(f"{expected or 'no fault'} was expected, but {account}")
@@ -44,6 +50,10 @@ def compare(env: Environment, case: Case) -> str:
     report = agreed_verdict(env, case, case.cause)
     if report["ok"]:
         return "both find it sound"
+    if case.remedy is not None:
+        if "command" in report or case.remedy not in f"{report['message']} {report['remedy']}":
+            raise Disagreement(f"it should say '{case.remedy}': {report['message']}; {report['remedy']}")
+        return f"{case.cause}, which no command can cure"
     if "command" not in report:
         raise Disagreement(f"the doctor gives no command: {report['remedy']}")
     try:
@@ -91,6 +101,8 @@ def main() -> None:
                 outcome = f"FAILED: {error}"
         print(f"{case.name:<54} {time.monotonic() - start:4.0f} s  {outcome}", flush=True)
     print(f"On the simulator, {agreed} of {len(chosen)} cases are as expected.")
+    if OWN_SECONDS:
+        print(f"Beyond the frameworks' own runs, the doctor took at most {max(OWN_SECONDS):.1f} s.")
     sys.exit(0 if agreed == len(chosen) else 1)
 
 

@@ -14,11 +14,11 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 SIMULATOR_STATUSES = (69, 70)  # the simulator gave up, which says nothing of the installation
 PYTHON = "3.11"  # every pinned release has a wheel for it
 
-# The machine's own CUDA is hidden, by emptying the loader's cache in a mount namespace.
+# The machine's own CUDA is hidden, by emptying the loader's cache and the toolkit's folder in a mount namespace.
+# Some frameworks look in that folder by themselves.
 WITHOUT_SYSTEM_CUDA = [
     *("unshare", "--map-root-user", "--mount", "sh", "-c"),
-    'mount --bind /dev/null /etc/ld.so.cache && exec "$@"',
-    "sh",
+    'mount --bind /dev/null /etc/ld.so.cache && { [ ! -d "$0" ] || mount -t tmpfs none "$0"; } && exec "$@"',
 ]
 INHERITED_SETTINGS = (
     "LD_LIBRARY_PATH",
@@ -27,6 +27,7 @@ INHERITED_SETTINGS = (
     "CONDA_PREFIX",
     "CUDA_HOME",
     "CUDA_PATH",
+    "CONDA_DEFAULT_ENV",
 )
 
 
@@ -48,10 +49,14 @@ class Environment:
     installer: list[str] = field(default_factory=list)
     # Replaces a cuDNN that a command installs, if that is too old for the simulator to plan with.
     cudnn_for_simulator: str | None = None
+    place: str = "the environment"  # the space shows whether commands are quoted
+    # What a project's user types next, and what would undo a cure that went past its tool.
+    sync: list[str] = field(default_factory=list)
+    kernels: list[subprocess.Popen[bytes]] = field(default_factory=list)
 
     @property
     def prefix(self) -> Path:
-        return self.folder / "the environment"  # the space shows whether commands are quoted
+        return self.folder / self.place
 
     @property
     def python(self) -> Path:
@@ -61,7 +66,7 @@ class Environment:
         kept = {name: value for name, value in os.environ.items() if name not in INHERITED_SETTINGS}
         if self.library_path:
             kept["LD_LIBRARY_PATH"] = ":".join(self.library_path)
-        return kept | self.settings | {"PYTHONNOUSERSITE": "1", "CONDA_OVERRIDE_CUDA": "11.2"}
+        return kept | {"PYTHONNOUSERSITE": "1", "CONDA_OVERRIDE_CUDA": "12.9"} | self.settings
 
     def call(self, *command: str | Path) -> str:
         done = subprocess.run(command, env=self.variables(), capture_output=True, text=True, check=False)
@@ -76,7 +81,7 @@ class Environment:
 
     def with_pip(self, *requirements: str) -> None:
         self.call(sys.executable, "-m", "venv", self.prefix)
-        self.call(self.python, "-m", "pip", "install", "--no-compile", *requirements)
+        self.install_with_pip(*requirements)
 
     def with_conda(self, *requirements: str) -> None:
         client = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
@@ -95,8 +100,34 @@ class Environment:
             *requirements,
         )
 
+    def with_project(self, tool: str, *requirements: str) -> None:
+        """A project of uv, Poetry or pixi. The latter two come from conda-forge."""
+        project = self.folder / "the project"
+        if tool != "uv":
+            self.place = "tools"
+            self.with_conda(tool, f"python={PYTHON}")
+            self.settings["PATH"] = f"{self.prefix}/bin:{os.environ['PATH']}"
+        self.place = "the project/" + (".pixi/envs/default" if tool == "pixi" else ".venv")
+        if tool == "pixi":
+            self.call("pixi", "init", "--channel", "conda-forge", project)
+            self.call("pixi", "add", "--manifest-path", project, f"python={PYTHON}")
+            self.call("pixi", "add", "--manifest-path", project, "--pypi", *requirements)
+            self.sync = ["pixi", "install", "--manifest-path", str(project)]
+            return
+        project.mkdir()
+        (project / "pyproject.toml").write_text(
+            f'[project]\nname = "app"\nversion = "1"\nrequires-python = "=={PYTHON}.*"\ndependencies = []\n'
+            "[tool.poetry]\npackage-mode = false\n"
+        )
+        self.settings["POETRY_VIRTUALENVS_IN_PROJECT"] = "true"
+        self.call(tool, "add", "--directory", project, *requirements)
+        self.sync = [tool, "sync", "--directory", str(project)]
+
     def install(self, *arguments: str) -> None:
         self.call("uv", "pip", "install", "--python", self.python, *arguments)
+
+    def install_with_pip(self, *requirements: str) -> None:
+        self.call(self.python, "-m", "pip", "install", "--no-compile", *requirements)
 
     def uninstall(self, package: str) -> None:
         """Leaves the packages that require it in place."""
@@ -104,6 +135,16 @@ class Environment:
             self.call("uv", "pip", "uninstall", "--python", self.python, package)
         else:
             self.call(*self.installer, "remove", "-y", "--force", "-p", self.prefix, package)
+
+    def start_kernel(self, notebook: str) -> int:
+        """A process that looks to others as a Jupyter kernel does. It ends with this one."""
+        kernel = subprocess.Popen(
+            [sys.executable, "-c", "import sys; sys.stdin.read()", "-m", "ipykernel_launcher"],
+            env={"JPY_SESSION_NAME": notebook},
+            stdin=subprocess.PIPE,
+        )
+        self.kernels.append(kernel)
+        return kernel.pid
 
     def put_wheels_on_path(self) -> None:
         self.library_path += map(str, sorted(self.prefix.glob("lib/*/site-packages/nvidia/*/lib")))
@@ -119,14 +160,21 @@ class Environment:
         self.library_path.append(str(target / "nvidia/cudnn/lib"))
 
     def paste(self, command: str) -> None:
-        """Runs a command as a user's shell would, and keeps the library path that it leaves."""
-        path = self.call("sh", "-c", f'{{ {command}\n}} >&2 && printf %s "$LD_LIBRARY_PATH"')
-        self.library_path = path.split(":") if path else []
+        """Runs a command as a user's shell would. Only what lasts counts: then a new shell activates the environment."""
+        self.call("sh", "-c", command)
+        if self.sync:
+            self.call(*self.sync)
+        activate = 'for file in "$0"/bin/activate "$0"/etc/conda/activate.d/convguard.sh; do [ ! -f "$file" ] || . "$file"; done'
+        shown = self.call("bash", "-c", activate + "; env -0", self.prefix)
+        variables = dict(entry.split("=", 1) for entry in shown.split("\0") if entry)
+        self.library_path = [folder for folder in variables.get("LD_LIBRARY_PATH", "").split(":") if folder]
+        self.settings |= {name: variables[name] for name in variables if name.startswith(("TF_", "XLA_"))}
 
     def simulate(self, command: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
         simulator: list[str | Path] = [self.build / "bin/convguard-sim", *self.simulator_options, "--"]
+        uses_toolkit = any(folder.startswith("/usr/local/cuda") for folder in self.library_path)
         return subprocess.run(
-            [*WITHOUT_SYSTEM_CUDA, *simulator, *command],
+            [*WITHOUT_SYSTEM_CUDA, "" if uses_toolkit else "/usr/local/cuda", *simulator, *command],
             env=self.variables(),
             capture_output=True,
             text=True,

@@ -14,6 +14,7 @@ std::atomic<symbol_replacer> current_replacer{nullptr};
 std::atomic<bool> sees_all_scopes{false};
 // Not a local static: sanitizers call dlsym before they are ready for the guard of one.
 std::atomic<lookup> known_dlsym{nullptr};
+std::atomic<void*> known_dlerror{nullptr};
 
 // The C library's, or another hook's: a program with this one may run on the simulator, which has its own.
 lookup next_dlsym() {
@@ -21,8 +22,10 @@ lookup next_dlsym() {
   // the third on Arm.
   for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
     if (known_dlsym != nullptr) break;
-    if (const auto system = reinterpret_cast<lookup>(dlvsym(RTLD_NEXT, "dlsym", version)))
-      known_dlsym = reinterpret_cast<lookup>(system(RTLD_NEXT, "dlsym"));
+    const auto system = reinterpret_cast<lookup>(dlvsym(RTLD_NEXT, "dlsym", version));
+    if (system == nullptr) continue;
+    known_dlerror = system(RTLD_NEXT, "dlerror");  // now, since finding it after a failure would clear that
+    known_dlsym = reinterpret_cast<lookup>(system(RTLD_NEXT, "dlsym"));
   }
   return known_dlsym;
 }
@@ -35,6 +38,11 @@ void hook_dlsym(symbol_replacer replacer, bool all_scopes) {
 }
 
 void* unreplaced_symbol(void* library, const char* name) { return next_dlsym()(library, name); }
+
+char* unreplaced_dlerror() {
+  next_dlsym();
+  return reinterpret_cast<char* (*)()>(known_dlerror.load())();
+}
 
 }  // namespace convguard::deviceless
 

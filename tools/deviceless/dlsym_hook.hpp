@@ -14,4 +14,7 @@ void hook_dlsym(symbol_replacer replacer, bool all_scopes = false);
 /// What dlsym finds in a library's own handle when the replacer is not asked.
 void* unreplaced_symbol(void* library, const char* name);
 
+/// For a module that defines dlerror too.
+char* unreplaced_dlerror();
+
 }  // namespace convguard::deviceless

@@ -11,6 +11,7 @@
 #include <convguard/detail/os/system.hpp>
 
 #include "doctor.hpp"
+#include "files.hpp"
 
 namespace doctor {
 namespace {
@@ -19,36 +20,40 @@ using namespace cg::detail;
 namespace fs = std::filesystem;
 
 constexpr const char* help_text =
-    R"(Checks whether cuDNN can work on this machine, and says why not. It changes nothing.
+    R"(Checks whether cuDNN can work here, and says why not. It has each framework of a Python
+environment run a small convolution on the GPU, or runs the command that follows --.
 
-convguard-doctor [OPTIONS]
+convguard-doctor [OPTIONS] [-- COMMAND...]
 
 OPTIONS:
   -h, --help               Print this help message and exit
   --version                Display program version information and exit
   --json                   Print one line of JSON
   --env [PATH]             Check a Python or conda environment: its folder, its python,
-                           or the active one. The default is the one that pip installed
-                           the doctor in
+                           its project's folder, or the active one.
+                           The default is the one that pip installed the doctor in
   --no-env                 Check no environment, but what the library path offers
+  --no-run                 Run none of the environment's code, and predict from its files
   --built-against VERSION  The cuDNN that your program was built with, such as 8.9, or 'any'
   --device NUMBER          The GPU to check and to run the convolution on (default 0)
-  --timeout SECONDS        Seconds to wait before giving up on a hung check (default 120)
+  --timeout SECONDS        How long a framework, the command or a check may run (default 120)
 
 Exit status: 0 healthy, 1 a fault was found, 2 bad usage.
 )";
 
-constexpr std::array<option, 11> known_options{{
+constexpr std::array<option, 13> known_options{{
     {"help", no_argument, nullptr, 0},
     {"version", no_argument, nullptr, 0},
     {"json", no_argument, nullptr, 0},
     {"env", optional_argument, nullptr, 0},
     {"no-env", no_argument, nullptr, 0},
+    {"no-run", no_argument, nullptr, 0},
     {"built-against", required_argument, nullptr, 0},
     {"device", required_argument, nullptr, 0},
     {"timeout", required_argument, nullptr, 0},
     {"as-child", required_argument, nullptr, 0},     // these two are how the doctor starts its children
     {"fatal-stage", required_argument, nullptr, 0},  // STAGE ACCOUNT
+    {"explain-record", no_argument, nullptr, 0},     // how convguard-exec starts it
     {},
 }};
 
@@ -115,53 +120,41 @@ int expected_version(const given_option& given) {
   throw bad_option(given.name, "'" + printable(given.value) + "' is neither a version such as 9.1 nor 'any'");
 }
 
-/// Such as python, python3.13t or python.exe, and not python_demo.py.
-bool is_named_as_python(const fs::path& file) {
-  const std::string extension = lowercase(file.extension().u8string());
-  return starts_with(lowercase(file.filename().u8string()), "python") &&
-         (extension.empty() || extension == ".exe" || extension.find_first_of("0123456789") == 1);
+/// Or else that of the project in which the working folder lies. conda's base environment comes last, since
+/// many shells activate it unasked.
+std::string active_environment() {
+  const std::string conda = concat({os::environment("CONDA_PREFIX")});
+  const bool is_base = concat({os::environment("CONDA_DEFAULT_ENV")}) == "base";
+  for (const std::string& each :
+       {concat({os::environment("VIRTUAL_ENV")}), is_base ? "" : conda, environment_here()}) {
+    if (!each.empty()) return each;
+  }
+  return conda;
 }
 
-/// A project's folder stands for the virtual environment in it.
-fs::path environment_in(const fs::path& folder) {
-  std::error_code error;
-  if (fs::exists(folder / "conda-meta", error) || fs::exists(folder / "pyvenv.cfg", error)) return folder;
-  for (const char* usual : {".venv", "venv"}) {
-    if (fs::exists(folder / usual / "pyvenv.cfg", error)) return folder / usual;
+/// `uv tool` and pipx give the doctor an environment of its own, which is not the one that its user means.
+void choose_default_environment(options& asked) {
+  const std::string own = own_environment();
+  if (own.empty()) return;
+  choose_environment(asked, own);
+  const std::vector<std::string> records = matching(asked.environment, "lib/python*/site-packages/*");
+  const bool is_alone =
+      os::exists(asked.environment + "/pyvenv.cfg") && !any(records, [](const std::string& path) {
+        const std::string_view name = os::name_of(path), package = name.substr(0, name.find('-'));
+        return contains(name, ".dist-info") &&
+               !has(std::array{"convguard", "pip", "setuptools", "wheel"}, package);
+      });
+  if (const std::string active = active_environment(); is_alone && !active.empty() && os::exists(active)) {
+    asked.python.clear();
+    choose_environment(asked, active);
   }
-  return folder;
-}
-
-/// `given` is a folder or its python, or is empty for the active environment.
-void choose_environment(options& asked, const std::string& given) {
-  fs::path path = fs::u8path(given);
-  for (const char* active : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (path.empty()) path = concat({os::environment(active)});
-  }
-  if (path.empty())
-    throw bad_option("--env", "no environment is active; give the folder of the one to check");
-  std::error_code error;
-  const fs::path whole = fs::absolute(path, error);  // fails in a folder that has been deleted
-  if (error || !fs::exists(path, error))
-    throw bad_option(
-        "--env", printable(path.u8string()) + " does not exist; give a folder, or the full path of a python");
-  if (!fs::is_directory(path, error) && !is_named_as_python(path))
-    throw bad_option("--env", printable(path.u8string()) + " is neither a folder nor a python");
-  // A virtual environment's python is a link to the system's, so links are not followed.
-  path = whole.lexically_normal();
-  if (fs::is_directory(path, error)) {
-    path = environment_in(path);
-  } else {
-    asked.python = path.u8string();
-  }
-  if (!asked.python.empty() || !path.has_filename()) path = path.parent_path();
-  asked.environment =
-      (path.filename() == "bin" || path.filename() == "Scripts" ? path.parent_path() : path).u8string();
 }
 
 void apply_option(const given_option& given, command_line& line) {
   options& asked = line.asked;
   if (given.name == "--json") asked.json = true;
+  if (given.name == "--no-run") asked.runs = false;
+  if (given.name == "--explain-record") line.explains_record = true;
   if (given.name == "--env") choose_environment(asked, given.value);
   if (given.name == "--built-against") asked.built_against = expected_version(given);
   if (given.name == "--device") asked.device = number_within(given, 0, 1023);
@@ -175,9 +168,41 @@ void apply_option(const given_option& given, command_line& line) {
 
 }  // namespace
 
+void choose_environment(options& asked, const std::string& given) {
+  fs::path path = fs::u8path(given.empty() ? active_environment() : given);
+  if (path.empty())
+    throw bad_option("--env", "no environment is active; give the folder of the one to check");
+  std::error_code error;
+  const fs::path whole = fs::absolute(path, error);  // fails in a folder that has been deleted
+  if (error || !fs::exists(path, error))
+    throw bad_option(
+        "--env", printable(path.u8string()) + " does not exist; give a folder, or the full path of a python");
+  if (!fs::is_directory(path, error) && !is_named_as_python(path.u8string()))
+    throw bad_option("--env", printable(path.u8string()) + " is neither a folder nor a python");
+  // A virtual environment's python is a link to the system's, so links are not followed.
+  path = whole.lexically_normal();
+  if (fs::is_directory(path, error)) {
+    // A project's folder stands for its environment.
+    const bool is_environment =
+        fs::exists(path / "conda-meta", error) || fs::exists(path / "pyvenv.cfg", error);
+    if (!path.has_filename()) path = path.parent_path();
+    if (const std::string inside = environment_in(path.u8string()); !is_environment && !inside.empty())
+      path = fs::u8path(inside);
+  } else {
+    asked.python = path.u8string();
+  }
+  if (!asked.python.empty() || !path.has_filename()) path = path.parent_path();
+  asked.environment =
+      (path.filename() == "bin" || path.filename() == "Scripts" ? path.parent_path() : path).u8string();
+}
+
 command_line parse_arguments(std::vector<std::string> arguments) {
-  const std::vector<given_option> all = split_options(arguments);
+  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+  const bool has_command = dashes != arguments.end();
   command_line line;
+  if (has_command) line.command.assign(dashes + 1, arguments.end());
+  arguments.erase(dashes, arguments.end());
+  const std::vector<given_option> all = split_options(arguments);
   for (const given_option& given : all) {
     if (given.name == "--help") line.reply = help_text;
     if (given.name == "--version") {
@@ -195,8 +220,11 @@ command_line parse_arguments(std::vector<std::string> arguments) {
   }
   const std::size_t choices = seen.count("--env") + seen.count("--no-env");
   if (choices > 1) throw bad_option("--no-env", "it cannot be given with --env");
-  if (const std::string own = own_environment(); choices == 0 && !own.empty())
-    choose_environment(line.asked, own);
+  if (has_command && line.command.empty())
+    throw bad_option("--", "give a command, as in: convguard-doctor -- python train.py");
+  if (has_command && !line.asked.runs) throw bad_option("--no-run", "it cannot be given with a command");
+  line.names_environment = choices > 0;
+  if (choices == 0 && !has_command && !line.explains_record) choose_default_environment(line.asked);
   return line;
 }
 

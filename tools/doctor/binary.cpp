@@ -4,6 +4,7 @@
 
 namespace doctor {
 binary read_binary(const std::string& path) { return {path, 0, {}, {}, {}}; }
+gpu_code read_gpu_code(const std::string& /*path*/) { return {}; }
 void* load_empty_library(const run_paths& /*paths*/, const std::vector<std::string>& /*linked*/) {
   return nullptr;
 }
@@ -23,6 +24,7 @@ void* load_empty_library(const run_paths& /*paths*/, const std::vector<std::stri
 #include <cstddef>
 #include <cstring>
 #include <filesystem>
+#include <map>
 
 #include <convguard/detail/os/system.hpp>
 
@@ -77,6 +79,19 @@ std::string_view text_at(std::string_view bytes, std::size_t offset) {
 const Elf64_Ehdr& own_header() {
   static const auto header = record_at<Elf64_Ehdr>(os::read_file("/proc/self/exe", sizeof(Elf64_Ehdr)), 0);
   return header;
+}
+
+std::string_view section_named(std::string_view bytes, std::string_view name) {
+  const auto header = record_at<Elf64_Ehdr>(bytes, 0);
+  const auto section = [&](std::size_t index) {
+    return record_at<Elf64_Shdr>(bytes, header.e_shoff + index * sizeof(Elf64_Shdr));
+  };
+  const auto contents = [bytes](const Elf64_Shdr& of) { return part_of(bytes, of.sh_offset, of.sh_size); };
+  const std::string_view names = contents(section(header.e_shstrndx));
+  for (std::size_t i = 0; i < header.e_shnum; ++i) {
+    if (text_at(names, section(i).sh_name) == name) return contents(section(i));
+  }
+  return {};
 }
 
 std::vector<std::string> folders_in(std::string_view list, std::string_view origin) {
@@ -184,18 +199,38 @@ binary read_binary(const std::string& path) {
       header.e_machine != own_header().e_machine)
     return read;
   read.bytes = bytes.size();
-  const auto section = [&](std::size_t index) {
-    return record_at<Elf64_Shdr>(bytes, header.e_shoff + index * sizeof(Elf64_Shdr));
-  };
-  const auto contents = [bytes](const Elf64_Shdr& of) { return part_of(bytes, of.sh_offset, of.sh_size); };
-  const std::string_view names = contents(section(header.e_shstrndx));
-  for (std::size_t i = 0; i < header.e_shnum; ++i) {
-    const Elf64_Shdr each = section(i);
-    if (each.sh_type == SHT_DYNAMIC)
-      read_dynamic_section(read, contents(each), contents(section(each.sh_link)));
-    if (text_at(names, each.sh_name) == ".rodata") read_mentions(read, contents(each));
-  }
+  read_dynamic_section(read, section_named(bytes, ".dynamic"), section_named(bytes, ".dynstr"));
+  read_mentions(read, section_named(bytes, ".rodata"));
   return read;
+}
+
+// NVIDIA does not document this layout, so whatever does not fit it counts as no code, which fits any card.
+gpu_code read_gpu_code(const std::string& path) {
+  constexpr std::uint32_t magic = 0xba55ed50;
+  constexpr std::size_t container_header = 16, size_at = 8, image_header_at = 4, capability_at = 28;
+  constexpr int sample = 200;
+  const mapped_file file(path);
+  std::string_view rest = section_named(file.bytes(), ".nv_fatbin");
+  // Each source file has a container, with an image for each capability.
+  std::map<std::pair<bool, int>, int> containers_with;
+  int containers = 0;
+  for (; containers < sample && record_at<std::uint32_t>(rest, 0) == magic; ++containers) {
+    std::string_view images = part_of(rest, container_header, record_at<std::uint64_t>(rest, size_at));
+    rest = part_of(rest, container_header + images.size(), rest.size());
+    rest = part_of(rest, rest.find_first_not_of('\0'), rest.size());
+    std::set<std::pair<bool, int> > kinds;
+    while (const auto header = record_at<std::uint32_t>(images, image_header_at)) {
+      kinds.emplace(record_at<std::uint16_t>(images, 0) == 1, record_at<int>(images, capability_at));
+      images = part_of(part_of(images, header, images.size()), record_at<std::uint64_t>(images, size_at),
+                       images.size());
+    }
+    for (const auto& kind : kinds) ++containers_with[kind];
+  }
+  gpu_code code;
+  for (const auto& [kind, count] : containers_with) {
+    if (count > containers / 4) (kind.first ? code.ptx : code.machine_code).insert(kind.second);
+  }
+  return code;
 }
 
 void* load_empty_library(const run_paths& paths, const std::vector<std::string>& linked) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,23 @@ struct binary {
 };
 
 binary read_binary(const std::string& path);
+
+/// The compute capabilities that most of a binary's kernels were compiled for.
+struct gpu_code {
+  std::set<int> machine_code;  ///< Each runs on the later cards of its own major version too.
+  std::set<int> ptx;           ///< The driver compiles this for any later card.
+
+  [[nodiscard]] bool is_empty() const { return machine_code.empty() && ptx.empty(); }
+
+  /// Also true if there is no code to judge.
+  [[nodiscard]] bool runs_on(int capability) const {
+    const auto same_major = machine_code.lower_bound(capability / 10 * 10);
+    return is_empty() || (same_major != machine_code.end() && *same_major <= capability) ||
+           (!ptx.empty() && *ptx.begin() <= capability);
+  }
+};
+
+gpu_code read_gpu_code(const std::string& path);
 
 /// Loads a library that has no code, only these run paths and these dependencies. The loader then searches
 /// and links as it would for the real one, none of whose code runs. Null if that fails.

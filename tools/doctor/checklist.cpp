@@ -30,13 +30,16 @@ class checklist {
   }
 
   std::string library_rows() {
+    framework_run();
+    if (whose_.user != nullptr && whose_.user->is_cpu_build()) return std::exchange(out_, {});
     runtime();
     needs();
     if (whose_.user == nullptr || whose_.user->need_of(cudnn_library) != nullptr) {
       cudnn();
       convolution();
     } else {
-      row(mark::skipped, "cuDNN", {"not used by this framework, so no convolution was run"});
+      row(mark::skipped, "cuDNN",
+          {whose_.user->ran ? "not loaded in this run" : "not used by this framework"});
     }
     return std::exchange(out_, {});
   }
@@ -98,6 +101,19 @@ class checklist {
     }
   }
 
+  void framework_run() {
+    if (whose_.user == nullptr) return;
+    const std::optional<run>& ran = whose_.user->ran;
+    if (!ran) return row(mark::skipped, "its run", {"not run, so what follows is predicted from its files"});
+    row(ran->worked() ? mark::ok : mark::failed, "its run",
+        {ran->worked()                           ? "convolved on the GPU"
+         : whose_.user->is_cpu_build()           ? "has no code for GPUs"
+         : ran->ending == run::outcome::unproven ? "no convolution on the GPU was seen"
+         : ran->exit.empty()                     ? "failed"
+                                                 : ran->exit.c_str(),
+         " (", static_cast<int>(ran->seconds * 10 + 0.5) / 10.0, " s)"});
+  }
+
   void runtime() {
     const cg::facts::runtime_info& runtime = known_.runtime;
     if (!runtime.path.empty()) {
@@ -127,7 +143,8 @@ class checklist {
 
   void convolution() {
     if (!result_.proof.empty()) return row(mark::ok, "convolution", {result_.proof});
-    if (!result_.proof_tried) return row(mark::skipped, "convolution", {"not run"});
+    if (!result_.proof_tried || (whose_.user != nullptr && whose_.user->worked() && result_.findings.empty()))
+      return row(mark::skipped, "convolution", {"the doctor's own did not run"});
     row(mark::failed, "convolution",
         {result_.report.attempts.empty() ? "failed" : describe_alike(result_.report.attempts, 0)});
   }
@@ -160,7 +177,7 @@ class checklist {
   }
 
   void background() {
-    if (!whose_.examined.prefix.empty()) row(mark::none, "environment", {whose_.examined.prefix});
+    if (!whose_.found.examined.prefix.empty()) row(mark::none, "environment", {whose_.found.examined.prefix});
     const char* heading = "other copies";
     for (const cg::facts::copy& copy : known_.copies) {
       if (copy.in_use) continue;
@@ -188,9 +205,9 @@ verdict to_verdict(const check_up& result, const subject& whose, bool colour) {
   write_json(attempts, result.report.attempts);
   write_json(facts, "facts", result.report.facts);
   write_json(needs, result.needs);
-  return {result.findings,     result.notes,        !result.proof.empty(),
-          rows.machine_rows(), rows.library_rows(), rows.background_rows(),
-          attempts.str(),      facts.str(),         needs.str()};
+  return {result.findings,       result.cure,         result.notes,        result.next_steps,
+          !result.proof.empty(), rows.machine_rows(), rows.library_rows(), rows.background_rows(),
+          attempts.str(),        facts.str(),         needs.str()};
 }
 
 }  // namespace doctor

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <functional>
@@ -24,16 +25,33 @@ __declspec(dllimport) wchar_t** __stdcall CommandLineToArgvW(const wchar_t*, int
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include <cerrno>
 #include <chrono>
 #include <csignal>
+#include <thread>
 #endif
 
 namespace convguard::detail::os {
 
+struct child_options {
+  unsigned seconds = 120;           ///< After this it is ended, with all that it has started.
+  std::function<void()> prepare{};  ///< Sets its variables. On Windows, that sets this process's too.
+  bool is_users = false;  ///< It keeps the standard input, and its output is shown on standard error.
+};
+
 struct child_result {
-  std::string output;   ///< Its standard output and error, as they came.
+  std::string output;   ///< The last MiB or more of its standard output and error, as they came.
   std::string failure;  ///< Such as "was killed by signal 6"; empty if it exited with 0.
+  int start_error = 0;  ///< An errno.
+  bool crashed = false;
+  bool was_stopped = false;  ///< For being late, or by Ctrl-C.
+  bool was_interrupted = false;
+
+  void add_output(std::string_view more, const child_options& how) {
+    constexpr std::size_t kept = 1 << 20;
+    if (how.is_users) std::fwrite(more.data(), 1, more.size(), stderr);
+    if (output.size() > 2 * kept) output.erase(0, output.size() - kept);
+    output += more;
+  }
 };
 
 #if defined(_WIN32)
@@ -65,8 +83,9 @@ inline std::wstring quoted(const std::string& argument) {
   return out.append(backslashes, L'\\') + L'"';
 }
 
-/// Runs the program at the path `command[0]`, and ends it after `seconds`.
-inline child_result run_program(const std::vector<std::string>& command, unsigned seconds) {
+inline child_result run_program(const std::vector<std::string>& command, const child_options& how) {
+  const unsigned seconds = how.seconds;
+  if (how.prepare) how.prepare();
   std::vector<std::wstring> words;
   std::vector<const wchar_t*> arguments;
   for (const std::string& word : command) words.push_back(quoted(word));
@@ -78,7 +97,7 @@ inline child_result run_program(const std::vector<std::string>& command, unsigne
   std::fflush(nullptr);
   const std::array saved{_dup(1), _dup(2)};
   for (const int stream : {1, 2}) _dup2(ends[1], stream);
-  const std::intptr_t child = _wspawnv(_P_NOWAIT, widen(command[0]).c_str(), arguments.data());
+  const std::intptr_t child = _wspawnvp(_P_NOWAIT, widen(command[0]).c_str(), arguments.data());
   _dup2(saved[0], 1);
   _dup2(saved[1], 2);
   for (const int done : {saved[0], saved[1], ends[1]}) _close(done);
@@ -93,19 +112,21 @@ inline child_result run_program(const std::vector<std::string>& command, unsigne
     w.late = WaitForSingleObject(w.process, w.seconds * 1000UL) != 0 && TerminateProcess(w.process, 1) != 0;
     return 0;
   };
-  child_result result{"", child == -1 ? "could not be started" : ""};
+  child_result result{"", child == -1 ? "could not be started" : "", child == -1 ? ENOENT : 0};
   void* const guardian =
       child == -1 ? nullptr
                   : reinterpret_cast<void*>(_beginthreadex(nullptr, 0, guard, &watched, 0, nullptr));
   std::array<char, 4096> chunk{};
   for (int count = 0; (count = _read(ends[0], chunk.data(), chunk.size())) > 0;)
-    result.output.append(chunk.data(), static_cast<std::size_t>(count));
+    result.add_output({chunk.data(), static_cast<std::size_t>(count)}, how);
   _close(ends[0]);
   if (child == -1) return result;
   constexpr unsigned long for_ever = 0xffffffff;
   WaitForSingleObject(guardian != nullptr ? guardian : watched.process, for_ever);
   unsigned long status = 0;
   GetExitCodeProcess(watched.process, &status);
+  result.was_stopped = watched.late;
+  result.crashed = status >= 0xc0000000;
   if (status != 0)
     result.failure = watched.late ? concat({"did not finish within ", seconds, " s"})
                                   : concat({"exited with status ", status});
@@ -116,9 +137,9 @@ inline child_result run_program(const std::vector<std::string>& command, unsigne
 
 /// Windows has no fork, so this program is started again with `arguments`, which must lead it to `work`.
 inline child_result run_isolated(const std::function<void()>& /*work*/, std::vector<std::string> arguments,
-                                 unsigned seconds) {
+                                 const child_options& how) {
   arguments.insert(arguments.begin(), module_path(nullptr));
-  return run_program(arguments, seconds);
+  return run_program(arguments, how);
 }
 
 #else
@@ -134,67 +155,128 @@ inline bool is_colour_terminal() {
   return isatty(STDOUT_FILENO) != 0 && concat({environment("TERM")}) != "dumb";
 }
 
-/// Appends what arrives until the writers are gone, which it reports, or until the time is up.
-inline bool read_to_end(int descriptor, std::string& out, unsigned seconds) {
-  using std::chrono::steady_clock;
-  const auto deadline = steady_clock::now() + std::chrono::seconds(seconds);
-  while (steady_clock::now() < deadline) {
-    pollfd wanted{descriptor, POLLIN, 0};
-    if (poll(&wanted, 1, 100) <= 0) continue;
-    std::array<char, 4096> chunk{};
-    const ssize_t count = read(descriptor, chunk.data(), chunk.size());
-    if (count > 0) out.append(chunk.data(), static_cast<std::size_t>(count));
-    if (count == 0 || (count < 0 && errno != EINTR)) return true;
-  }
-  return false;
-}
+inline volatile std::sig_atomic_t got_interrupt = 0;
 
-/// Runs `work` in a fork, and ends it after `seconds`. A fork keeps whatever the loader was told when
-/// this program was started. `arguments` are for systems without one.
+/// While it exists, Ctrl-C ends only the child.
+class interrupt_scope {
+ public:
+  interrupt_scope() : before_(std::signal(SIGINT, [](int) { got_interrupt = 1; })) {
+    got_interrupt = 0;
+    if (before_ == SIG_IGN) std::signal(SIGINT, SIG_IGN);
+  }
+  interrupt_scope(const interrupt_scope&) = delete;
+  interrupt_scope& operator=(const interrupt_scope&) = delete;
+  ~interrupt_scope() { std::signal(SIGINT, before_); }
+
+ private:
+  void (*before_)(int);
+};
+
+struct running_child {
+  pid_t pid;
+  int pipe;
+  int status = 0;
+
+  /// Returns whether it has ended. What it has started may keep the pipe open, and is not waited for.
+  bool read_for(unsigned seconds, child_result& into, const child_options& how) {
+    using std::chrono::steady_clock;
+    const auto deadline = steady_clock::now() + std::chrono::seconds(seconds);
+    bool has_ended = false;
+    while (steady_clock::now() < deadline) {
+      has_ended = has_ended || waitpid(pid, &status, WNOHANG) != 0;
+      pollfd wanted{pipe, POLLIN, 0};
+      std::array<char, 4096> chunk{};
+      const ssize_t count =
+          poll(&wanted, 1, has_ended ? 0 : 50) > 0 ? read(pipe, chunk.data(), chunk.size()) : -1;
+      if (count > 0) into.add_output({chunk.data(), static_cast<std::size_t>(count)}, how);
+      if (count <= 0 && has_ended) break;
+      if (count == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return has_ended;
+  }
+
+  [[nodiscard]] std::vector<unsigned> family() const {
+    std::vector<std::pair<unsigned, unsigned> > parents;
+    for (const std::string& name : list_folder("/proc", "")) {
+      if (const auto each = parse_number<unsigned>(name)) parents.emplace_back(*each, parent_of(*each));
+    }
+    std::vector<unsigned> members{static_cast<unsigned>(pid)};
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      for (const auto& [each, parent] : parents) {
+        if (parent == members[i]) members.push_back(each);
+      }
+    }
+    return members;
+  }
+
+  /// A user's program gets time to save its work. One that is stuck inside a driver outlasts even SIGKILL, so
+  /// none is waited for after that.
+  void stop(child_result& into, const child_options& how) {
+    constexpr unsigned seconds_of_grace = 10;
+    if (how.is_users) {
+      for (const unsigned each : family()) kill(static_cast<pid_t>(each), SIGTERM);
+      if (read_for(seconds_of_grace, into, how)) return;
+    }
+    for (const unsigned each : family()) kill(static_cast<pid_t>(each), SIGKILL);
+  }
+};
+
+/// Runs `work` in a fork, which keeps whatever the loader was told when this program was started. `arguments`
+/// are for systems without one.
 inline child_result run_isolated(const std::function<void()>& work,
-                                 const std::vector<std::string>& /*arguments*/, unsigned seconds) {
+                                 const std::vector<std::string>& /*arguments*/, const child_options& how) {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) return {"", "could not be started"};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return {"", "could not be started", errno};
   std::fflush(nullptr);
-  const pid_t child = fork();
-  if (child == 0) {
+  running_child child{fork(), ends[0]};
+  if (child.pid == 0) {
     const rlimit no_core_file{0, 0};
     setrlimit(RLIMIT_CORE, &no_core_file);
+    if (!how.is_users) dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) dup2(ends[1], stream);
     for (const int end : ends) close(end);
-    [&work]() noexcept { work(); }();  // an exception must not unwind into the parent's code
+    [&]() noexcept {  // an exception must not unwind into the parent's code
+      if (how.prepare) how.prepare();
+      work();
+    }();
     std::fflush(nullptr);
     _exit(0);
   }
+  child_result result{"", child.pid < 0 ? "could not be started" : "", child.pid < 0 ? errno : 0};
   close(ends[1]);
-  child_result result;
-  const bool ended = read_to_end(ends[0], result.output, seconds);
+  const interrupt_scope interrupts;
+  const bool is_late = child.pid > 0 && !child.read_for(how.seconds, result, how);
+  if (is_late) child.stop(result, how);
   close(ends[0]);
-  if (child < 0) return {"", "could not be started"};
-  if (!ended) kill(child, SIGKILL);
-  // A process that is stuck inside a driver outlasts even SIGKILL, so a late one is not waited for.
-  int status = 0;
-  while (waitpid(child, &status, ended ? 0 : WNOHANG) < 0 && errno == EINTR) continue;
-  if (!ended) {
-    result.failure = concat({"did not finish within ", seconds, " s"});
-  } else if (WIFSIGNALED(status)) {
-    result.failure = concat(
-        {WTERMSIG(status) == SIGABRT ? "aborted with signal " : "was killed by signal ", WTERMSIG(status)});
-  } else if (WEXITSTATUS(status) != 0) {
-    result.failure = concat({"exited with status ", WEXITSTATUS(status)});
+  result.was_interrupted = got_interrupt != 0;
+  result.was_stopped = is_late || result.was_interrupted;
+  result.crashed = !result.was_stopped && WIFSIGNALED(child.status);
+  if (result.was_stopped) {
+    result.failure = is_late ? concat({"did not finish within ", how.seconds, " s"}) : "was interrupted";
+  } else if (result.crashed) {
+    const int signal = WTERMSIG(child.status);
+    result.failure = concat({signal == SIGABRT ? "aborted with signal " : "was killed by signal ", signal});
+  } else if (WEXITSTATUS(child.status) != 0) {
+    result.failure = concat({"exited with status ", WEXITSTATUS(child.status)});
   }
   return result;
 }
 
-/// Runs the program at the path `command[0]`, and ends it after `seconds`.
-inline child_result run_program(std::vector<std::string> command, unsigned seconds) {
+inline child_result run_program(std::vector<std::string> command, const child_options& how) {
   std::vector<char*> arguments(command.size() + 1);
   for (std::size_t i = 0; i < command.size(); ++i) arguments[i] = command[i].data();
-  const auto start = [&arguments] {
-    execv(arguments[0], arguments.data());
-    _exit(127);
+  std::array<int, 2> failure{-1, -1};
+  if (pipe2(failure.data(), O_CLOEXEC | O_NONBLOCK) != 0) return {"", "could not be started", errno};
+  const auto start = [&] {
+    execvp(arguments[0], arguments.data());
+    const int error = errno;
+    _exit(write(failure[1], &error, sizeof error) > 0 ? 127 : 126);
   };
-  return run_isolated(start, {}, seconds);
+  child_result result = run_isolated(start, {}, how);
+  if (read(failure[0], &result.start_error, sizeof result.start_error) > 0)
+    result.failure = "could not be started: " + std::generic_category().message(result.start_error);
+  for (const int end : failure) close(end);
+  return result;
 }
 
 #endif

@@ -1,15 +1,13 @@
-// Works out the one command that cures all of a subject's faults in its libraries.
+// Works out the changes that cure all of a subject's faults in its libraries.
 #include <algorithm>
 #include <array>
-#include <map>
 #include <string>
 #include <vector>
 
 #include <convguard/detail/diagnosis/judge_device.hpp>
 #include <convguard/detail/diagnosis/judge_libraries.hpp>
 
-#include "doctor.hpp"
-#include "installers.hpp"
+#include "cure.hpp"
 
 namespace doctor {
 namespace {
@@ -17,37 +15,7 @@ namespace {
 using namespace cg::detail;
 using cg::cause;
 
-/// The last cuDNN for cards before compute capability 7.5. It exists only for CUDA 12.
-constexpr int last_for_old_cards = 91002;
 constexpr const char* last_for_old_cards_text = "9.10.2.21";
-
-/// Only the package index knows which release of a framework is built for which CUDA, so the last ones for
-/// CUDA 12 are listed here. A framework that is not listed gets the same verdict, without a command.
-struct cuda_12_build {
-  const char* replaces;
-  const char* requirement;
-  const char* for_old_cards;
-  const char* leftover;
-};
-constexpr std::array<cuda_12_build, 3> cuda_12_builds{{
-    {"torch", "torch==2.10.0", "torch==2.7.1", nullptr},
-    {"jax-cuda13-plugin", "jax[cuda12]", "jax[cuda12]", "jax-cuda13-pjrt"},
-    {"onnxruntime-gpu", "onnxruntime-gpu[cuda,cudnn]==1.26.0", "onnxruntime-gpu[cuda,cudnn]==1.23.2",
-     nullptr},
-}};
-
-/// Whether a package with that requirement has to change too, if `replacement` is installed.
-bool is_upset_by(const requirement& needed, std::string_view replacement) {
-  const auto numbers = [](std::string_view version) {
-    std::array<int, 3> parts{};
-    for (int& part : parts) part = parse_number<int>(take_until(version, ".")).value_or(0);
-    return parts;
-  };
-  if (needed.optional) return false;
-  return starts_with(needed.versions, "==") ||
-         (contains(replacement, "==") &&
-          numbers(needed.least()) > numbers(replacement.substr(replacement.find("==") + 2)));
-}
 
 bool is_about_cudnn(const fault& f) {
   return has(std::array{cause::cudnn_not_found, cause::cudnn_version_mismatch, cause::cudnn_incomplete,
@@ -55,42 +23,88 @@ bool is_about_cudnn(const fault& f) {
              f.cause);
 }
 
-class cure {
+/// The release that the framework's own copy of libcudnn is of, or else the oldest that it accepts; or 0.
+int least_cudnn_of(const framework& user) {
+  const needed_library* const need = user.need_of(cudnn_library);
+  const std::string_view name = need != nullptr ? std::string_view(need->names.front()) : "";
+  const int named = contains(name, ".so.") ? parse_cudnn_version(name.substr(name.find(".so.") + 4)) : 0;
+  return named > 0 && cudnn_major(named) != cudnn_major(user.least_cudnn) ? named
+                                                                          : std::max(named, user.least_cudnn);
+}
+
+/// The other frameworks that take their cuDNN from the environment, or will.
+std::vector<const framework*> sharers_of_cudnn(const subject& whose) {
+  std::vector<const framework*> others;
+  for (const auto* list : {&whose.found.frameworks, &whose.found.bystanders}) {
+    for (const framework& other : *list) {
+      const needed_library* const need = other.need_of(cudnn_library);
+      const std::string file = need != nullptr ? os::real_path(need->loaded_from) : "";
+      const bool has_its_own = other.worked() && !contains(file, "/nvidia/cudnn/") &&
+                               os::folder_of(file) != os::real_path(whose.found.examined.prefix + "/lib");
+      if (&other != whose.user && need != nullptr && !has_its_own) others.push_back(&other);
+    }
+  }
+  return others;
+}
+
+class library_cure {
  public:
-  cure(const check_up& result, const subject& whose)
+  library_cure(const check_up& result, const subject& whose)
       : result_(result),
         known_(result.report.facts),
-        examined_(whose.examined),
+        whose_(whose),
+        examined_(whose.found.examined),
         user_(whose.user),
         neighbour_(neighbour()) {
     const cg::facts::device* const device = device_in_use(known_);
     capability_ = device != nullptr ? device->compute_capability : 0;
-    tool_ = neighbour_.name.empty() ? installer::apt : neighbour_.installer;
     cuda_ = (user_ != nullptr && user_->cuda_version > 0 ? user_->cuda_version
              : known_.cudnn.cuda_version > 0             ? known_.cudnn.cuda_version
                                                          : known_.runtime.version) /
             1000;
     if (cuda_ == 0) cuda_ = known_.driver.cuda_version >= 13000 ? 13 : 12;
     if (user_ == nullptr && has_old_card()) cuda_ = std::min(cuda_, 12);
-    plan();
+    tool_ = installer_of_libraries();
   }
 
-  void apply_to(fault& f) const {
-    const bool of_machine =
-        f.cause == cause::gpu_unsupported || (f.cause == cause::driver_too_old && replaces_framework_);
-    if (!of_machine && !is_about_cudnn(f) && f.cause != cause::dependency_missing) return;
-    if (!obstacle_.empty()) {
-      f.remedy = obstacle_;
-      return;
+  /// Whether no library can help, since the framework's own build is at fault.
+  [[nodiscard]] bool needs_other_build() const {
+    if (user_ == nullptr || !user_->program.empty() || (capability_ > 0 && capability_ < 50)) return false;
+    const bad_pairing* const pairing = user_->pairing_with(known_.cudnn.version);
+    // No other cuDNN mends a pairing if none suits the card, or if a project's tool keeps to the framework's
+    // pin.
+    const bool is_stuck = pairing != nullptr && pairing->effect != nullptr &&
+                          (pairing->cudnn_until == any_later_cudnn ||
+                           (has_old_card() && pairing->cudnn_until > last_for_old_cards) ||
+                           (examined_.project.tool != project_tool::none && tool_ != installer::conda));
+    const bool driver_refuses = found(cause::driver_too_old) && known_.driver.cuda_version / 1000 < cuda_;
+    const bool card_refuses =
+        has_old_card() && (cuda_ >= 13 || (uses_cudnn() && least_cudnn() / 100 > last_for_old_cards / 100));
+    return result_.build_is_unfit || is_stuck || driver_refuses || card_refuses ||
+           (found(cause::gpu_unsupported) && !has_old_card());
+  }
+
+  cure plan() {
+    if (found(cause::gpu_unsupported) && (!has_old_card() || capability_ < 50)) return {};
+    if (user_ != nullptr && !user_->worked() &&
+        (!user_->damaged.empty() ||
+         (!examined_.twins_of(neighbour_).empty() && (!neighbour_.is_intact() || user_->is_cpu_build()))))
+      restore(neighbour_, true);
+    if (uses_cudnn() && (any(result_.findings, is_about_cudnn) || found(cause::gpu_unsupported) ||
+                         found(cause::framework_unfit)))
+      supply(*cudnn_library, cuda_);
+    for (const cg::facts::library& file : result_.needs) supply_lacking(file);
+    for (const cg::facts::library& file : known_.cudnn.libraries) {
+      if (impact_of(file, known_, result_.symptom) != impact::none && !found(cause::cudnn_version_mismatch))
+        supply_lacking(file);
     }
-    f.command = to_command(changes_, tool_, examined_, neighbour_);
-    if (!f.command.empty()) f.remedy = in_words();
+    return planned_;
   }
 
  private:
   /// The package whose installer is to be used: the framework, or else cuDNN's. Nameless if there is none.
   [[nodiscard]] package neighbour() const {
-    if (user_ != nullptr) return user_->described;
+    if (user_ != nullptr && user_->program.empty()) return user_->described;
     for (const package& each : examined_.packages) {
       if (provides(each.name, *cudnn_library)) return each;
     }
@@ -102,68 +116,22 @@ class cure {
   }
   [[nodiscard]] bool has_old_card() const { return capability_ > 0 && capability_ < 75; }
 
-  void plan() {
-    const bool uses_cudnn = user_ == nullptr || user_->need_of(cudnn_library) != nullptr;
-    const bool card_refuses =
-        has_old_card() &&
-        (cuda_ >= 13 || (uses_cudnn && known_.cudnn.header_version / 100 > last_for_old_cards / 100));
-    if (capability_ > 0 && capability_ < 50 && (cuda_ >= 12 || found(cause::gpu_unsupported))) return;
-    if (user_ != nullptr && (card_refuses || (known_.driver.cuda_version / 1000 == 12 && cuda_ >= 13)))
-      return replace_framework();
-    if (found(cause::gpu_unsupported) && !has_old_card()) return;
-
-    if (user_ != nullptr &&
-        (!user_->damaged.empty() || (!examined_.twins_of(neighbour_).empty() && !neighbour_.is_intact())))
-      restore(neighbour_, true);
-    if (uses_cudnn && (any(result_.findings, is_about_cudnn) || found(cause::gpu_unsupported)))
-      supply(*cudnn_library, cuda_);
-    for (const cg::facts::library& file : result_.needs) supply_lacking(file);
-    for (const cg::facts::library& file : known_.cudnn.libraries) {
-      if (impact_of(file, known_, result_.symptom) != impact::none) supply_lacking(file);
-    }
+  [[nodiscard]] bool uses_cudnn() const {
+    return user_ == nullptr || user_->need_of(cudnn_library) != nullptr;
   }
 
-  void replace_framework() {
-    const auto build = std::find_if(cuda_12_builds.begin(), cuda_12_builds.end(),
-                                    [this](const cuda_12_build& b) { return neighbour_.name == b.replaces; });
-    const std::string wanted = concat(
-        {"a build of ", neighbour_.name, " for CUDA 12", has_old_card() ? " that accepts cuDNN 9.10.2" : ""});
-    replaces_framework_ = true;
-    summary_ = concat({has_old_card() ? "" : "install a driver for CUDA 13 (release 580 or later), or else ",
-                       "install ", wanted});
-    if (tool_ == installer::conda) {
-      changes_.install = {neighbour_.name, "cuda-version=12"};
-      if (has_old_card()) changes_.install.emplace_back("cudnn<9.11");
-      return;
-    }
-    if (build == cuda_12_builds.end() || !can_install(tool_, examined_)) {
-      obstacle_ = summary_;
-      return;
-    }
-    if (build->leftover != nullptr) changes_.uninstall = {neighbour_.name, build->leftover};
-    // The installer takes 2.10.0+cu130 for 2.10.0, and would leave it in place.
-    if (!neighbour_.is_on_index) add_once(changes_.uninstall, neighbour_.name);
-    const char* const replacement = has_old_card() ? build->for_old_cards : build->requirement;
-    changes_.install = {replacement};
-    if (has_old_card() && neighbour_.name != "torch")
-      add_line(changes_.install, {"nvidia-cudnn-cu12==", last_for_old_cards_text});
-    for (const package& each : examined_.packages) {
-      // These wheels for CUDA 12 and 13 share their folders, and torchvision fits only some releases of
-      // torch.
-      const auto shares_folder = [&each](const nvidia_library& library) {
-        return !library.in_toolkit && provides(each.name, library);
-      };
-      const requirement* const needed = each.requirement_of(neighbour_.name);
-      if (any(nvidia_libraries, shares_folder)) changes_.uninstall.push_back(each.name);
-      if (needed == nullptr || !is_upset_by(*needed, replacement)) continue;
-      if (contains(each.version, "+")) changes_.uninstall.push_back(each.name);
-      changes_.install.push_back(each.name);
-    }
-    for (const needed_library& need : user_->needs) {
-      // A build that finds its present wheels by itself will find the new ones too.
-      if (!has(need.paths.searched(), concat({neighbour_.site, "/", wheel_folder(*need.library, cuda_)})))
-        add_once(changes_.first_on_path, concat({neighbour_.site, "/", wheel_folder(*need.library, 12)}));
-    }
+  /// pip has no CUDA before 11, and its libraries beside conda's would make a mixture.
+  [[nodiscard]] installer installer_of_libraries() const {
+    const auto is_condas_library = [](const package& p) {
+      return p.installer == installer::conda &&
+             (provides(p.name, *cudnn_library) || provides(p.name, *cublas_library));
+    };
+    const bool has_wheels =
+        any(examined_.packages, [](const package& p) { return starts_with(p.name, "nvidia-cu"); });
+    if (neighbour_.name.empty() || is_jetson(known_)) return installer::apt;
+    if (examined_.is_conda && (cuda_ < 11 || (any(examined_.packages, is_condas_library) && !has_wheels)))
+      return installer::conda;
+    return neighbour_.installer;
   }
 
   /// For a library that does not load: supplies it, or what it lacks.
@@ -171,9 +139,11 @@ class cure {
     if (file.state == cg::facts::library_state::ok || file.state == cg::facts::library_state::blocked) return;
     const std::string& name = file.lacking.empty() ? file.name : file.lacking;
     const nvidia_library* const library = library_named(name);
-    if (name == "libcuda.so") return link_driver();
+    if (name == "libcuda.so") return link(known_.driver.path, name);
     if (library == nullptr || library == cudnn_library) return;
-    int cuda = cuda_;  // cuDNN may be built for another CUDA than the framework
+    // cuDNN may be built for another CUDA than the framework.
+    int cuda =
+        library == nvrtc_library && known_.cudnn.cuda_version > 0 ? known_.cudnn.cuda_version / 1000 : cuda_;
     for (const int major : {11, 12, 13}) {
       const auto fits = [&](int each) {
         return name == os::library_name(library->stem, suffix_under(*library, each * 1000 + 80));
@@ -183,33 +153,95 @@ class cure {
     supply(*library, cuda);
   }
 
-  /// Some releases of cuDNN 8 ask for the name that only the driver's development package has.
-  void link_driver() {
-    const std::string folder = concat({os::environment("HOME"), "/.local/lib/libcuda"});
-    changes_.commands = {
-        "mkdir -p " + shell_quoted(folder),
-        concat({"ln -sf ", shell_quoted(known_.driver.path), " ", shell_quoted(folder + "/libcuda.so")})};
-    add_once(changes_.first_on_path, folder);
-    summary_ = "give the driver's library its unversioned name in a folder on the library path";
+  /// For a program that asks for a name without a version, which only packages for developers have.
+  void link(const std::string& file, const std::string& name) {
+    const std::string folder = examined_.is_conda || os::exists(examined_.prefix + "/pyvenv.cfg")
+                                   ? examined_.prefix + "/lib/nvidia-links"
+                                   : concat({os::environment("HOME"), "/.local/lib/nvidia-links"});
+    add_once(planned_.wanted.commands, "mkdir -p " + shell_quoted(folder));
+    add_once(planned_.wanted.commands,
+             concat({"ln -sf ", shell_quoted(file), " ", shell_quoted(folder + "/" + name)}));
+    put_on_path(folder);
+  }
+
+  void put_on_path(const std::string& folder) {
+    add_once(planned_.wanted.first_on_path, folder);
+    if (folder.find_first_of(":;") != std::string::npos || contains(folder, "$ORIGIN") ||
+        contains(folder, "$LIB") || contains(folder, "$PLATFORM"))
+      planned_.obstacle =
+          concat({"move the environment, since the library path cannot hold a name such as ", folder});
   }
 
   void supply(const nvidia_library& library, int cuda) {
+    if (is_jetson(known_)) return supply_from_jetpack();
     if (tool_ == installer::apt) return supply_from_system(library, cuda);
     const std::string name = package_with(library, cuda);
     // A framework may bundle the library. Of cuDNN, it may bundle libcudnn alone.
     const std::string bundled =
         folder_in(neighbour_, &library == cudnn_library ? "libcudnn_" : concat({"lib", library.stem}));
     const package* present = !bundled.empty() && user_ != nullptr ? &neighbour_ : examined_.find(name);
-    if (present != nullptr && present != &neighbour_ && &library == cudnn_library && !suits(present->version))
-      present = nullptr;
+    if (present != nullptr && present != &neighbour_ && !fits(*present, library, cuda)) present = nullptr;
+    if (const framework* const rival = &library == cudnn_library && present != &neighbour_
+                                           ? rival_for_cudnn(whose_, cudnn_major(least_cudnn()), cuda)
+                                           : nullptr)
+      return separate_from(rival->title(), concat({"needs cuDNN ", cudnn_major(least_cudnn_of(*rival)),
+                                                   " for CUDA ", rival->cuda_version / 1000}));
     if (present != nullptr && !present->is_intact()) restore(*present, false);
     if (present == nullptr) install(name, library, cuda);
     const std::string folder = present == &neighbour_ ? bundled
                                : tool_ == installer::conda
                                    ? os::real_path(examined_.prefix) + "/lib"
-                                   : concat({present != nullptr ? present->site : neighbour_.site, "/",
+                                   : concat({present != nullptr ? present->site : examined_.install_site, "/",
                                              wheel_folder(library, cuda)});
-    if (!is_reached(library, folder)) add_once(changes_.first_on_path, folder);
+    const needed_library* const need = user_ != nullptr ? user_->need_of(&library) : nullptr;
+    const std::string bare = os::library_name(library.stem, "");
+    const bool wants_link = need != nullptr && need->names == std::vector{bare} &&
+                            !os::exists(folder + "/" + bare) && !(tool_ == installer::conda && cuda < 12);
+    if (wants_link)
+      link(concat({folder, "/", bare, ".",
+                   &library == cudnn_library ? concat({cudnn_major(least_cudnn())})
+                                             : suffix_under(library, cuda * 1000 + 80)}),
+           bare);
+    // One that was there, whole, and was not found shows that the loader does not look there.
+    const bool was_missed =
+        need != nullptr && need->was_refused && present != nullptr && present->is_intact();
+    if (was_missed || !is_reached(library, folder)) put_on_path(folder);
+    // cuDNN 8 does not look for cuBLAS in the wheel that it brings along.
+    if (&library == cudnn_library && present == nullptr && tool_ != installer::conda &&
+        least_cudnn() < 90000 && cuda >= 11 &&
+        (user_ == nullptr || user_->need_of(cublas_library) == nullptr))
+      put_on_path(concat({examined_.install_site, "/", wheel_folder(*cublas_library, cuda)}));
+  }
+
+  void supply_from_jetpack() {
+    if (known_.copies.empty() && can_install(installer::apt, examined_)) {
+      add_once(planned_.wanted.by(installer::apt).install, "nvidia-jetpack");
+    } else {
+      planned_.obstacle =
+          "on a Jetson, CUDA and cuDNN come with JetPack: use builds for the JetPack that it has, or "
+          "reinstall the package nvidia-jetpack";
+    }
+  }
+
+  void separate_from(const std::string& other, const std::string& why) {
+    planned_.obstacle =
+        concat({"give ", user_ != nullptr ? user_->title() : "the program", " and ", other,
+                " separate environments: ", other, " ", why, ", and one cuDNN cannot serve both"});
+  }
+
+  /// Whether a package of that library is a release that will do.
+  [[nodiscard]] bool fits(const package& present, const nvidia_library& library, int cuda) const {
+    if (&library == cudnn_library && !suits(present.version)) return false;
+    if (tool_ != installer::conda) return true;
+    // conda's packages have the same names for every CUDA.
+    const package* const toolkit = examined_.find("cudatoolkit") != nullptr ? examined_.find("cudatoolkit")
+                                                                            : examined_.find("cuda-version");
+    return toolkit == nullptr || starts_with(toolkit->version + ".", toolkit_release(cuda) + ".");
+  }
+
+  /// Before CUDA 11, each minor version has libraries of its own.
+  [[nodiscard]] std::string toolkit_release(int cuda) const {
+    return cuda < 11 && user_ != nullptr ? cuda_text(user_->cuda_version) : concat({cuda});
   }
 
   /// NVIDIA's wheels begin with CUDA 11. Before that, only the framework's own requirement can name one.
@@ -228,12 +260,19 @@ class cure {
     return {};
   }
 
-  /// The release that the framework's own copy of libcudnn is of, or else the oldest that it accepts.
+  /// The oldest release that all the frameworks which share it accept.
   [[nodiscard]] int least_cudnn() const {
-    const needed_library* const need = user_ != nullptr ? user_->need_of(cudnn_library) : nullptr;
-    const std::string_view name = need != nullptr ? std::string_view(need->names.front()) : "";
-    const int named = contains(name, ".so.") ? parse_cudnn_version(name.substr(name.find(".so.") + 4)) : 0;
-    const int least = std::max(named, known_.cudnn.header_version);
+    int least = user_ != nullptr ? least_cudnn_of(*user_) : 0;
+    if (least == 0 || cudnn_major(known_.cudnn.header_version) == cudnn_major(least))
+      least = std::max(least, known_.cudnn.header_version);
+    if (const bad_pairing* const pairing =
+            user_ != nullptr ? user_->pairing_with(known_.cudnn.version) : nullptr;
+        pairing != nullptr && pairing->cudnn_until != any_later_cudnn)
+      least = std::max(least, pairing->cudnn_until);
+    for (const framework* other : sharers_of_cudnn(whose_)) {
+      if (cudnn_major(least_cudnn_of(*other)) == cudnn_major(least))
+        least = std::max(least, least_cudnn_of(*other));
+    }
     if (user_ == nullptr && has_old_card()) return std::min(least > 0 ? least : 90000, last_for_old_cards);
     return least > 0 ? least : known_.cudnn.version > 0 && known_.cudnn.version < 90000 ? 8000 : 90000;
   }
@@ -250,11 +289,13 @@ class cure {
     for (const package& each : examined_.packages) {
       const requirement* const pin = each.requirement_of(name);
       if (pin == nullptr || pin->optional || !starts_with(pin->versions, "==")) continue;
-      if (is_cudnn && !suits(pin->least()))
-        obstacle_ =
-            concat({each.name, " pins cuDNN ", pin->least(),
-                    ", which will not do here; change its release, or give it an environment of its own"});
-      return pin->versions;
+      if (!is_cudnn || suits(pin->least())) return pin->versions;
+      // A framework may pin a release that it then avoids.
+      const bool is_own = user_ != nullptr && any(user_->members, [&each](const package& member) {
+                            return member.name == each.name;
+                          });
+      if (!is_own) separate_from(each.name, "pins cuDNN " + pin->least());
+      overrides_pin_ = true;
     }
     const requirement* const own = neighbour_.requirement_of(name);
     std::string versions = own != nullptr && !own->versions.empty() &&
@@ -262,26 +303,39 @@ class cure {
                                ? own->versions
                                : "";
     const int least = least_cudnn();
-    if (versions.empty() && is_cudnn) {
+    if (is_cudnn && (versions.empty() || !suits(own->least()))) {
       // A bundled libcudnn is surest with the parts of its own release.
       const bool exact = !folder_in(neighbour_, "libcudnn").empty() && user_ != nullptr;
       versions =
           exact ? concat({"==", cudnn_major(least), ".", cudnn_minor(least), ".*"})
                 : concat({">=", cudnn_major(least), ".", cudnn_minor(least), ",<", cudnn_major(least) + 1});
     }
-    const bool counts_as_cuda = suffix_under(library, 13000) == "13" || name == "cudatoolkit";
-    if (versions.empty() && counts_as_cuda) versions = concat({">=", cuda, ",<", cuda + 1});
+    if (name == "cudatoolkit") return "=" + toolkit_release(cuda);
+    if (versions.empty() && suffix_under(library, 13000) == "13")
+      versions = concat({">=", cuda, ",<", cuda + 1});
     return is_cudnn && has_old_card() && least >= 90000 ? versions + ",<9.11" : versions;
   }
 
   void install(const std::string& name, const nvidia_library& library, int cuda) {
-    if (!can_install(tool_, examined_)) obstacle_ = concat({"install ", name, " beside ", neighbour_.name});
+    if (!can_install(tool_, examined_))
+      planned_.obstacle = concat({"install ", name, " beside ", neighbour_.name});
     if (name.empty())
-      obstacle_ = concat({"install ", library.title, " for CUDA ", cuda, ", of which pip has no package"});
-    add_once(changes_.install, name + versions_of(name, library, cuda));
+      planned_.obstacle =
+          concat({"install CUDA ", toolkit_release(cuda), " and cuDNN ", cudnn_major(least_cudnn()),
+                  ", of which pip has no packages; conda has them as cudatoolkit and cudnn"});
+    overrides_pin_ = false;
+    const std::string wanted = name + versions_of(name, library, cuda);
+    add_once(overrides_pin_ ? planned_.wanted.by(tool_).reinstall : planned_.wanted.by(tool_).install,
+             wanted);
+    // conda would otherwise take the library for the newest CUDA.
+    if (tool_ == installer::conda)
+      add_once(planned_.wanted.by(tool_).install,
+               concat({cuda < 12 ? "cudatoolkit=" : "cuda-version=", toolkit_release(cuda)}));
     for (const package& each : examined_.packages) {
       if (tool_ != installer::conda && !library.in_toolkit && provides(each.name, library) &&
-          each.name != name && each.installer != installer::conda)
+          each.name != name && each.installer != installer::conda &&
+          (&library != cudnn_library ||
+           cudnn_major(parse_cudnn_version(leading_version(each.version))) == cudnn_major(least_cudnn())))
         remove_unless_required(each);
     }
   }
@@ -290,12 +344,14 @@ class cure {
   /// gone.
   void restore(const package& damaged, bool twins_must_go) {
     for (const package* twin : examined_.twins_of(damaged))
-      twins_must_go ? add_once(changes_.uninstall, twin->name) : remove_unless_required(*twin);
-    add_once(changes_.reinstall, concat({damaged.name, "==", damaged.version}));
-    if (damaged.is_on_index && can_install(tool_, examined_)) return;
-    obstacle_ = concat({changes_.uninstall.empty() ? "" : "uninstall ", joined(changes_.uninstall, ", "),
-                        changes_.uninstall.empty() ? "" : ", then ", "reinstall ", damaged.name,
-                        damaged.is_on_index ? "" : " from where it came"});
+      twins_must_go ? add_once(planned_.wanted.by(twin->installer).uninstall, twin->name)
+                    : remove_unless_required(*twin);
+    package_changes& wanted = planned_.wanted.by(damaged.installer);
+    add_once(wanted.reinstall, concat({damaged.name, "==", damaged.version}));
+    if (damaged.is_on_index && is_replaceable(damaged, examined_)) return;
+    planned_.obstacle = concat({wanted.uninstall.empty() ? "" : "uninstall ", joined(wanted.uninstall, ", "),
+                                wanted.uninstall.empty() ? "" : ", then ", "reinstall ", damaged.name,
+                                !damaged.is_on_index ? " from where it came" : " in " + damaged.site});
   }
 
   void remove_unless_required(const package& twin) {
@@ -303,7 +359,8 @@ class cure {
       const requirement* const needed = each.requirement_of(twin.name);
       return needed != nullptr && !starts_with(each.name, "nvidia");
     };
-    if (!any(examined_.packages, requires_it)) add_once(changes_.uninstall, twin.name);
+    if (!any(examined_.packages, requires_it))
+      add_once(planned_.wanted.by(twin.installer).uninstall, twin.name);
   }
 
   /// Whether the loader will take the library, and all its parts, from that folder as things are.
@@ -334,7 +391,7 @@ class cure {
           (copy.in_use && is_reached(library, os::real_path(folder))) ||
           (copy.in_use && !found(cause::cudnn_mixed) && !found(cause::cudnn_incomplete)))
         continue;
-      if (!copy.in_use || takes_parts_elsewhere(folder)) return add_once(changes_.first_on_path, folder);
+      if (!copy.in_use || takes_parts_elsewhere(folder)) return put_on_path(folder);
     }
     // A package cannot mend a copy that comes before the system's folders.
     const std::string in_use(os::folder_of(os::real_path(known_.cudnn.path)));
@@ -350,7 +407,8 @@ class cure {
         : least_cudnn() < 90000
             ? concat({"libcudnn", cudnn_major(least_cudnn())})
             : concat({"libcudnn9-cuda-", cuda, old ? concat({"=", last_for_old_cards_text, "-1"}) : ""});
-    add_once(is_cudnn && !old && !known_.cudnn.path.empty() ? changes_.reinstall : changes_.install, name);
+    package_changes& wanted = planned_.wanted.by(installer::apt);
+    add_once(is_cudnn && !old && !known_.cudnn.path.empty() ? wanted.reinstall : wanted.install, name);
   }
 
   /// Whether the folder has a file for each part of cuDNN that was sought.
@@ -369,44 +427,53 @@ class cure {
     });
   }
 
-  [[nodiscard]] std::string in_words() const {
-    if (!summary_.empty()) return summary_;
-    std::vector<std::string> steps;
-    const auto add = [&steps](const char* verb, std::vector<std::string> packages) {
-      for (std::string& name : packages) name.resize(std::min(name.size(), name.find_first_of("<>=~!")));
-      if (!packages.empty()) add_line(steps, {verb, joined(packages, ", ")});
-    };
-    add("uninstall ", changes_.uninstall);
-    add("install ", changes_.install);
-    add("reinstall ", changes_.reinstall);
-    if (tool_ == installer::apt && !steps.empty()) steps.back() += " from NVIDIA's apt repository";
-    if (!changes_.first_on_path.empty())
-      add_line(steps, {"put the right ", changes_.first_on_path.size() > 1 ? "folders" : "folder",
-                       " first on the library path of the shell that starts the program"});
-    return joined(steps, ", then ");
-  }
-
   const check_up& result_;
   const cg::facts& known_;
+  const subject& whose_;
   const environment& examined_;
   const framework* user_;
   package neighbour_;
   installer tool_ = installer::pip;
   int capability_ = 0;
   int cuda_ = 0;  ///< A major version.
-  changes changes_;
-  bool replaces_framework_ = false;
-  std::string summary_;   ///< The remedy, where listing the changes would not explain them.
-  std::string obstacle_;  ///< The remedy, where no command would work.
+  bool overrides_pin_ = false;
+  cure planned_;
 };
 
 }  // namespace
 
-void add_commands(check_up& result, const subject& whose) {
+const framework* rival_for_cudnn(const subject& whose, int cudnn, int cuda) {
+  for (const framework* other : sharers_of_cudnn(whose)) {
+    const int its_cudnn = cudnn_major(least_cudnn_of(*other)), its_cuda = other->cuda_version / 1000;
+    if (its_cudnn == 0 || its_cuda == 0 || (its_cudnn == cudnn && its_cuda == cuda)) continue;
+    // Wheels that differ in both have neither a name nor a file in common.
+    if (its_cudnn == cudnn || its_cuda == cuda || whose.found.examined.find("cudnn") != nullptr) return other;
+  }
+  return nullptr;
+}
+
+void plan_cure(check_up& result, const subject& whose) {
 #if !defined(_WIN32)
   if (result.findings.empty()) return;
-  const cure planned(result, whose);
-  for (fault& f : result.findings) planned.apply_to(f);
+  library_cure libraries(result, whose);
+  const bool replaces = libraries.needs_other_build();
+  const cure planned = replaces ? replace_framework(result.report.facts, whose) : libraries.plan();
+  const std::string words =
+      planned.summary.empty() ? to_words(planned.wanted, whose.found.examined) : planned.summary;
+  for (fault& f : result.findings) {
+    if (f.cause == cause::memory_held_by_self && whose.user != nullptr && has_growth_setting(*whose.user) &&
+        !contains(f.message, "kernel")) {
+      result.cure.variables = {whose.user->known->growth_setting};
+      f.is_cured = true;
+    }
+    const bool is_of_build = f.cause == cause::gpu_unsupported || f.cause == cause::framework_unfit ||
+                             (f.cause == cause::driver_too_old && replaces);
+    if (!is_of_build && !is_about_cudnn(f) && f.cause != cause::dependency_missing) continue;
+    if (planned.obstacle.empty() && words.empty()) continue;
+    f.is_cured = planned.obstacle.empty();
+    f.remedy = f.is_cured ? words : planned.obstacle;
+    if (f.is_cured) result.cure.merge(planned.wanted);
+  }
 #else
   (void)result, (void)whose;  // the commands are for a POSIX shell
 #endif

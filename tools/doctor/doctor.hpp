@@ -30,6 +30,7 @@ struct options {
   std::string python;       ///< That environment's, if it was named.
   int built_against = -1;   ///< A cuDNN version; 0 accepts any, and -1 leaves it to be found out.
   int device = 0;
+  bool runs = true;
   bool json = false;
   bool colour = false;
   /// Stages that brought an earlier child down, with what happened. They are not tried again.
@@ -38,7 +39,7 @@ struct options {
 
 /// Whose libraries one check-up is about.
 struct subject {
-  const environment& examined;
+  const survey& found;
   const framework* user;  ///< Null for a program that takes what the environment and the library path offer.
 };
 
@@ -56,12 +57,18 @@ struct check_up {
   std::string proof;                      ///< What was shown to work; empty if nothing was.
   bool proof_tried = false;
   std::vector<fault> findings;     ///< In the order to fix them.
+  bool build_is_unfit = false;     ///< Whatever its libraries are.
+  changes cure;                    ///< For all of them that are marked as cured.
   std::vector<std::string> notes;  ///< Worth knowing, and no fault.
+  std::vector<std::string> next_steps;
 };
 
 struct command_line {
   options asked;
-  unsigned seconds = 120;  ///< How long a child may take.
+  unsigned seconds = 120;            ///< How long a child may take.
+  std::vector<std::string> command;  ///< The user's own program, if that is to be diagnosed.
+  bool names_environment = false;
+  bool explains_record = false;  ///< For convguard-exec.
   bool as_child = false;
   std::string reply;  ///< The help or the version, if that is all that was asked for.
 };
@@ -74,12 +81,18 @@ struct usage_error : std::runtime_error {
 // arguments.cpp
 /// `arguments` are without the program's name. Throws `usage_error`.
 command_line parse_arguments(std::vector<std::string> arguments);
+/// `given` is a folder or its python, or is empty for the active environment. Throws `usage_error`.
+void choose_environment(options& asked, const std::string& given);
 
 // needs.cpp
 /// Loads what the framework needs, as it would. Fills in `needs`, and the paths of cuDNN and the runtime.
 libraries load_needs(check_up& result, const framework& user);
-/// Adds a finding for the needs other than cuDNN that are not met, and says whose the other findings are.
-void judge_needs(check_up& result, const subject& whose);
+
+// judge_framework.cpp
+/// Adds to the symptom, the facts and the report what a run that did not work has shown.
+void add_symptoms(check_up& result, const framework& user);
+/// Adds the findings that are about the framework itself, and says whose the others are.
+void judge_framework(check_up& result, const subject& whose);
 
 // libraries.cpp
 void expect_cudnn(check_up& result, const subject& whose, const options& asked);
@@ -92,14 +105,26 @@ void let_cudnn_load_parts(void* front);
 /// Whether the facts account for that abort, once what cuDNN's `last_words` tell is added to them.
 bool explain_abort(cg::facts& known, std::string_view last_words);
 void examine_parts(cg::facts::cudnn_info& cudnn, void* front);
+/// After that: whether NVRTC can compile, unless the framework has no use for it.
+void examine_nvrtc(cg::facts::cudnn_info& cudnn, bool uses_legacy_api);
 
 // proof.cpp
+/// Diagnosis knows cuDNN 9's numbers for the statuses.
+int as_cudnn_9_status(int status);
 /// Creates a handle and runs one checked convolution. A failure is left in `result`.
 void prove(check_up& result, const libraries& loaded, int device);
 
 // cure.cpp
-/// Gives the findings that a command can cure that command.
-void add_commands(check_up& result, const subject& whose);
+/// Fills in `cure`, and marks the findings that it cures.
+void plan_cure(check_up& result, const subject& whose);
+/// Another framework of the environment that this cuDNN would break, or null. Both are major versions.
+const framework* rival_for_cudnn(const subject& whose, int cudnn, int cuda);
+
+// advice.cpp
+void add_advice(check_up& result, const subject& whose);
+/// Whether a variable makes the framework's pool grow on demand, and what to do for that.
+bool has_growth_setting(const framework& user);
+std::string growth_advice(const framework& user);
 
 // examination.cpp
 /// Does all the work, in this process. `announce` is told each stage before it starts.
@@ -112,5 +137,7 @@ verdict to_verdict(const check_up& result, const subject& whose, bool colour);
 /// `verdicts` has one for each framework, or a single one if there is none.
 std::string to_text(const survey& found, const std::vector<verdict>& verdicts, bool colour);
 std::string to_json(const survey& found, const std::vector<verdict>& verdicts);
+/// Only the faults that are known to make a framework fail as this one did; for convguard-exec.
+std::string to_explanation(const survey& found, const verdict& only, bool as_json);
 
 }  // namespace doctor

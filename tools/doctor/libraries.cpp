@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <convguard/detail/diagnosis/gather_cudnn.hpp>
+#include <convguard/detail/diagnosis/gather_gpu.hpp>
 #include <convguard/detail/diagnosis/gather_machine.hpp>
 #include <convguard/detail/diagnosis/judge_libraries.hpp>
 
@@ -103,12 +104,12 @@ void expect_cudnn(check_up& result, const subject& whose, const options& asked) 
     expected = asked.built_against;
     result.built_against_source = "--built-against";
   } else if (whose.user != nullptr) {
-    expect(whose.user->least_cudnn, whose.user->described);
+    if (!whose.user->worked()) expect(whose.user->least_cudnn, whose.user->described);
   } else if (asked.environment.empty()) {
     expected = DOCTOR_CUDNN_VERSION;
     result.built_against_source = "this build of convguard";
   } else {
-    for (const package& each : whose.examined.packages) {
+    for (const package& each : whose.found.examined.packages) {
       if (const requirement* const needed = requirement_for(each, *cudnn_library))
         expect(parse_cudnn_version(needed->least()), each);
     }
@@ -190,6 +191,31 @@ void examine_parts(cg::facts::cudnn_info& cudnn, void* front) {
     file.error = "it has no cudnnGetVersion";
     if (cudnn.version == 0) cudnn.libraries.push_back(file);
   }
+}
+
+void examine_nvrtc(cg::facts::cudnn_info& cudnn, bool uses_legacy_api) {
+  const auto nvrtc = std::find_if(
+      cudnn.libraries.begin(), cudnn.libraries.end(),
+      [](const cg::facts::library& each) { return each.needed_by == need::runtime_compilation; });
+  if (nvrtc == cudnn.libraries.end()) return;
+  // The legacy API compiles no engine, and nor does a cuDNN that is about to be replaced.
+  const bool is_needed =
+      !uses_legacy_api && cudnn.version / 100 >= cudnn.header_version / 100 &&
+      (cudnn.header_version == 0 || cudnn_major(cudnn.header_version) == cudnn_major(cudnn.version));
+  void* const library = is_needed && nvrtc->state == library_state::ok ? inspect(*nvrtc, true) : nullptr;
+  nvrtc->needed_by = is_needed ? need::runtime_compilation : need::nothing;
+  // NVRTC opens its other half only when it compiles.
+  constexpr int builtin_operation_failure = 7;
+  void* program = nullptr;
+  const char* const* const none = nullptr;
+  if (call_by_name(library, "nvrtcCreateProgram", &program, "", "empty.cu", 0, none, none) != 0 ||
+      call_by_name(library, "nvrtcCompileProgram", program, 0, none) != builtin_operation_failure)
+    return;
+  int major = 0, minor = 0;
+  call_by_name(library, "nvrtcVersion", &major, &minor);
+  nvrtc->state = library_state::lacks_dependency;
+  nvrtc->lacking = os::library_name("nvrtc-builtins", concat({major, ".", minor}));
+  nvrtc->error = concat({nvrtc->lacking, ": No such file beside it, or on the library path"});
 }
 
 void* load_any_runtime(cg::facts& known, const std::string& prefix) {

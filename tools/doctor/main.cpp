@@ -1,14 +1,17 @@
 // convguard-doctor: checks whether cuDNN can work here, and says why not.
 //
-// This process loads nothing of NVIDIA's. For each framework, a child does the examination and announces
-// each stage; if it aborts, crashes or hangs, another child is started that knows of this and leaves that
-// stage out.
+// This process loads nothing of NVIDIA's. Each framework first runs in a child. Another child then examines
+// the libraries that it had, and announces each stage; if it aborts, crashes or hangs, another child is
+// started that knows of this and leaves that stage out.
 #include <algorithm>
 #include <cstdio>
+#include <iostream>
+#include <iterator>
 #include <string>
 #include <vector>
 
 #include <convguard/core/report_text.hpp>
+#include <convguard/detail/compat/report_file.hpp>
 #include <convguard/detail/report/report_json.hpp>
 
 #include "child.hpp"
@@ -18,7 +21,7 @@ namespace {
 
 using namespace convguard::detail;
 
-constexpr int exit_healthy = 0, exit_fault = 1, exit_usage = 2;
+constexpr int exit_healthy = 0, exit_fault = 1, exit_usage = 2, exit_interrupted = 130;
 
 // The libraries write to the same stream, so the child's own lines are set apart.
 constexpr std::string_view stage_mark = "\n\036stage ";
@@ -39,7 +42,7 @@ void examine_as_child(const doctor::subject& whose, const doctor::options& asked
 
 doctor::verdict verdict_of(const convguard::finding& only) {
   doctor::verdict whole;
-  whole.faults.push_back({only, {}});
+  whole.faults.push_back({only});
   json_writer attempts, facts;
   write_json(attempts, std::vector<convguard::attempt>());
   write_json(facts, "facts", convguard::facts());
@@ -60,7 +63,8 @@ doctor::verdict supervise(const doctor::subject& whose, doctor::options asked,
   arguments.insert(arguments.end(), {"--as-child", asked.colour ? "colour" : "plain"});
   for (;;) {
     const os::child_result child =
-        os::run_isolated([&] { examine_as_child(whose, asked); }, arguments, seconds);
+        os::run_isolated([&] { examine_as_child(whose, asked); }, arguments, {seconds});
+    if (child.was_interrupted) throw doctor::interrupted{};
     const std::string& output = child.output;
     const std::size_t start = output.rfind(report_mark), end = output.rfind(end_mark);
     if (start != std::string::npos && end != std::string::npos && end > start)
@@ -80,23 +84,65 @@ doctor::verdict supervise(const doctor::subject& whose, doctor::options asked,
   }
 }
 
-int examine_all(const doctor::command_line& given, const std::vector<std::string>& arguments) {
+void show_progress(pieces text) { std::fprintf(stderr, "%s\n", printable(concat(text)).c_str()); }
+
+/// One at a time, since a framework may take the whole card.
+doctor::survey run_frameworks(const doctor::command_line& given) {
   const doctor::options& asked = given.asked;
-  const doctor::survey found = find_frameworks(doctor::read_environment(asked.environment, asked.python));
+  doctor::survey found = find_frameworks(doctor::read_environment(asked.environment, asked.python));
+  for (doctor::framework& user : found.frameworks) {
+    if (!asked.runs || user.known == nullptr || found.examined.python.empty()) continue;
+    show_progress({"Waiting for ", user.title(), " to run a convolution..."});
+    observe(user,
+            doctor::run_framework(found.examined.python, user.known->module, asked.device, given.seconds));
+  }
+  return found;
+}
+
+/// The environment is that of the Python which ran, unless one was named.
+doctor::survey survey_of_program(doctor::run ran, doctor::command_line& given) {
+  if (!given.names_environment && doctor::is_named_as_python(ran.program) && os::exists(ran.program))
+    choose_environment(given.asked, ran.program);
+  doctor::survey found =
+      find_frameworks(doctor::read_environment(given.asked.environment, given.asked.python), true);
+  observe_program(found, std::move(ran));
+  return found;
+}
+
+doctor::survey run_program(doctor::command_line& given) {
+  show_progress({"Waiting for ", doctor::joined(given.command, " "), ", which is stopped after ",
+                 given.seconds, " s..."});
+  return survey_of_program(doctor::run_command(given.command, given.seconds), given);
+}
+
+int examine_all(doctor::command_line& given, const std::vector<std::string>& arguments) {
+  const doctor::survey found = given.command.empty() ? run_frameworks(given) : run_program(given);
+  const doctor::options& asked = given.asked;
   std::vector<doctor::verdict> verdicts;
   verdicts.reserve(found.frameworks.size());
   for (const doctor::framework& user : found.frameworks)
-    verdicts.push_back(supervise({found.examined, &user}, asked, arguments, given.seconds));
-  if (verdicts.empty())
-    verdicts.push_back(supervise({found.examined, nullptr}, asked, arguments, given.seconds));
+    verdicts.push_back(supervise({found, &user}, asked, arguments, given.seconds));
+  if (verdicts.empty()) verdicts.push_back(supervise({found, nullptr}, asked, arguments, given.seconds));
   say(asked.json ? to_json(found, verdicts) : to_text(found, verdicts, asked.colour));
   return any(verdicts, [](const doctor::verdict& each) { return !each.faults.empty(); }) ? exit_fault
                                                                                          : exit_healthy;
 }
 
-int refuse(const doctor::usage_error& problem, const std::vector<std::string>& arguments) {
+/// The guarded program waits for this, and its user expects the guard's reports in CONVGUARD_REPORT_FILE.
+void explain_record(doctor::command_line& given) {
+  constexpr unsigned patience = 20;
+  const std::string record(std::istreambuf_iterator<char>(std::cin), {});
+  const doctor::survey found = survey_of_program(doctor::read_run(record), given);
+  const doctor::verdict only = supervise({found, found.frameworks.data()}, given.asked, {}, patience);
+  const std::string path = concat({os::environment("CONVGUARD_REPORT_FILE")});
+  if (path.empty() || !append_to_file(path.c_str(), to_explanation(found, only, wants_json(path))))
+    say(to_explanation(found, only, false));
+}
+
+int refuse(const std::runtime_error& problem, const std::vector<std::string>& arguments) {
   std::fprintf(stderr, "%s\nRun with --help for more information.\n", problem.what());
-  if (doctor::has(arguments, "--json"))
+  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
+  if (std::find(arguments.begin(), dashes, "--json") != dashes)
     say(doctor::to_json(
         {},
         {verdict_of({convguard::cause::invalid_usage, problem.what(), "see convguard-doctor --help", {}})}));
@@ -106,22 +152,27 @@ int refuse(const doctor::usage_error& problem, const std::vector<std::string>& a
 }  // namespace
 
 int main(int argc, char** argv) {
+  doctor::leave_guard(argv);
   const std::vector<std::string> arguments = os::arguments_of(argc, argv);
-  doctor::command_line given;
   try {
-    given = doctor::parse_arguments(arguments);
-  } catch (const doctor::usage_error& problem) {
+    doctor::command_line given = doctor::parse_arguments(arguments);
+    if (!given.reply.empty()) {
+      say(given.reply);
+    } else if (given.as_child) {
+      examine_as_child(
+          {{doctor::read_environment(given.asked.environment, given.asked.python), {}, {}}, nullptr},
+          given.asked);
+    } else if (given.explains_record) {
+      explain_record(given);
+    } else {
+      given.asked.colour =
+          !given.asked.json && os::is_colour_terminal() && concat({os::environment("NO_COLOR")}).empty();
+      return examine_all(given, arguments);
+    }
+    return exit_healthy;
+  } catch (const std::runtime_error& problem) {  // bad usage, or a program or a folder that cannot be had
     return refuse(problem, arguments);
+  } catch (const doctor::interrupted&) {
+    return exit_interrupted;
   }
-
-  if (!given.reply.empty()) {
-    say(given.reply);
-  } else if (given.as_child) {
-    examine_as_child({doctor::read_environment(given.asked.environment, given.asked.python), nullptr},
-                     given.asked);
-  } else {
-    given.asked.colour = os::is_colour_terminal() && concat({os::environment("NO_COLOR")}).empty();
-    return examine_all(given, arguments);
-  }
-  return exit_healthy;
 }

@@ -1,9 +1,7 @@
-// Has the real loader find and load what a framework needs. None of the framework's own code runs.
+// Loads NVIDIA's libraries as a framework has them, so that they can be examined. None of its own code runs.
 #include <string>
 #include <vector>
 
-#include <convguard/detail/diagnosis/judge_device.hpp>
-#include <convguard/detail/diagnosis/judge_libraries.hpp>
 #include <convguard/detail/diagnosis/library_search.hpp>
 
 #include "doctor.hpp"
@@ -17,6 +15,12 @@ using namespace cg::detail;
 cg::facts::library locate(const needed_library& need, void* asking) {
   cg::facts::library file;
   file.name = need.names.front();
+  if (need.was_refused && (need.error.empty() || is_not_found(need.error))) return file;
+  if (!need.loaded_from.empty()) {
+    file.path = need.loaded_from;
+    inspect(file, false);
+    return file;
+  }
   for (const std::string& name : need.names) {
     void* const loaded = os::loaded_library(name);
     file.path = loaded != nullptr ? os::library_path(loaded) : os::find_library(name, asking);
@@ -25,100 +29,28 @@ cg::facts::library locate(const needed_library& need, void* asking) {
     inspect(file, false);
     break;
   }
+  // One that is too old for another library loads well by itself.
+  if (need.was_refused && !undefined_symbol(need.error).empty()) {
+    file.state = cg::facts::library_state::other_release;
+    file.error = need.error;
+  }
   return file;
-}
-
-bool is_met(const cg::facts::library& file) {
-  // What the driver is to blame for is told of the driver.
-  return file.state == cg::facts::library_state::ok || file.lacking == linux_driver;
-}
-
-/// Where the environment has a file that the loader did not find.
-void add_unreached(std::vector<std::string>& evidence, const environment& examined, const std::string& name) {
-  for (const package& each : examined.packages) {
-    for (const package::file& file : each.libraries) {
-      if (os::name_of(file.path) != name) continue;
-      add_line(evidence,
-               {each.name,
-                os::exists(file.path) ? " has it where the loader does not look: " : " has lost its file ",
-                file.path});
-    }
-  }
-}
-
-void judge_other_needs(findings& out, const check_up& result, const subject& whose) {
-  std::vector<std::string> names, evidence;
-  bool all_missing = true;
-  for (std::size_t i = 0; i < result.needs.size(); ++i) {
-    const cg::facts::library& file = result.needs[i];
-    if (is_met(file) || whose.user->needs[i].library == cudnn_library) continue;
-    if (file.state == cg::facts::library_state::blocked)
-      return judge_refused_library(out, file.name, file.error, result.symptom.clues.limits);
-    names.push_back(file.name);
-    all_missing = all_missing && file.path.empty();
-    file.path.empty()
-        ? add_unreached(evidence, whose.examined, file.name)
-        : add_line(evidence, {starts_with(file.error, file.path) ? "" : file.path + ": ", file.error});
-  }
-  if (names.empty()) return;
-  out.add(cg::cause::dependency_missing,
-          {whose.user->title(), " needs ", joined(names, ", "), ", which the loader ",
-           all_missing ? "does not find" : "cannot load"},
-          {"install ", names.size() > 1 ? "them" : "it", ", or put the folder on the library path"}) =
-      evidence;
-}
-
-/// Two packages, such as a framework's builds for the CPU and the GPU, may install the same files.
-void judge_own_files(findings& out, const subject& whose) {
-  const package& own = whose.user->described;
-  const std::vector<const package*> twins = whose.examined.twins_of(own);
-  if (!twins.empty() && !own.is_intact()) {
-    out.add(cg::cause::dependency_missing,
-            {twins[0]->name, " has overwritten files of ", whose.user->title()},
-            {"uninstall ", twins[0]->name, ", and then reinstall ", own.name});
-  } else if (!whose.user->damaged.empty()) {
-    out.add(cg::cause::dependency_missing, {"files of ", whose.user->title(), " are lost or cut short"},
-            {"reinstall ", own.name}) = whose.user->damaged;
-  }
-}
-
-/// With cuDNN, its own rule speaks for the card.
-void judge_card(findings& out, const cg::facts& known, const framework& user) {
-  const cg::facts::device* const device = device_in_use(known);
-  const int floor = lowest_compute_capability(0, user.cuda_version);
-  if (device == nullptr || device->compute_capability == 0 || device->compute_capability >= floor ||
-      (known.cudnn.version > 0 &&
-       device->compute_capability < lowest_compute_capability(known.cudnn.version, known.cudnn.cuda_version)))
-    return;
-  out.add(cg::cause::gpu_unsupported,
-          {device->name, " has compute capability ", device->compute_capability / 10, ".",
-           device->compute_capability % 10, ", and ", user.title(), " is built for CUDA ",
-           user.cuda_version / 1000, ", which needs ", floor / 10, ".", floor % 10, " or later"},
-          {"use a build for an older CUDA, or switch to a newer GPU"});
-}
-
-/// The library's own rules speak of "the program".
-void name_the_framework(fault& f, const check_up& result, const subject& whose) {
-  const cg::facts::cudnn_info& cudnn = result.report.facts.cudnn;
-  const std::string title = whose.user->title();
-  if (f.cause == cg::cause::cudnn_not_found) {
-    const std::string& name = whose.user->need_of(cudnn_library)->names.front();
-    f.message = concat({title, " needs ", name, ", which the loader does not find"});
-    add_unreached(f.evidence, whose.examined, name);
-  } else if (f.cause == cg::cause::cudnn_version_mismatch &&
-             cudnn.header_version == whose.user->least_cudnn) {
-    f.message = concat({title, " needs cuDNN ", cudnn_text(cudnn.header_version), " or a later ",
-                        cudnn_major(cudnn.header_version), ".x, but cuDNN ", cudnn_text(cudnn.version),
-                        " is loaded"});
-  }
 }
 
 }  // namespace
 
 libraries load_needs(check_up& result, const framework& user) {
   cg::facts& known = result.report.facts;
-  for (const std::string& path : user.preloaded) {
-    if (!os::is_truncated(path)) os::load_library(path);
+  // Loaded together, they serve each other as they did in the run, whatever their order.
+  std::vector<std::string> whole;
+  std::copy_if(user.preloaded.begin(), user.preloaded.end(), std::back_inserter(whole),
+               [](const std::string& path) { return !os::is_truncated(path); });
+  run_paths inherited;
+  inherited.rpath = user.need_of(cudnn_library) != nullptr && user.need_of(cudnn_library)->linked
+                        ? user.need_of(cudnn_library)->paths.rpath
+                        : user.python_rpath;
+  if (!user.ran || load_empty_library(inherited, whole) == nullptr) {
+    for (const std::string& path : whole) os::load_library(path);
   }
   std::vector<std::string> linked;
   run_paths handed_down;
@@ -126,7 +58,7 @@ libraries load_needs(check_up& result, const framework& user) {
     void* const asking = load_empty_library(need.paths, {});
     const cg::facts::library& file = result.needs.emplace_back(locate(need, asking));
     if (need.library == cudnn_library && file.path.empty()) known.cudnn.searched = os::search_folders(asking);
-    if (!need.linked || file.state != cg::facts::library_state::ok) continue;
+    if (!need.linked || !need.loaded_from.empty() || file.state != cg::facts::library_state::ok) continue;
     if (linked.empty()) handed_down.rpath = need.paths.rpath;
     linked.push_back(file.path);
   }
@@ -139,9 +71,12 @@ libraries load_needs(check_up& result, const framework& user) {
   for (std::size_t i = 0; i < user.needs.size(); ++i) {
     const needed_library& need = user.needs[i];
     cg::facts::library& file = result.needs[i];
+    if (!need.loaded_from.empty() && need.library != cudnn_library && need.library != runtime_library)
+      continue;
     if (file.state == cg::facts::library_state::ok)
       load_empty_library({need.linked ? need.paths.rpath : user.python_rpath, {}}, {file.path});
-    void* const handle = file.path.empty() ? nullptr : inspect(file, true);
+    const bool is_judged = file.path.empty() || file.state == cg::facts::library_state::other_release;
+    void* const handle = is_judged ? nullptr : inspect(file, true);
     if (!file.path.empty()) file.release = release_of(file.path);
     if (need.library == cudnn_library) {
       loaded.cudnn = handle;
@@ -158,15 +93,6 @@ libraries load_needs(check_up& result, const framework& user) {
     }
   }
   return loaded;
-}
-
-void judge_needs(check_up& result, const subject& whose) {
-  for (fault& f : result.findings) name_the_framework(f, result, whose);
-  findings out;
-  judge_card(out, result.report.facts, *whose.user);
-  judge_own_files(out, whose);
-  judge_other_needs(out, result, whose);
-  for (const cg::finding& f : out.blocking) result.findings.push_back({f, {}});
 }
 
 }  // namespace doctor

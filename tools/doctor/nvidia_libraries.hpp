@@ -53,6 +53,10 @@ inline constexpr std::array<nvidia_library, 16> nvidia_libraries{{
     {"nvshmem_host", "NVSHMEM", nullptr, "nvshmem", "libnvshmem3", "", {}, false},
 }};
 
+/// No package of an environment has it, so it is not among the others.
+inline constexpr nvidia_library driver_library{"cuda", "the driver", nullptr, "", "", "", {}, false};
+
+inline constexpr const nvidia_library* nvrtc_library = &nvidia_libraries[8];
 inline constexpr const nvidia_library* cudnn_library = nvidia_libraries.data();
 inline constexpr const nvidia_library* cublas_library = &nvidia_libraries[1];
 inline constexpr const nvidia_library* runtime_library = &nvidia_libraries[3];
@@ -70,8 +74,10 @@ inline const nvidia_library* library_named(std::string_view file) {
 /// What follows ".so." in the library's name under a CUDA such as 12040; empty if that is not known.
 inline std::string suffix_under(const nvidia_library& library, int cuda) {
   const int major = cuda / 1000, minor = cuda % 1000 / 10;
-  if (major == 10)
-    return minor == 0 || &library == runtime_library ? convguard::detail::concat({"10.", minor}) : "10";
+  if (major == 9 || major == 10)
+    return major == 9 || minor == 0 || &library == runtime_library
+               ? convguard::detail::concat({major, ".", minor})
+               : "10";
   if (cuda == 11000 && std::string_view(library.stem) == "cusolver") return "10";
   if (major < 11 || major > 13) return {};
   return convguard::detail::concat({library.suffixes[static_cast<std::size_t>(major - 11)]});

@@ -1,20 +1,15 @@
 #include "packages.hpp"
 
-#if !defined(_WIN32)
-#include <sys/auxv.h>
-#endif
-
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <set>
-#include <sstream>
 #include <string>
 #include <vector>
 
 #include <convguard/detail/base/json_reader.hpp>
 #include <convguard/detail/diagnosis/gather_machine.hpp>
 
+#include "files.hpp"
 #include "lists.hpp"
 
 namespace doctor {
@@ -22,26 +17,6 @@ namespace {
 
 using namespace convguard::detail;
 namespace fs = std::filesystem;
-
-std::string whole_file(const std::string& path) {
-  std::ostringstream text;
-  text << std::ifstream(fs::u8path(path), std::ios::binary).rdbuf();
-  return text.str();
-}
-
-std::vector<std::string> matching(const std::string& root, std::string_view pattern) {
-  std::vector<std::string> paths;
-  expand(paths, root, pattern);
-  std::sort(paths.begin(), paths.end());
-  return paths;
-}
-
-std::string normal_name(std::string_view name) {
-  std::string normal = lowercase(trimmed(name));
-  std::replace(normal.begin(), normal.end(), '_', '-');
-  std::replace(normal.begin(), normal.end(), '.', '-');
-  return normal;
-}
 
 /// Reads "name[extra] (>=1, <2); marker" of pip, and "name >=1,<2 build" of conda.
 requirement read_requirement(std::string_view line, installer from) {
@@ -63,7 +38,8 @@ void add_file(package& owner, const std::string& root, std::string_view path, st
   if (suffix != std::string_view::npos &&
       name.find_first_not_of(".0123456789", suffix + 3) == std::string_view::npos)
     owner.libraries.push_back({concat({root, "/", path}), bytes});
-  if (name == "build_info.py") add_line(owner.build_records, {root, "/", path});
+  if (name == "build_info.py" || contains(path, "paddle/version/__init__.py"))
+    add_line(owner.build_records, {root, "/", path});
 }
 
 /// Adds the first component of each file that the package owns to `owned`.
@@ -75,7 +51,9 @@ package read_wheel(const std::string& site, const std::string& record, std::set<
   read.site = site;
   const std::string folder = concat({site, "/", record});
   const std::string tool(trimmed(whole_file(folder + "/INSTALLER")));
-  read.installer = tool == "conda" ? installer::conda : tool == "uv" ? installer::uv : installer::pip;
+  read.installer = tool == "conda"           ? installer::conda
+                   : starts_with(tool, "uv") ? installer::uv
+                                             : installer::pip;
   read.is_on_index = !contains(read.version, "+") && !os::exists(folder + "/direct_url.json");
 
   const std::string metadata = whole_file(folder + "/METADATA");
@@ -160,67 +138,24 @@ std::vector<package> read_conda(const std::string& prefix, std::set<std::string>
   return packages;
 }
 
-/// A value of a virtual environment's pyvenv.cfg.
-std::string setting(const std::string& settings, std::string_view name) {
-  for (std::string_view rest = settings; !rest.empty();) {
-    std::string_view line = take_until(rest, "\n");
-    if (trimmed(take_until(line, "=")) == name) return std::string(trimmed(line));
-  }
-  return {};
-}
-
-/// `version` is "python3.12", or a pattern.
-std::vector<std::string> sites_under(const std::string& prefix, const std::string& version) {
-  std::vector<std::string> sites;
-  for (const char* lib : {"local/lib/", "local/lib64/", "lib/", "lib64/"}) {
-    for (const char* name : {"/site-packages", "/dist-packages"})
-      expand(sites, prefix, concat({lib, version, name}));
-  }
-  for (const char* site : {"lib/python3/dist-packages", "Lib/site-packages"}) expand(sites, prefix, site);
-  return sites;
-}
-
-/// What the site's .pth files add to Python's path, as for a package that is installed in place.
-std::vector<std::string> folders_added_by(const std::string& site) {
-  std::vector<std::string> folders;
-  for (const std::string& path : matching(site, "*")) {
-    const std::string text = fs::u8path(path).extension() == ".pth" ? whole_file(path) : "";
-    for (std::string_view rest = text; !rest.empty();) {
-      const std::string_view line = trimmed(take_until(rest, "\n"));
-      const std::string folder = (fs::u8path(site) / fs::u8path(line)).u8string();
-      if (!line.empty() && os::exists(folder)) folders.push_back(os::real_path(folder));
-    }
-  }
-  return folders;
-}
-
-std::vector<std::string> sites_of(const environment& examined) {
-  std::string version(os::name_of(os::real_path(examined.python)));
-  if (!starts_with(version, "python3.") || sites_under(examined.prefix, version).empty()) version = "python*";
-  std::vector<std::string> all, sites;
-  const auto add = [&all](const std::vector<std::string>& more) { extend(all, more); };
-  const std::string path = concat({os::environment("PYTHONPATH")});
-  for (std::string_view rest = path; !rest.empty();) add_line(all, {take_until(rest, os::path_separator)});
-
-  const std::string settings = whole_file(examined.prefix + "/pyvenv.cfg");
-  std::vector<std::string> own = sites_under(examined.prefix, version);
-  if (own.empty()) own.push_back(examined.prefix);  // as `pip install --target` makes it
-  const bool sees_system = settings.empty() || setting(settings, "include-system-site-packages") == "true";
-  if (!settings.empty()) add(own);
-  // The user's own packages hide those of a conda environment, which surprises many.
-  if (sees_system && version != "python*" && concat({os::environment("PYTHONNOUSERSITE")}).empty())
-    add(sites_under(concat({os::environment("HOME"), "/.local"}), version));
-  if (sees_system)
-    add(settings.empty() ? own : sites_under(std::string(os::folder_of(setting(settings, "home"))), version));
-
-  for (const std::string& site : all) {
-    if (os::exists(site)) add_once(sites, os::real_path(site));
-    for (const std::string& folder : folders_added_by(site)) add_once(sites, folder);
-  }
-  return sites;
-}
-
 }  // namespace
+
+std::string normal_name(std::string_view name) {
+  std::string normal = lowercase(trimmed(name));
+  std::replace(normal.begin(), normal.end(), '_', '-');
+  std::replace(normal.begin(), normal.end(), '.', '-');
+  return normal;
+}
+
+bool is_older(std::string_view release, std::string_view than) {
+  const auto numbers = [](std::string_view text) {
+    text = leading_version(text);
+    std::array<int, 3> parts{};
+    for (int& part : parts) part = parse_number<int>(take_until(text, ".")).value_or(0);
+    return parts;
+  };
+  return numbers(release) < numbers(than);
+}
 
 std::string requirement::least() const {
   for (std::string_view rest = versions; !rest.empty();) {
@@ -264,12 +199,16 @@ std::vector<const package*> environment::twins_of(const package& one) const {
 }
 
 environment read_environment(const std::string& prefix, const std::string& python) {
-  environment read{prefix, python, {}, {}};
+  environment read;
+  read.prefix = prefix;
+  read.python = python;
   if (prefix.empty()) return read;
   for (const char* usual : {"/bin/python", "/bin/python3", "/Scripts/python.exe", "/python.exe"}) {
     if (read.python.empty() && os::exists(prefix + usual)) read.python = prefix + usual;
   }
-  read.sites = sites_of(read);
+  read.is_conda = os::exists(prefix + "/conda-meta");
+  read.project = project_of(prefix);
+  find_sites(read);
   std::set<std::string> owned_by_conda;
   const std::vector<package> from_conda = read_conda(os::real_path(prefix), owned_by_conda);
   for (const std::string& site : read.sites) {
@@ -285,30 +224,11 @@ environment read_environment(const std::string& prefix, const std::string& pytho
     const package* const hiding = read.find(imported);
     if (hiding == nullptr || hiding->installer == installer::conda) read.packages.push_back(found);
   }
+  // A name that begins otherwise is no package's, and an installer might take it for an option.
+  const auto is_misnamed = [](const package& p) { return p.name.empty() || p.name[0] == '-'; };
+  read.packages.erase(std::remove_if(read.packages.begin(), read.packages.end(), is_misnamed),
+                      read.packages.end());
   return read;
-}
-
-std::string own_environment() {
-#if !defined(_WIN32)
-  // As it was started, and then with links followed: pipx links to the program, and uv may link it to its
-  // cache.
-  const std::string started = concat({reinterpret_cast<const char*>(getauxval(AT_EXECFN))});
-  for (const std::string& program : {started, os::real_path(started)}) {
-    std::string prefix = os::real_path(concat({os::folder_of(program), "/.."}));
-    for (const std::string& site : sites_under(prefix, "python*")) {
-      if (matching(site, "convguard-*/RECORD").empty()) continue;
-      // `pip install --user`, and Debian's pip, install beside no python.
-      const std::string version(os::name_of(os::folder_of(site)));
-      const std::string path = concat({prefix, "/bin:", os::environment("PATH")});
-      for (std::string_view rest = path; !rest.empty() && !os::exists(prefix + "/pyvenv.cfg");) {
-        std::string python = concat({take_until(rest, ":"), "/", version});
-        if (os::exists(python)) return python;
-      }
-      return prefix;
-    }
-  }
-#endif
-  return {};
 }
 
 }  // namespace doctor

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "projects.hpp"
+
 namespace doctor {
 
 struct requirement {
@@ -46,14 +48,30 @@ struct environment {
   std::string python;              ///< Empty if it has none.
   std::vector<std::string> sites;  ///< In the order in which Python imports.
   std::vector<package> packages;   ///< Without those that an earlier one of the same name hides.
+  std::string install_site;        ///< Where pip would put a package.
+  bool installs_for_user = false;  ///< That is the user's own site.
+  bool is_conda = false;
+  bool is_externally_managed = false;  ///< pip leaves it to the system's installer, unless it is told not to.
+  doctor::project project;
 
   [[nodiscard]] const package* find(std::string_view name) const;
   /// The other packages that install one of the same libraries.
   [[nodiscard]] std::vector<const package*> twins_of(const package& one) const;
 };
 
+/// In lower case, with hyphens.
+std::string normal_name(std::string_view name);
+
+/// Compares the numbers of releases such as "2.9.1+cu128".
+bool is_older(std::string_view release, std::string_view than);
+
+// packages.cpp
 /// `python` may be empty.
 environment read_environment(const std::string& prefix, const std::string& python);
+
+// sites.cpp
+/// Fills in where the environment's Python imports from, and where it installs.
+void find_sites(environment& examined);
 
 /// The python, or else the prefix, of the environment that pip installed this program in; empty if none.
 std::string own_environment();

@@ -140,13 +140,7 @@ class prover {
 
   void check_cudnn(const char* name, int status) {
     if (status == 0) return;
-    // Diagnosis knows cuDNN 9's numbers. Before it, NOT_INITIALIZED was 1, BAD_PARAM 3 and NOT_SUPPORTED 9.
-    const bool old = status > 0 && status < 1000;
-    result_.symptom.cudnn_status = !old          ? status
-                                   : status == 1 ? 1001
-                                   : status == 3 ? 2000
-                                   : status == 9 ? 3000
-                                                 : 4000;
+    result_.symptom.cudnn_status = as_cudnn_9_status(status);
     auto* const name_of = os::symbol<const char*(int)>(loaded_.cudnn, "cudnnGetErrorString");
     fail_call(name, status, name_of != nullptr ? name_of(status) : nullptr);
   }
@@ -250,6 +244,13 @@ class prover {
 };
 
 }  // namespace
+
+int as_cudnn_9_status(int status) {
+  constexpr std::array<int, 10> of_old{0, 1001, 4004, 2000, 4000, 4000, 3007, 4000, 5000, 3000};
+  return status < 0 || status >= 1000 ? status
+         : status < 10                ? of_old[static_cast<std::size_t>(status)]
+                                      : 4000;
+}
 
 void prove(check_up& result, const libraries& loaded, int device) {
   result.proof_tried = true;

@@ -7,15 +7,19 @@
 
 #include <convguard/core/cause.hpp>
 
+#include "installers.hpp"
+
 namespace doctor {
 
 struct fault : convguard::finding {
-  std::string command;  ///< Cures it when pasted into a shell; empty if none does.
+  bool stops_it = true;   ///< Otherwise it only makes the program slower, or stops others.
+  bool is_cured = false;  ///< By the command that the verdicts' changes make.
 };
 
 struct verdict {
   std::vector<fault> faults;
-  std::vector<std::string> notes;
+  changes cure;
+  std::vector<std::string> notes, next_steps;
   bool proved = false;
   // The checklist. The first part and the last are alike for all frameworks.
   std::string machine_rows;
@@ -27,7 +31,7 @@ struct verdict {
   std::string libraries_json;
 };
 
-/// Bytes that are not printable are spelt out, so the text can share a stream with what the libraries print.
+/// The text can share a stream with what the libraries print.
 std::string encoded(verdict whole);
 verdict decoded(std::string_view text);
 

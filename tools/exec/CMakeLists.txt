@@ -5,8 +5,9 @@ endif()
 
 add_library(
   convguard_preload SHARED
-  c_library.cpp caches.cpp ending.cpp explain.cpp graph_api.cpp hooks.cpp libraries.cpp outcome.cpp parts.cpp
-  plan_reader.cpp plans.cpp pool.cpp report_sink.cpp runtime_on_driver.cpp tally.cpp ../deviceless/dlsym_hook.cpp)
+  c_library.cpp caches.cpp ending.cpp explain.cpp graph_api.cpp hooks.cpp libraries.cpp notebook.cpp outcome.cpp
+  parts.cpp plan_reader.cpp plans.cpp pool.cpp record.cpp report_sink.cpp runtime_on_driver.cpp tally.cpp
+  ../deviceless/dlsym_hook.cpp)
 convguard_program(convguard_preload UNITY NO_SANITIZE INSTALL)
 target_include_directories(convguard_preload PRIVATE abi .. "${PROJECT_SOURCE_DIR}/include")
 target_compile_definitions(convguard_preload PRIVATE CONVGUARD_DETAIL_PRELOAD)
@@ -22,6 +23,7 @@ target_include_directories(convguard-exec PRIVATE "${PROJECT_SOURCE_DIR}/include
 target_link_libraries(convguard-exec PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(convguard-exec PRIVATE "LIBRARY_FOLDER=\"${CMAKE_INSTALL_LIBDIR}\"")
 add_dependencies(convguard-exec convguard_preload)
+add_dependencies(convguard-doctor convguard_preload)
 
 # A preloaded libstdc++ would displace the program's own, which may be newer.
 include(CheckLinkerFlag)

@@ -15,6 +15,7 @@
 #include "fork_safety.hpp"
 #include "hooks.hpp"
 #include "parts.hpp"
+#include "record.hpp"
 #include "report_sink.hpp"
 #include "routing.hpp"
 #include "tally.hpp"
@@ -44,6 +45,7 @@ __attribute__((constructor)) void start_guarding() {
   // Finding these takes the loader's lock, for which a process that is ending must not wait.
   next_abort.get(), next_exit.get(), next_assert_fail.get();
   note_stderr();
+  stands_aside = is_only_watching = start_recording();
   watch_forks();
   pthread_atfork(nullptr, nullptr, forget_parent);
   deviceless::hook_dlsym(replace_symbol, true);
@@ -67,11 +69,19 @@ void* dlopen(const char* name, int mode) noexcept {
   if (name != nullptr && std::strncmp(name, "libcudnn", 8) == 0 && (mode & RTLD_NOLOAD) == 0 &&
       !preload::stands_aside)
     preload::before_opening_cudnn(name, __builtin_return_address(0));
+  preload::record_opening(name, mode, __builtin_return_address(0));
   // This has to compile to a jump, because the run path that counts is the caller's.
   return preload::next_dlopen.get()(name, mode);
 }
 
+char* dlerror() noexcept {
+  char* const words = convguard::deviceless::unreplaced_dlerror();
+  preload::record_loader_error(words);
+  return words;
+}
+
 int dlclose(void* library) noexcept {
+  preload::record_closing(library);
   const int status = preload::next_dlclose.get()(library);
   const convguard::detail::os::no_cancellation_scope as_dlclose_is;
   preload::drop_unloaded_bindings();
@@ -79,7 +89,7 @@ int dlclose(void* library) noexcept {
 }
 
 void abort() noexcept {
-  preload::explain_abort(__builtin_return_address(0));
+  if (!preload::is_only_watching) preload::explain_abort(__builtin_return_address(0));
   preload::conclude(preload::ending::abort);
   preload::next_abort.get()();
   __builtin_trap();

@@ -112,6 +112,7 @@ void forget_parent() noexcept {
   reset_tally();
   failed_query.set(nullptr);
   refused_call.set(nullptr);
+  queries.set(0);
   largest_workspace.set(0);
 }
 

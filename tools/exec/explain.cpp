@@ -16,6 +16,9 @@ namespace {
 
 using detail::concat;
 
+std::array<std::atomic<int>, 64> examined_statuses{};
+std::atomic<unsigned> types_without_engine{0};
+
 void tell(const report& r) {
   publish(r);
   detail::log_for_drop_in(r);
@@ -59,11 +62,11 @@ void diagnose_abort(void* caller) try {
 }  // namespace
 
 void explain_status(cudnnStatus_t status, const char* call) noexcept try {
-  static std::array<std::atomic<int>, 64> examined{};
   const bool is_routine = status == CUDNN_STATUS_SUCCESS || detail::is_refusal(status) ||
                           status == CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED;
   if (is_routine || has_published() ||
-      examined[static_cast<std::size_t>(status) % examined.size()].exchange(status) == status)
+      examined_statuses[static_cast<std::size_t>(status) % examined_statuses.size()].exchange(status) ==
+          status)
     return;
   const may_lock inside;
   const detail::call_failure failure = detail::unread_failure(status, call);
@@ -77,9 +80,8 @@ void explain_status(cudnnStatus_t status, const char* call) noexcept try {
 }
 
 void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept try {
-  static std::atomic<unsigned> explained{0};
   const unsigned bit = 1U << (static_cast<unsigned>(type) % 32);
-  if ((explained & bit) != 0) return;
+  if ((types_without_engine & bit) != 0) return;
   const may_lock inside;
   const char* name = "";
   for (const detail::dtype_row& row : detail::dtype_table) name = row.cudnn_code == type ? row.name : name;
@@ -89,7 +91,7 @@ void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept try {
   const int capability = detail::compute_capability(s.device);
   const bool lacks_type = type == CUDNN_DATA_BFLOAT16 && capability < 80;
   if (!was_the_last && !lacks_type && !s.no_engines) return;
-  explained |= bit;
+  types_without_engine |= bit;
   report r;
   r.kind = error_kind::selection;
   r.cause = cause::unsupported_problem;
@@ -102,6 +104,11 @@ void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept try {
   detail::complete_diagnosis(r, s);
   tell(r);
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the program still finds no engine
+}
+
+void forget_explained() noexcept {
+  for (std::atomic<int>& status : examined_statuses) status = 0;
+  types_without_engine = 0;
 }
 
 void explain_abort(const void* caller) noexcept {

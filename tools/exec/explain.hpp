@@ -13,6 +13,9 @@ void explain_status(cudnnStatus_t status, const char* call) noexcept;
 /// of a cause that leaves no hope of the next, for which not every program asks.
 void explain_no_engine(cudnnDataType_t type, bool was_the_last) noexcept;
 
+/// Each of those two speaks of a thing once, until this is called.
+void forget_explained() noexcept;
+
 /// When the code at `caller` is about to abort. It speaks only if that belongs to a cuDNN, of any release,
 /// and otherwise neither takes a lock nor allocates.
 void explain_abort(const void* caller) noexcept;

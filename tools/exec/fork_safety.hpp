@@ -10,6 +10,8 @@ namespace convguard::preload {
 
 inline std::atomic<int> threads_inside{0};
 inline std::atomic<bool> stands_aside{false};
+/// It stands aside from the start in a program that the doctor runs, which must fail as it does alone.
+inline std::atomic<bool> is_only_watching{false};
 
 /// For all code that takes a lock, or that initialises a static object.
 class may_lock {

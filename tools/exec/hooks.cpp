@@ -45,25 +45,31 @@ namespace convguard::preload {
   using hook_for_##name = cudnn_hook<guard, name, launches>;                                                          \
   CONVGUARD_EXPORT(name, hook_for_##name, count)
 #define FIND(name, count, guard, launches)                                                                            \
-  if (std::strcmp(wanted, #name) == 0) return reinterpret_cast<void*>(hook_for_##name::guarded);
+  if (std::strcmp(wanted, #name) == 0) return {reinterpret_cast<void*>(hook_for_##name::guarded), hook_for_##name::watcher_of};
 // clang-format on
 
 ALL_HOOKS(DEFINE)
 
 namespace {
 
-void* guard_named(const char* wanted) {
+struct hook {
+  void* guard = nullptr;
+  void* (*watcher_of)(void* function) = nullptr;
+};
+
+hook hook_named(const char* wanted) {
   ALL_HOOKS(FIND)
-  return nullptr;
+  return {};
 }
 
 }  // namespace
 
 void* replace_symbol(void* scope, const char* name, const void* caller) try {
-  if (name[0] != 'c' || name[1] != 'u' || stands_aside) return nullptr;
-  if (void* const allocator = scope != RTLD_NEXT ? in_place_of_allocator(name, caller) : nullptr)
+  if (name[0] != 'c' || name[1] != 'u' || (stands_aside && !is_only_watching)) return nullptr;
+  if (void* const allocator =
+          scope != RTLD_NEXT && !stands_aside ? in_place_of_allocator(name, caller) : nullptr)
     return deviceless::unreplaced_symbol(scope, name) != nullptr ? allocator : nullptr;
-  void* const guard = guard_named(name);
+  const auto [guard, watcher_of] = hook_named(name);
   if (guard == nullptr) return nullptr;
   // cuDNN finds its own parts in this way, and must get the real ones. So must we, and a preloaded library
   // that we call. One that comes ahead of us, such as a tracer, passes its calls on to us.
@@ -75,8 +81,11 @@ void* replace_symbol(void* scope, const char* name, const void* caller) try {
   // Asked by us, the default scope would lack the asker's own libraries.
   const bool is_guarded = leads_to_guarded_cudnn(scope == RTLD_DEFAULT ? RTLD_NEXT : scope, name) ||
                           (scope == RTLD_DEFAULT && uses_guarded_cudnn(asker, name));
-  if (!is_guarded) return nullptr;
-  watches_calls();
+  if (!is_guarded)
+    return scope != RTLD_NEXT && scope != RTLD_DEFAULT
+               ? watcher_of(deviceless::unreplaced_symbol(scope, name))
+               : nullptr;
+  if (!stands_aside) watches_calls();
   return guard;
 } catch (const std::bad_alloc&) {
   return nullptr;

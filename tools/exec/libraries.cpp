@@ -99,6 +99,13 @@ bool is_loaded(std::string_view stem) noexcept try {
   return false;
 }
 
+bool is_loaded_as(std::string_view path) {
+  const std::string_view file = name_of(path);
+  const std::vector<std::string> alike = modules_named(file.substr(0, file.find_first_of(".-")));
+  return std::any_of(alike.begin(), alike.end(),
+                     [file](const std::string& each) { return name_of(each) == file; });
+}
+
 bool is_cudnn(std::string_view path) { return starts_with(name_of(path), "libcudnn"); }
 
 preloaded place_of(std::string_view module) {

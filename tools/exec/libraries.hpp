@@ -17,6 +17,9 @@ void* loaded_module(std::string_view stem);
 /// The same question, without a reference to it.
 bool is_loaded(std::string_view stem) noexcept;
 
+/// Whether a module of that file name is loaded. It leaves dlerror's text alone.
+bool is_loaded_as(std::string_view path);
+
 /// Whether this is libcudnn or one of its parts, of any release.
 bool is_cudnn(std::string_view path);
 

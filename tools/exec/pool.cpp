@@ -24,11 +24,31 @@ device_pools& pools_of_current_device() {
   return all[static_cast<std::size_t>(detail::current_device()) % all.size()];
 }
 
+/// Null unless it is safe to call: a broken cuDNN may abort, in a program that would never have called it.
+void* sound_cudnn() {
+  if (adopt_loaded_cudnn() != nullptr)
+    return detail::this_installation().found.blocking.empty() ? guarded_cudnn() : nullptr;
+  // The TensorFlow of most who meet this fault has cuDNN 7, which is one file, or 8, which starts in one
+  // part.
+  void* const older = loaded_module("libcudnn");
+  if (older == nullptr || detail::os::symbol_address(older, "cudnnOpsInferVersionCheck") == nullptr)
+    return older;
+  facts::library part;
+  return detail::library_search{older, "8", false}.find(part, "cudnn_ops_infer", true) != nullptr ? older
+                                                                                                  : nullptr;
+}
+
 /// Only a trial tells what cuDNN takes on this card.
 bool cudnn_can_start() {
+  void* const cudnn = sound_cudnn();
+  const auto call = [cudnn](const auto& own, auto argument) {
+    if (cudnn == guarded_cudnn()) return own(argument);
+    return reinterpret_cast<cudnnStatus_t (*)(decltype(argument))>(
+        deviceless::unreplaced_symbol(cudnn, own.name))(argument);
+  };
   cudnnHandle_t handle = nullptr;
-  const bool started = cudnnCreate(&handle) == CUDNN_STATUS_SUCCESS;
-  if (started) cudnnDestroy(handle);
+  const bool started = call(cudnnCreate, &handle) == CUDNN_STATUS_SUCCESS;
+  if (started) call(cudnnDestroy, handle);
   restore_last_error("");
   return started;
 }
@@ -39,9 +59,8 @@ bool may_starve_cudnn(std::size_t bytes) {
   if (pools.has_cudnn) return false;
   // TensorFlow comes back to the same size if no smaller one holds the tensor that it needs.
   if (bytes == pools.refused_bytes) return false;
-  // A broken cuDNN may abort, in a program that would never have called it.
-  return detail::query_memory().free < detail::room_to_start && adopt_loaded_cudnn() != nullptr &&
-         detail::this_installation().found.blocking.empty() && !cudnn_can_start();
+  return detail::query_memory().free < detail::room_to_start && sound_cudnn() != nullptr &&
+         !cudnn_can_start();
 }
 
 template <class Allocate, class Release>

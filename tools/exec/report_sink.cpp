@@ -50,6 +50,11 @@ void publish(const report& r) noexcept try {
 
 bool has_published() noexcept { return any_published; }
 
+void forget_told() noexcept {
+  any_published = false;
+  for (std::atomic<std::size_t>& topic : detail::told_topics) topic = 0;
+}
+
 void say_once(std::string_view topic, std::string_view line) noexcept try {
   const detail::os::no_cancellation_scope whole_writes;
   if (!detail::is_repeat(topic))
@@ -58,6 +63,12 @@ void say_once(std::string_view topic, std::string_view line) noexcept try {
 }
 
 void note_stderr() noexcept { fstat(STDERR_FILENO, &first_stderr); }
+
+bool has_first_stderr() noexcept {
+  struct stat now {};
+  return fstat(STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
+         now.st_ino == first_stderr.st_ino;
+}
 
 void fixed_line::add(const char* format, ...) noexcept {
   std::va_list values;
@@ -68,10 +79,7 @@ void fixed_line::add(const char* format, ...) noexcept {
 }
 
 void fixed_line::say_at_end() noexcept {
-  struct stat now {};
-  if (fstat(STDERR_FILENO, &now) != 0 || now.st_dev != first_stderr.st_dev ||
-      now.st_ino != first_stderr.st_ino)
-    return;
+  if (!has_first_stderr()) return;
   const detail::os::no_cancellation_scope whole_writes;
   text_[size_] = '\n';
   write_to_stderr({text_.data(), size_ + 1});

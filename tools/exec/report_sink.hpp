@@ -16,11 +16,17 @@ void publish(const report& r) noexcept;
 /// Whether any report has been.
 bool has_published() noexcept;
 
+/// From now on nothing counts as a repeat.
+void forget_told() noexcept;
+
 /// One line on standard error, the first time that its `topic` comes up.
 void say_once(std::string_view topic, std::string_view line) noexcept;
 
 /// As the library is loaded: notes which file standard error is.
 void note_stderr() noexcept;
+
+/// False if the program has closed standard error, whose number may now be one of its files.
+bool has_first_stderr() noexcept;
 
 /// A line for the end of the process, when the heap and the locks may be in any state.
 class fixed_line {
@@ -29,7 +35,7 @@ class fixed_line {
 
   __attribute__((format(printf, 2, 3))) void add(const char* format, ...) noexcept;
 
-  /// It says nothing if the program has closed standard error, whose number may now be one of its files.
+  /// It says nothing unless `has_first_stderr`.
   void say_at_end() noexcept;
 
  private:

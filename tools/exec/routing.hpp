@@ -16,6 +16,7 @@
 #include "fork_safety.hpp"
 #include "libraries.hpp"
 #include "outcome.hpp"
+#include "record.hpp"
 #include "tally.hpp"
 
 namespace convguard::preload {
@@ -89,7 +90,34 @@ struct cudnn_hook<Guard, Own, Launches, Result (*)(Parameters...)> {
   }
 
   static Result guarded(Parameters... arguments) {
-    return stands_aside.load(std::memory_order_relaxed) ? Own(arguments...) : Guard(arguments...);
+    if (!stands_aside.load(std::memory_order_relaxed)) return Guard(arguments...);
+    if constexpr (is_recorded) {
+      if (is_only_watching) return recorded(Own(arguments...));
+    }
+    return Own(arguments...);
+  }
+
+  /// What a program gets from dlsym for `function`, of a cuDNN that is not guarded. Null leaves it alone.
+  static void* watcher_of([[maybe_unused]] void* function) {
+    if constexpr (is_recorded) {
+      static std::atomic<void*> watched{nullptr};
+      Result (*const watcher)(Parameters...) = [](Parameters... arguments) {
+        return recorded(reinterpret_cast<Result (*)(Parameters...)>(watched.load())(arguments...));
+      };
+      if (void* first = nullptr;
+          function != nullptr && (watched.compare_exchange_strong(first, function) || first == function))
+        return reinterpret_cast<void*>(watcher);
+    }
+    return nullptr;
+  }
+
+ private:
+  /// These have had the same parameters since cuDNN 7.
+  static constexpr bool is_recorded = Launches || std::is_same_v<parameters, std::tuple<cudnnHandle_t*>>;
+
+  static cudnnStatus_t recorded(cudnnStatus_t status) {
+    record_call(Own.name, status);
+    return status;
   }
 };
 

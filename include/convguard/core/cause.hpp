@@ -38,6 +38,7 @@ enum class cause {
   host_limit,
   driver_not_ready,
   device_inaccessible,
+  framework_unfit,  ///< Only the doctor gives this one.
 };
 
 /// The code as reports spell it, such as "memory-held-by-others".
@@ -69,8 +70,9 @@ inline const char* to_string(cause code) {
                                     "hardware-fault",
                                     "host-limit",
                                     "driver-not-ready",
-                                    "device-inaccessible"};
-  static_assert(codes.size() == static_cast<std::size_t>(cause::device_inaccessible) + 1);
+                                    "device-inaccessible",
+                                    "framework-unfit"};
+  static_assert(codes.size() == static_cast<std::size_t>(cause::framework_unfit) + 1);
   return codes[static_cast<std::size_t>(code)];
 }
 

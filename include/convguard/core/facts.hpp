@@ -71,6 +71,9 @@ struct facts {
     unsigned pid = 0;
     std::string name;
     std::size_t bytes = 0;
+    bool is_ancestor = false;  ///< It started this process, directly or not.
+    bool is_kernel = false;    ///< It is a Jupyter kernel.
+    std::string notebook{};    ///< That kernel's, if it is known.
   };
 
   /// Whether several processes may use a device.
@@ -112,6 +115,7 @@ struct facts {
     unsigned pid = 0;
     bool wsl = false;
     bool forked = false;  ///< This process is a fork that has not started a program of its own.
+    bool jetson = false;  ///< It runs NVIDIA's system for Jetson boards.
   };
 
   driver_info driver;

@@ -1,7 +1,6 @@
 """Runs a TensorFlow convolution on the GPU."""
 
 import ctypes
-import os
 import sys
 
 import numpy as np  # type: ignore[import-not-found, unused-ignore]
@@ -21,11 +20,8 @@ def fill_card() -> None:
 
 def main() -> None:
     wanted = options(__doc__)
-    if not tf.config.list_physical_devices("GPU"):
+    if not tf.config.experimental.list_physical_devices("GPU"):
         sys.exit("TensorFlow sees no GPU")
-    if str(tf.sysconfig.get_build_info().get("cudnn_version")) == "8":
-        # The graph API of cuDNN 8 works only with a real card. Its legacy API also works on the simulator.
-        os.environ.setdefault("TF_CUDNN_USE_FRONTEND", "0")
     if wanted.fill_card:
         fill_card()
     tf.config.set_soft_device_placement(False)

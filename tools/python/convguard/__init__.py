@@ -1,9 +1,12 @@
-"""Says where pip put convguard's C++ headers and CMake package. There are no Python bindings."""
+"""convguard's doctor, and the places of its C++ headers and CMake package. The library has no bindings."""
 
 import re
 from pathlib import Path
 
-__all__ = ["cmake_dir", "include_dir", "version"]
+from ._doctor import Report, doctor
+from ._kernel import load_ipython_extension
+
+__all__ = ["Report", "cmake_dir", "doctor", "include_dir", "load_ipython_extension", "version"]
 
 _PREFIX = Path(__file__).absolute().parent
 

@@ -91,16 +91,6 @@ inline std::string lowercase(std::string_view text) {
   return out;
 }
 
-/// `word` as one word of a POSIX shell, in single quotes if it needs any.
-inline std::string shell_quoted(std::string_view word) {
-  constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
-  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) return std::string(word);
-  std::string out = "'";
-  for (const char& c : word) out += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
-  return out + "'";
-}
-
 /// Removes from `text` what stands before the first of `separators`, and that separator; returns the former.
 inline std::string_view take_until(std::string_view& text, std::string_view separators) {
   const std::string_view head = text.substr(0, text.find_first_of(separators));
@@ -175,6 +165,27 @@ inline std::string printable(std::string_view text) {
     text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return out;
+}
+
+/// `word` as one word of a POSIX shell, quoted if it needs that. The result is printable whatever the word
+/// is.
+inline std::string shell_quoted(std::string_view word) {
+  constexpr std::string_view plain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
+  if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) return std::string(word);
+  std::string out = "'";
+  if (printable(word) == word) {
+    for (const char& c : word) out += c == '\'' ? std::string_view("'\\''") : std::string_view(&c, 1);
+    return out + "'";
+  }
+  for (const char& c : word) {
+    const unsigned byte = static_cast<unsigned char>(c);
+    const bool is_plain = plain.find(c) != std::string_view::npos && c != '%' && c != '-';
+    is_plain ? append(out, {std::string_view(&c, 1)})
+             : append(out, {"\\", byte / 64, byte / 8 % 8, byte % 8});
+  }
+  // The shell would drop a final newline. Only a folder's name ends a word of ours, and it may take a slash.
+  return concat({"\"$(printf ", out, word.back() == '\n' ? "/" : "", "')\""});
 }
 
 }  // namespace convguard::detail

@@ -12,17 +12,21 @@
 
 namespace convguard::detail {
 
-/// Remembers a bounded number of topics, without a lock that a forked child could find taken.
+/// A bounded number of topics, without a lock that a forked child could find taken.
+inline std::array<std::atomic<std::size_t>, 256> told_topics{};
+
 inline bool is_repeat(std::string_view topic) {
-  static std::array<std::atomic<std::size_t>, 256> seen{};
   const std::size_t key = std::hash<std::string_view>{}(topic);
-  return seen[key % seen.size()].exchange(key) == key;
+  return told_topics[key % told_topics.size()].exchange(key) == key;
+}
+
+inline bool wants_json(std::string_view path) {
+  const std::string_view ending = path.substr(std::min(path.size(), path.rfind('.')));
+  return ending == ".json" || ending == ".jsonl";
 }
 
 /// In one write, so that the reports of many processes do not mix.
-inline bool append_report(const char* path, const report& r) {
-  const std::string_view name = path, ending = name.substr(std::min(name.size(), name.rfind('.')));
-  const std::string text = (ending == ".json" || ending == ".jsonl" ? to_json(r) : to_string(r)) + "\n";
+inline bool append_to_file(const char* path, const std::string& text) {
   std::FILE* const file = std::fopen(path, "ab");
   if (file == nullptr) return false;
   std::setvbuf(file, nullptr, _IONBF, 0);
@@ -42,7 +46,7 @@ inline std::string file_report(const report& r, bool wanted) {
       is_machines ? "" : concat({r.label, r.problem ? to_string(*r.problem) : r.message, r.output_touched});
   if (!(has_file || wanted) || is_repeat(to_string(r.cause) + call)) return {};
   const os::no_cancellation_scope whole_writes;
-  if (has_file && append_report(path, r)) return {};
+  if (has_file && append_to_file(path, (wants_json(path) ? to_json(r) : to_string(r)) + "\n")) return {};
   std::string text = to_string(r) + "\n";
   if (has_file) append(text, {"convguard: cannot write to CONVGUARD_REPORT_FILE, ", printable(path), "\n"});
   return text;

@@ -26,6 +26,7 @@ struct clues {
   int nvml_status = -1;    ///< What nvmlInit answers; -1 without NVML.
   std::vector<card> cards;
   std::string other_driver;  ///< The folder of a driver that the system provides and the loader did not take.
+  bool ancestor_uses_gpu = false;
   std::vector<std::string> gaps;
 };
 

@@ -38,8 +38,20 @@ constexpr bool is_environment(cause why) {
     case cause::cudnn_version_mismatch:
     case cause::cudnn_incomplete:
     case cause::cudnn_mixed:
+    case cause::framework_unfit:
     case cause::dependency_missing: return true;
     default: return false;
+  }
+}
+
+/// A Jetson's driver is part of its operating system, and NVIDIA's usual driver would break that.
+CONVGUARD_COLD inline void point_to_jetpack(findings& out, const facts& known) {
+  for (finding& f : out.blocking) {
+    if (f.cause == cause::driver_too_old)
+      f.remedy =
+          "use builds for the JetPack that this Jetson has, or upgrade JetPack, which brings the driver";
+    if (f.cause == cause::no_driver && known.host.container.empty() && starts_with(f.remedy, "install"))
+      f.remedy = "install JetPack, which brings a Jetson's driver";
   }
 }
 
@@ -52,6 +64,7 @@ inline findings judge(const report& r, const symptom& s) {
   const bool gpu_is_sound = out.blocking.empty() && r.facts.driver.start_error == 0;
   judge_libraries(out, r.facts, s);
   if (gpu_is_sound && !s.planning_only) judge_memory(out, r, s);
+  if (is_jetson(r.facts)) point_to_jetpack(out, r.facts);
   return out;
 }
 

@@ -25,6 +25,13 @@ inline const facts::device* device_in_use(const facts& known) {
   return index < known.devices.size() ? &known.devices[index] : nullptr;
 }
 
+/// In a container, only the GPU tells. No other has these compute capabilities.
+inline bool is_jetson(const facts& known) {
+  const int capability = known.devices.empty() ? 0 : known.devices[0].compute_capability;
+  return known.host.jetson || capability == 53 || capability == 62 || capability == 72 || capability == 87 ||
+         capability == 110;
+}
+
 /// The value of one of the recorded environment variables, or null when it is unset.
 inline const std::string* variable_value(const facts& known, std::string_view name) {
   for (const facts::variable& v : known.variables) {
@@ -33,10 +40,17 @@ inline const std::string* variable_value(const facts& known, std::string_view na
   return nullptr;
 }
 
+/// "the Jupyter kernel of train.ipynb".
+inline std::string describe_kernel(const facts::process& holder) {
+  if (holder.is_ancestor) return "this notebook's own kernel";
+  return holder.notebook.empty() ? "another Jupyter kernel" : "the Jupyter kernel of " + holder.notebook;
+}
+
 /// "pid 2211 python3 (5011 MiB)".
 CONVGUARD_COLD inline std::string describe(const facts::process& holder, const facts& known) {
   std::string out = holder.pid == known.host.pid ? "this process" : concat({"pid ", holder.pid});
   if (!holder.name.empty() && holder.pid != known.host.pid) append(out, {" ", holder.name});
+  if (holder.is_kernel && holder.pid != known.host.pid) append(out, {", ", describe_kernel(holder)});
   if (holder.bytes > 0) append(out, {" (", format_bytes(holder.bytes), ")"});
   return out;
 }
@@ -139,7 +153,8 @@ CONVGUARD_COLD inline void write_json(json_writer& json, const facts::device& de
   json.begin_array("holders");
   for (const facts::process& holder : device.holders) {
     json.begin_object().integer("pid", holder.pid).text("name", holder.name);
-    json.integer("bytes", holder.bytes).end_object();
+    json.integer("bytes", holder.bytes).boolean("is_ancestor", holder.is_ancestor);
+    json.boolean("is_kernel", holder.is_kernel).text("notebook", holder.notebook).end_object();
   }
   json.end_array().end_object();
 }
@@ -166,7 +181,8 @@ CONVGUARD_COLD inline void write_json(json_writer& json, std::string_view name, 
   const facts::host_info& host = known.host;
   json.end_object().begin_object("host").text("name", host.name).text("rank", host.rank);
   json.text("container", host.container).integer("pid", host.pid).boolean("wsl", host.wsl);
-  write_json(json.boolean("forked", host.forked).end_object(), "gaps", known.gaps);
+  write_json(json.boolean("forked", host.forked).boolean("jetson", host.jetson).end_object(), "gaps",
+             known.gaps);
   json.end_object();
 }
 

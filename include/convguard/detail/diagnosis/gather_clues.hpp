@@ -85,6 +85,8 @@ CONVGUARD_COLD inline clues gather_clues(const facts& known) {
   bool nvml_hangs = false;
   for (const std::string& gap : known.gaps) nvml_hangs = nvml_hangs || starts_with(gap, "NVML");
   if (!nvml_hangs) gather_in_time(search, gather_cards, "the GPUs' health");
+  for (const unsigned pid : os::ancestors())
+    search.ancestor_uses_gpu = search.ancestor_uses_gpu || os::uses_gpu(pid);
   search.other_driver = find_other_driver(known.driver);
   if (known.driver.start_error != 0) {
     search.limits.refuses_threads = !os::can_start_thread();

@@ -88,6 +88,15 @@ CONVGUARD_COLD inline void gather_driver(facts& known) {
   for (int i = 0; i < count; ++i) known.devices.push_back(gather_device(cuda, i));
 }
 
+/// Jupyter tells a kernel its notebook in one variable. No other is kept.
+CONVGUARD_COLD inline void identify(facts::process& holder) {
+  for (const unsigned pid : os::ancestors()) holder.is_ancestor = holder.is_ancestor || pid == holder.pid;
+  const std::string command = os::command_of(holder.pid);
+  holder.is_kernel =
+      contains(command, "ipykernel") || (contains(command, "/kernel-") && contains(command, ".json"));
+  if (holder.is_kernel) holder.notebook = os::variable_of(holder.pid, "JPY_SESSION_NAME");
+}
+
 /// Adds one of NVML's lists of processes, keeping the holders in order and each of them once.
 CONVGUARD_COLD inline void gather_holders(facts::device& device, void* nvml, void* handle, const char* list) {
   struct process_info {  // nvmlProcessInfo_v2_t
@@ -112,6 +121,7 @@ CONVGUARD_COLD inline void gather_holders(facts::device& device, void* nvml, voi
     if (call_by_name(nvml, "nvmlSystemGetProcessName", found[i].pid, name.data(), 1023U) != 0) name[0] = '\0';
     holders.push_back({found[i].pid, std::string(os::name_of(name.data())),
                        found[i].bytes == not_available ? 0 : static_cast<std::size_t>(found[i].bytes)});
+    identify(holders.back());
     for (std::size_t at = holders.size() - 1; at > 0 && holders[at - 1].bytes < holders[at].bytes; --at)
       std::swap(holders[at - 1], holders[at]);
   }

@@ -39,6 +39,7 @@ CONVGUARD_COLD inline void gather_machine(facts& known) {
   known.host.pid = os::process_id();
   known.host.container = os::container_kind();
   known.host.wsl = os::is_wsl();
+  known.host.jetson = os::exists("/etc/nv_tegra_release");
   known.host.forked = os::is_bare_fork();
   for (const char* name : {"RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"}) {
     const char* const rank = os::environment(name);

@@ -83,13 +83,14 @@ CONVGUARD_COLD inline void judge_sharing(findings& out, const facts& known, cons
   } else if (error == cuda_code::devices_unavailable ||
              (error == 0 && s.cudnn_status != 0 && exclusive && !is_used_here(device, known) &&
               !device.holders.empty())) {
-    out.add(
-        cause::device_busy,
-        {exclusive ? "the GPU is in exclusive mode and another process is using it"
-                   : "the GPU is busy or unavailable"},
-        {"wait for ", device.holders.empty() ? "the other process" : concat({"pid ", device.holders[0].pid}),
-         " to end or pick another device",
-         exclusive ? "; nvidia-smi -c DEFAULT lets processes share it" : ""});
+    const facts::process* const user = device.holders.empty() ? nullptr : device.holders.data();
+    out.add(cause::device_busy,
+            {exclusive ? "the GPU is in exclusive mode and another process is using it"
+                       : "the GPU is busy or unavailable"},
+            {user == nullptr     ? "wait for the other process to end"
+             : user->is_ancestor ? "do the work in the process that started this one, which has the GPU,"
+                                 : concat({"wait for pid ", user->pid, " to end"}),
+             " or pick another device", exclusive ? "; nvidia-smi -c DEFAULT lets processes share it" : ""});
   } else if (device.has_context || (!exclusive && !device.name.empty())) {
     add_line(out.ruled_out, {"a device that is hidden, or reserved by its compute mode"});
   }

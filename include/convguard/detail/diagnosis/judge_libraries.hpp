@@ -64,8 +64,8 @@ inline impact impact_of(const facts::library& library, const facts& known, const
       if (s.cudnn_status == sublibrary_unavailable) return impact::blocking;
       return s.check_up && !is_jit_only(known) ? impact::lesser : impact::none;
     case facts::need::runtime_compilation:
-      if (!known.cudnn.lacks_precompiled_engines) return impact::none;
-      return is_jit_only(known) ? impact::lesser : impact::none;
+      return s.check_up || (known.cudnn.lacks_precompiled_engines && is_jit_only(known)) ? impact::lesser
+                                                                                         : impact::none;
     default: return impact::none;
   }
 }

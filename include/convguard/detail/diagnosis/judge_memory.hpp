@@ -21,25 +21,28 @@ inline bool memory_is_suspect(const report& r, const symptom& s, const facts::de
          device.memory_known && device.free_bytes < little && !s.had_room;
 }
 
+/// A process that started this one counts as this one: stopping it would be no cure.
 struct memory_shares {
   std::size_t own = 0;
   std::size_t others = 0;
   const facts::process* largest_other = nullptr;
+  const facts::process* ancestor = nullptr;
 };
 
-inline memory_shares shares_of(const facts::device& device, const report& r) {
+inline memory_shares shares_of(const facts::device& device, const report& r, const clues& found) {
   memory_shares shares;
   bool listed = false;
   for (const facts::process& holder : device.holders) {
-    const bool own = holder.pid == r.facts.host.pid;
-    listed = listed || own;
+    const bool is_self = holder.pid == r.facts.host.pid, own = is_self || holder.is_ancestor;
+    listed = listed || is_self;
     (own ? shares.own : shares.others) += holder.bytes;
     if (!own && shares.largest_other == nullptr) shares.largest_other = &holder;
+    if (holder.is_ancestor && shares.ancestor == nullptr) shares.ancestor = &holder;
   }
-  // In a container NVML may give the host's pids, so that one of the "others" is this process.
-  if (device.has_context && !listed) {
+  // In a container NVML may give the host's pids, so that one of the "others" is one of ours.
+  if ((device.has_context && !listed) || (found.ancestor_uses_gpu && shares.ancestor == nullptr)) {
     const bool alone = device.holders.size() == 1 && device.holders[0].name.empty();
-    shares = {alone ? shares.others : 0, 0, nullptr};
+    shares = {alone ? shares.others : 0, 0, nullptr, nullptr};
   }
   shares.own = std::max(shares.own, r.memory.held_bytes);
   return shares;
@@ -87,7 +90,7 @@ CONVGUARD_COLD inline void judge_memory(findings& out, const report& r, const sy
     return;
   }
   const std::size_t used = device.total_bytes - std::min(device.free_bytes, device.total_bytes);
-  const memory_shares shares = shares_of(device, r);
+  const memory_shares shares = shares_of(device, r, s.clues);
   // A holder is to blame if it has most of what is in use, and the work would fit without it.
   const auto to_blame = [&](std::size_t held) {
     return device.memory_known && device.free_bytes < used / 2 && held > used / 2 &&
@@ -97,9 +100,19 @@ CONVGUARD_COLD inline void judge_memory(findings& out, const report& r, const sy
                                    ? "the GPU has too little free memory to start cuDNN"
                                    : "the GPU has too little free memory for this work";
   if (to_blame(shares.others)) {
-    out.add(
-        cause::memory_held_by_others, {shortage},
-        {"stop pid ", shares.largest_other->pid, " or make it allocate on demand, or pick another device"});
+    const facts::process& other = *shares.largest_other;
+    out.add(cause::memory_held_by_others,
+            {shortage, other.is_kernel ? ": " + describe_kernel(other) + " holds it" : ""},
+            {other.is_kernel ? "shut that kernel down in Jupyter (pid " : "stop pid ", other.pid,
+             other.is_kernel ? ")" : "", " or make it allocate on demand, or pick another device"});
+  } else if (to_blame(shares.own) && shares.ancestor != nullptr && shares.ancestor->bytes > shares.own / 2) {
+    auto& evidence = out.add(
+        cause::memory_held_by_self,
+        {shortage, ": ",
+         shares.ancestor->is_kernel ? describe_kernel(*shares.ancestor) : "the process that started this one",
+         " holds most of it"},
+        {"free memory there, or make its pool grow on demand"});
+    add_line(evidence, {"held by ", describe(*shares.ancestor, r.facts)});
   } else if (to_blame(shares.own)) {
     auto& evidence =
         out.add(cause::memory_held_by_self, {shortage, ": this process holds most of it"},

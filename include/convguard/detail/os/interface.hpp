@@ -68,6 +68,13 @@ Function* symbol(void* handle, const char* name) {
 }
 
 inline unsigned process_id();
+/// The parent, its parent, and so on.
+inline std::vector<unsigned> ancestors();
+/// Another process's command line, and one of the variables that it was started with.
+inline std::string command_of(unsigned pid);
+inline std::string variable_of(unsigned pid, std::string_view name);
+/// Whether a process has started CUDA.
+inline bool uses_gpu(unsigned pid);
 inline std::string host_name();
 /// "docker", "podman", "kubernetes", "apptainer" and so on.
 inline std::string container_kind();

@@ -52,6 +52,37 @@ inline std::vector<std::string> list_folder(const std::string& folder, std::stri
 
 inline unsigned process_id() { return static_cast<unsigned>(getpid()); }
 
+/// A field of /proc/PID/stat, counted from the one after the name.
+inline unsigned status_field(unsigned pid, int index) {
+  const std::string status = read_file(concat({"/proc/", pid, "/stat"}), 1024);
+  std::string_view rest = std::string_view(status).substr(status.rfind(')') + 1);
+  for (int field = 0; field < index; ++field) take_until(rest, " ");
+  return parse_number<unsigned>(take_until(rest, " ")).value_or(0);
+}
+
+inline unsigned parent_of(unsigned pid) { return status_field(pid, 2); }
+
+inline std::vector<unsigned> ancestors() {
+  std::vector<unsigned> pids;
+  for (auto pid = static_cast<unsigned>(getppid()); pid != 0; pid = parent_of(pid)) pids.push_back(pid);
+  return pids;
+}
+
+inline std::string command_of(unsigned pid) { return read_file(concat({"/proc/", pid, "/cmdline"}), 4096); }
+
+inline std::string variable_of(unsigned pid, std::string_view name) {
+  const std::string all = read_file(concat({"/proc/", pid, "/environ"}), 1 << 20);
+  for (std::string_view rest = all; !rest.empty();) {
+    std::string_view entry = take_until(rest, {"\0", 1});
+    if (take_until(entry, "=") == name) return std::string(entry);
+  }
+  return {};
+}
+
+inline bool uses_gpu(unsigned pid) {
+  return contains(read_file(concat({"/proc/", pid, "/maps"}), 1 << 22), "/dev/nvidia-uvm");
+}
+
 inline std::string host_name() {
   std::array<char, 256> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "";
@@ -71,11 +102,8 @@ inline bool is_wsl() {
 }
 
 inline bool is_bare_fork() {
-  constexpr unsigned forked_without_exec = 0x40;  // PF_FORKNOEXEC, in the seventh field after the name
-  const std::string status = read_file("/proc/self/stat", 1024);
-  std::string_view rest = std::string_view(status).substr(status.rfind(')') + 1);
-  for (int field = 0; field < 7; ++field) take_until(rest, " ");
-  return (parse_number<unsigned>(take_until(rest, " ")).value_or(0) & forked_without_exec) != 0;
+  constexpr unsigned forked_without_exec = 0x40;  // PF_FORKNOEXEC
+  return (status_field(process_id(), 7) & forked_without_exec) != 0;
 }
 
 inline std::string kernel_module_release() {

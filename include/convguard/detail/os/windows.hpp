@@ -156,6 +156,10 @@ inline std::string find_library(const std::string& name, void* loader) {
 inline bool is_truncated(const std::string& /*path*/) { return false; }  // Windows refuses such files
 
 inline unsigned process_id() { return static_cast<unsigned>(_getpid()); }
+inline std::vector<unsigned> ancestors() { return {}; }
+inline std::string command_of(unsigned /*pid*/) { return {}; }
+inline std::string variable_of(unsigned /*pid*/, std::string_view /*name*/) { return {}; }
+inline bool uses_gpu(unsigned /*pid*/) { return false; }
 inline std::string host_name() { return concat({environment("COMPUTERNAME")}); }
 inline std::string container_kind() {
   return environment("KUBERNETES_SERVICE_HOST") != nullptr ? "kubernetes" : "";

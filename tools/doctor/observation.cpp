@@ -1,0 +1,124 @@
+// Puts what a run showed in place of what the binaries predicted.
+#include <convguard/detail/diagnosis/facts_text.hpp>
+#include <convguard/detail/diagnosis/release.hpp>
+
+#include "frameworks.hpp"
+
+namespace doctor {
+namespace {
+
+using namespace convguard::detail;
+
+/// The release that the framework says it was compiled with, as it refuses another; 0 if it does not say.
+int cudnn_in_words(std::string_view output) {
+  // TensorFlow and XLA write "8.1.0", PyTorch "(9, 1, 0)", and JAX "90800".
+  for (const std::string_view before :
+       {"but source was compiled with: ", "PyTorch was compiled  against (", "PyTorch was compiled against (",
+        "cuDNN installation found.\nVersion JAX was built against: "}) {
+    const std::size_t at = output.rfind(before);
+    if (at == std::string_view::npos) continue;
+    std::string digits;
+    for (const char c : output.substr(at + before.size(), 12)) {
+      if (c != ' ') digits += c == ',' ? '.' : c;
+    }
+    const std::string_view release = leading_version(digits);
+    return contains(release, ".") ? parse_cudnn_version(release) : parse_number<int>(release).value_or(0);
+  }
+  return 0;
+}
+
+/// The run paths that count for a library. A module that opens one inherits some from those that link it.
+run_paths paths_for(const framework& predicted, const nvidia_library* library, const std::string& asker) {
+  if (const needed_library* const need = predicted.need_of(library)) return need->paths;
+  run_paths paths = asker.empty() ? run_paths{} : read_binary(asker).paths;
+  if (asker.empty() && !predicted.needs.empty()) paths = predicted.needs[0].paths;
+  extend(paths.rpath, predicted.python_rpath);
+  return paths;
+}
+
+/// The loader stops at the first library that it does not find.
+void add_linked_by(framework& user, const std::string& asker) {
+  const binary read = read_binary(asker);
+  for (const std::string& name : read.linked) {
+    const nvidia_library* const library = library_named(name);
+    if (library != nullptr && user.need_of(library) == nullptr)
+      user.needs.push_back({library, {name}, true, read.paths});
+  }
+}
+
+bool owns(const framework& user, const std::string& path) {
+  const std::string file = os::real_path(path);
+  return any(user.members, [&file](const package& member) {
+    return any(member.libraries, [&file](const package::file& each) { return each.path == file; });
+  });
+}
+
+}  // namespace
+
+void observe(framework& user, run ran) {
+  const framework predicted = user;
+  user.needs.clear();
+  if (ran.worked() || ran.ending == run::outcome::cpu_build) ran.unmet.clear();
+  for (const wanted_library& each : ran.unmet) {
+    user.needs.push_back({each.library,
+                          {each.name},
+                          each.is_linked,
+                          paths_for(predicted, each.library, each.asker),
+                          {},
+                          true,
+                          each.error});
+  }
+  // A run that lacked a library, or crashed on one, has not shown what else it needs.
+  const bool was_cut_short = !ran.unmet.empty() || ran.crashed;
+  if (!was_cut_short) user.preloaded.clear();
+  for (const std::string& path : ran.loaded) {
+    const std::string name(os::name_of(path));
+    const nvidia_library* const library = library_named(name);
+    const auto begins_it = [&name](const char* start) { return starts_with(name, start); };
+    if (any(std::array{"libcudnn", "libcublas", "libcudart", "libnvrtc", "libnvJitLink"}, begins_it) ||
+        (was_cut_short && library != nullptr))
+      add_once(user.preloaded, path);
+    if (library == nullptr || user.need_of(library) != nullptr) continue;
+    const needed_library* const foreseen = predicted.need_of(library);
+    user.needs.push_back(
+        {library, {name}, foreseen != nullptr && foreseen->linked, paths_for(predicted, library, {}), path});
+  }
+  if (was_cut_short) {
+    for (const needed_library& need : predicted.needs) {
+      if (user.need_of(need.library) == nullptr) user.needs.push_back(need);
+    }
+    for (const wanted_library& each : ran.unmet) add_linked_by(user, each.asker);
+  }
+
+  // From CUDA 11 on, a library's name has only the major version.
+  const int named = cuda_version_in_names(user);
+  if (named > 0 && (named < 11000 || named / 1000 != user.cuda_version / 1000)) user.cuda_version = named;
+  if (const int compiled_with = cudnn_in_words(ran.output)) user.least_cudnn = compiled_with;
+  user.ran = std::move(ran);
+}
+
+void observe_program(survey& found, run ran) {
+  const auto rank = [&ran](const framework& user) {
+    const bool has_asked =
+        any(ran.unmet, [&user](const wanted_library& each) { return owns(user, each.asker); });
+    const bool is_loaded = any(ran.loaded, [&user](const std::string& path) { return owns(user, path); });
+    return std::tuple(has_asked, is_loaded, !user.is_cpu_build(), user.known != nullptr);
+  };
+  const auto likeliest =
+      std::max_element(found.frameworks.begin(), found.frameworks.end(),
+                       [&](const framework& a, const framework& b) { return rank(a) < rank(b); });
+  framework user;
+  if (likeliest != found.frameworks.end() &&
+      (std::get<0>(rank(*likeliest)) || std::get<1>(rank(*likeliest)))) {
+    user = *likeliest;
+    found.frameworks.erase(likeliest);
+  } else {
+    user.program = os::name_of(ran.program);
+    user.python_rpath = read_binary(os::real_path(ran.program)).paths.rpath;
+    user.kernels = ran.program;
+  }
+  observe(user, std::move(ran));
+  found.bystanders = std::exchange(found.frameworks, {std::move(user)});
+}
+
+}  // namespace doctor
