@@ -16,6 +16,7 @@ const std::string wheel_folder = "$ORIGIN/../nvidia/cudnn/lib";
 struct machine : scratch_folder {
   const std::string name = "it's an env", prefix = path() + "/" + name;
   const std::string site = name + "/lib/python3.11/site-packages/";
+  std::string driver = "10.1";
 
   machine() {
     write(name + "/pyvenv.cfg", "home = /nowhere\n");
@@ -73,7 +74,7 @@ struct machine : scratch_folder {
     // The preload comes ahead of the simulator, whose cuDNN and runtime are newer ones.
     return run(
         with({"LD_LIBRARY_PATH=" + library_path, "PYTHONPATH=", "LD_PRELOAD=" + path() + "/preloaded.so"}) +
-        simulated({"--gpu", "gtx1080", "--driver", "10.1"}) + words{doctor, "--env", prefix} + options);
+        simulated({"--gpu", "gtx1080", "--driver", driver}) + words{doctor, "--env", prefix} + options);
   }
 
   /// The library path that a shell has after running `command`.
@@ -123,7 +124,9 @@ TEST_CASE("each framework gets its own verdict, and good news names only the sou
   CHECK(report["frameworks"].at(0)["ok"] == false);
   CHECK(report["frameworks"].at(1)["ok"] == true);
   CHECK(report["findings"].at(0)["frameworks"] == words{"broken"});
-  CHECK(here.examine("", {}).says("All is well with sound 1.0.\n"));
+  CHECK(here.examine("", {}).says("No fault is predicted for sound 1.0, which did not run.\n"));
+  CHECK_FALSE(here.examine("", {}).says("All is well"));
+  CHECK(report["predicted"] == true);
 }
 
 TEST_CASE("an environment without a framework is not called well") {
@@ -164,7 +167,7 @@ TEST_CASE("the release that a framework requires is asked of the installer that 
             "[nvidia-cudnn-cu11>=7.7,<8]");
 }
 
-TEST_CASE("neither the environment's Python nor the framework's code runs") {
+TEST_CASE("a prediction runs neither the environment's Python nor the framework's code") {
   const machine here;
   const std::string trace = here.path() + "/ran";
   here.write("trace.c", "#include <stdio.h>\n__attribute__((constructor)) static void f(void) { fopen(\"" +
@@ -205,6 +208,7 @@ TEST_CASE("no command asks the package index for a build that came from elsewher
 /// Its card is too old for its torch, which is built for CUDA 13.
 struct machine_with_torch : machine {
   explicit machine_with_torch(const std::string& version) {
+    driver = "12.4";
     const std::string runtime = site + "torch/libcudart.so.13";
     compile("diagnosis/stand_in.c", runtime, {"-shared", "-fPIC", "-Wl,-soname,libcudart.so.13"});
     compile("environments/framework.c", site + "torch/core.so",
@@ -218,7 +222,9 @@ struct machine_with_torch : machine {
     describe(release, release + ".py", "Requires-Dist: torch" + versions + "\r\n");
   }
 
-  [[nodiscard]] std::string command() const { return examine().json().at("command"); }
+  [[nodiscard]] std::string command() const {
+    return examine("", {"--json", "--no-run"}).json().at("command");
+  }
 };
 
 TEST_CASE("a local build is removed before the release of the same number is asked for") {
@@ -244,8 +250,9 @@ TEST_CASE("an older framework brings along the packages that would refuse it") {
 
 TEST_CASE("a fault of the card leads, whichever framework it strikes") {
   const machine_with_torch here("2.16.0");
-  here.install("earlier", false, {});
-  CHECK(here.examine().findings() == words{"gpu-unsupported", "cudnn-not-found", "dependency-missing"});
+  here.install("ctranslate2", false, {});
+  CHECK(here.examine("", {"--json", "--no-run"}).findings() ==
+        words{"framework-unfit", "cudnn-not-found", "dependency-missing"});
 }
 
 TEST_CASE("a project's folder stands for the virtual environment in it") {

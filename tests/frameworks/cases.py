@@ -214,8 +214,8 @@ def founding_pool_takes_the_card(env: Environment) -> None:
 @case("tensorflow", "memory-held-by-others", remedy="the Jupyter kernel of lessons/first.ipynb")
 def founding_second_kernel_holds_the_card(env: Environment) -> None:
     tensorflow_2_0(env, "10.0")
-    kernel = env.start_kernel("lessons/first.ipynb")
-    env.simulator_options += ["--handle", "400MiB", "--holder", f"{kernel}:python:5324MiB"]
+    env.start_kernel("lessons/first.ipynb", "5324MiB")
+    env.simulator_options += ["--handle", "400MiB"]
 
 
 @case("tensorflow", "cudnn-version-mismatch")
@@ -343,9 +343,9 @@ def ctranslate2_in_a_poetry_project(env: Environment) -> None:
     env.with_project("poetry", "ctranslate2==4.9.4")
 
 
-@case("ctranslate2", "dependency-missing")
-def ctranslate2_in_a_pixi_project(env: Environment) -> None:
-    env.with_project("pixi", "ctranslate2==4.9.4")
+@case("jax", "framework-unfit")
+def jax_for_the_cpu_in_a_pixi_project(env: Environment) -> None:
+    env.with_project("pixi", "python=3.12", "jax")
 
 
 @case("ctranslate2", "dependency-missing")

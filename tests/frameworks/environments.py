@@ -52,7 +52,7 @@ class Environment:
     place: str = "the environment"  # the space shows whether commands are quoted
     # What a project's user types next, and what would undo a cure that went past its tool.
     sync: list[str] = field(default_factory=list)
-    kernels: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    beside: list[str] = field(default_factory=list)
 
     @property
     def prefix(self) -> Path:
@@ -110,8 +110,7 @@ class Environment:
         self.place = "the project/" + (".pixi/envs/default" if tool == "pixi" else ".venv")
         if tool == "pixi":
             self.call("pixi", "init", "--channel", "conda-forge", project)
-            self.call("pixi", "add", "--manifest-path", project, f"python={PYTHON}")
-            self.call("pixi", "add", "--manifest-path", project, "--pypi", *requirements)
+            self.call("pixi", "add", "--manifest-path", project, *requirements)
             self.sync = ["pixi", "install", "--manifest-path", str(project)]
             return
         project.mkdir()
@@ -136,15 +135,9 @@ class Environment:
         else:
             self.call(*self.installer, "remove", "-y", "--force", "-p", self.prefix, package)
 
-    def start_kernel(self, notebook: str) -> int:
-        """A process that looks to others as a Jupyter kernel does. It ends with this one."""
-        kernel = subprocess.Popen(
-            [sys.executable, "-c", "import sys; sys.stdin.read()", "-m", "ipykernel_launcher"],
-            env={"JPY_SESSION_NAME": notebook},
-            stdin=subprocess.PIPE,
-        )
-        self.kernels.append(kernel)
-        return kernel.pid
+    def start_kernel(self, notebook: str, size: str) -> None:
+        """From now on each program runs beside a process that looks like a Jupyter kernel, and holds that much."""
+        self.beside = [sys.executable, str(PROGRAMS / "beside_kernel.py"), notebook, size]
 
     def put_wheels_on_path(self) -> None:
         self.library_path += map(str, sorted(self.prefix.glob("lib/*/site-packages/nvidia/*/lib")))
@@ -174,7 +167,13 @@ class Environment:
         simulator: list[str | Path] = [self.build / "bin/convguard-sim", *self.simulator_options, "--"]
         uses_toolkit = any(folder.startswith("/usr/local/cuda") for folder in self.library_path)
         return subprocess.run(
-            [*WITHOUT_SYSTEM_CUDA, "" if uses_toolkit else "/usr/local/cuda", *simulator, *command],
+            [
+                *WITHOUT_SYSTEM_CUDA,
+                "" if uses_toolkit else "/usr/local/cuda",
+                *self.beside,
+                *simulator,
+                *command,
+            ],
             env=self.variables(),
             capture_output=True,
             text=True,

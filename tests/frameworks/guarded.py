@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import subprocess
 from collections.abc import Callable, Sequence
@@ -270,3 +271,66 @@ def an_engine_is_wrong(trial: Trial) -> str:
     trial.env.settings["XLA_FLAGS"] = "--xla_gpu_autotune_level=0"  # so that JAX launches just one
     trial.env.simulator_options = ["--wrong-engine", str(max(trial.engines()))]
     return trial.is_cured("gave a wrong result, so convguard serves it", guard=["--verify"])
+
+
+def tensorflow_2_0(env: Environment) -> None:
+    cases.tensorflow_2_0(env, "10.0")
+    env.simulator_options += ["--handle", "400MiB"]
+
+
+@in_each(tensorflow_2_0)
+def its_pool_starves_cudnn_7(trial: Trial) -> str:
+    trial.fails_alone()
+    guarded = trial.run(())
+    require(
+        guarded.returncode == 0 and "is refused" in guarded.stderr, "it should get a smaller pool", guarded
+    )
+    return "fails alone, and is cured"
+
+
+@in_each(tensorflow_2_0)
+def another_kernel_starves_cudnn_7(trial: Trial) -> str:
+    trial.env.start_kernel("first.ipynb", "5324MiB")
+    return trial.is_explained("memory-held-by-others", "first.ipynb")
+
+
+def explained_as_by_the_doctor(case: cases.Case) -> GuardedCase:
+    def check(env: Environment) -> str:
+        case.set_up(env)
+        return Trial(env, case.program).is_explained(case.cause or "", "run       ")
+
+    return GuardedCase(f"exec-{case.name}", case.cheap, check)
+
+
+GUARDED_CASES += [
+    explained_as_by_the_doctor(case)
+    for case in cases.CASES
+    if case.name.startswith(("founding-cud", "pytorch-2-7", "pytorch-with-an-old-nv", "ctranslate2-4-9"))
+]
+
+
+@in_each(onnxruntime_on_the_system)
+def in_a_notebook(trial: Trial) -> str:
+    """A real Jupyter kernel, through a failure, its report, the same cell again, and the doctor."""
+    env = trial.env
+    env.install("ipykernel")
+    package = PROGRAMS.parents[2] / "tools/python"
+    env.settings |= {
+        "PYTHONPATH": f"{package}:{PROGRAMS}",
+        "PATH": f"{env.build / 'bin'}:{os.environ['PATH']}",
+        "JUPYTER_DATA_DIR": str(env.folder / "jupyter"),
+        "IPYTHONDIR": str(env.folder / "ipython"),
+    }
+    env.call(env.python, "-m", "convguard", "kernel", "--name", "guarded")
+    env.simulator_options = ["--gpu", "gtx1660ti"]
+    env.start_kernel("other.ipynb", "5580MiB")
+    cell = "import sys, use_onnxruntime; sys.argv[1:] = []; use_onnxruntime.main()"
+    doctor = "import convguard; convguard.doctor()['findings'][0]['cause'].upper()"
+    driven = env.simulate([env.python, PROGRAMS / "drive_kernel.py", "guarded", cell, "1 + 1", cell, doctor])
+    require(driven.returncode == 0, "the kernel should run", driven)
+    first, harmless, again, examined = json.loads(driven.stdout.splitlines()[-1])
+    for output in (first, again, examined):
+        as_expected = output.count("[memory-held-by-others]") == 1 and "kernel of other.ipynb" in output
+        require(as_expected, f"the cell should show one report:\n{output}\n", driven)
+    require(harmless == "2" and "'MEMORY-HELD-BY-OTHERS'" in examined, f"{harmless}\n{examined}\n", driven)
+    return "the report shows in the cell each time, and the doctor names the other notebook"

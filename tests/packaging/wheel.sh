@@ -75,6 +75,10 @@ check_doctor() {
     die "the doctor finds a fault: $(<checklist)"
   grep -qF "was found in $1" checklist || die "the doctor did not examine its own environment: $(<checklist)"
   grep -q 'outputs are right' checklist || die "the doctor ran no convolution: $(<checklist)"
+  # The environment's scripts are not on PATH.
+  [[ $("$1/bin/python" -m convguard doctor --json || true) == *"\"environment\":\"$1\""* ]] ||
+    die "python -m convguard doctor does not examine its environment"
+  quietly "$1/bin/python" -c 'import convguard, sys; assert convguard.doctor()["environment"] == sys.prefix'
 }
 
 # check_exec ENVIRONMENT
@@ -83,7 +87,7 @@ check_exec() {
     grep -vE '\[(lib(c|m|dl|pthread|rt)\.so|ld-linux)'; then
     die "the preload needs more than the C library"
   fi
-  quietly on_device "$1/bin/convguard-exec" -- "$build/bin/legacy_before"
+  quietly on_device "$1/bin/python" -m convguard exec -- "$build/bin/legacy_before"
 }
 
 # consume NAME TARGET CMAKE_DIR: builds and runs a convolution.

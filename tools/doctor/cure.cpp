@@ -69,7 +69,9 @@ class library_cure {
 
   /// Whether no library can help, since the framework's own build is at fault.
   [[nodiscard]] bool needs_other_build() const {
-    if (user_ == nullptr || !user_->program.empty() || (capability_ > 0 && capability_ < 50)) return false;
+    if (user_ == nullptr || !user_->program.empty() || !user_->damaged.empty() ||
+        (capability_ > 0 && capability_ < 50))
+      return false;
     const bad_pairing* const pairing = user_->pairing_with(known_.cudnn.version);
     // No other cuDNN mends a pairing if none suits the card, or if a project's tool keeps to the framework's
     // pin.
@@ -128,10 +130,14 @@ class library_cure {
     };
     const bool has_wheels =
         any(examined_.packages, [](const package& p) { return starts_with(p.name, "nvidia-cu"); });
-    if (neighbour_.name.empty() || is_jetson(known_)) return installer::apt;
+    const std::string settings = os::read_file(examined_.prefix + "/pyvenv.cfg");
+    const bool is_in_environment = user_ != nullptr && (examined_.is_conda || !settings.empty());
+    if (is_jetson(known_) || (neighbour_.name.empty() && !is_in_environment)) return installer::apt;
     if (examined_.is_conda && (cuda_ < 11 || (any(examined_.packages, is_condas_library) && !has_wheels)))
       return installer::conda;
-    return neighbour_.installer;
+    return !neighbour_.name.empty()       ? neighbour_.installer
+           : contains(settings, "\nuv =") ? installer::uv
+                                          : installer::pip;
   }
 
   /// For a library that does not load: supplies it, or what it lacks.
@@ -179,7 +185,7 @@ class library_cure {
     // A framework may bundle the library. Of cuDNN, it may bundle libcudnn alone.
     const std::string bundled =
         folder_in(neighbour_, &library == cudnn_library ? "libcudnn_" : concat({"lib", library.stem}));
-    const package* present = !bundled.empty() && user_ != nullptr ? &neighbour_ : examined_.find(name);
+    const package* present = !bundled.empty() && user_ != nullptr ? &neighbour_ : holder_of(library, name);
     if (present != nullptr && present != &neighbour_ && !fits(*present, library, cuda)) present = nullptr;
     if (const framework* const rival = &library == cudnn_library && present != &neighbour_
                                            ? rival_for_cudnn(whose_, cudnn_major(least_cudnn()), cuda)
@@ -251,6 +257,16 @@ class library_cure {
     if (cuda >= 11) return wheel_name(library, cuda);
     const requirement* const named = requirement_for(neighbour_, library);
     return named != nullptr ? named->name : "";
+  }
+
+  /// conda's package of that name may only require the one that has the files.
+  [[nodiscard]] const package* holder_of(const nvidia_library& library, const std::string& name) const {
+    for (const package& each : examined_.packages) {
+      if (tool_ == installer::conda && each.installer == tool_ && provides(each.name, library) &&
+          !folder_in(each, os::library_name(library.stem, "") + ".").empty())
+        return &each;
+    }
+    return examined_.find(name);
   }
 
   static std::string folder_in(const package& owner, std::string_view prefix) {

@@ -109,8 +109,6 @@ void examine_parts(cg::facts::cudnn_info& cudnn, void* front);
 void examine_nvrtc(cg::facts::cudnn_info& cudnn, bool uses_legacy_api);
 
 // proof.cpp
-/// Diagnosis knows cuDNN 9's numbers for the statuses.
-int as_cudnn_9_status(int status);
 /// Creates a handle and runs one checked convolution. A failure is left in `result`.
 void prove(check_up& result, const libraries& loaded, int device);
 

@@ -114,6 +114,12 @@ void add_package_steps(std::vector<std::string>& steps, package_changes wanted, 
   }
   add(spelt.uninstall, others);
   add(spelt.drop, named);
+  // pixi takes no build for CUDA until the project says that its machines have a driver.
+  for (const std::string& each : wanted.install) {
+    if (examined.project.tool == project_tool::pixi && starts_with(each, "cuda-version"))
+      add_line(steps, {"pixi workspace --manifest-path ", shell_quoted(examined.project.folder),
+                       " system-requirements add cuda ", each.substr(each.find('=') + 1, 2)});
+  }
   add(spelt.install, wanted.install);
   add(spelt.reinstall, wanted.reinstall);
 }

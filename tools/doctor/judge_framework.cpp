@@ -234,6 +234,9 @@ void add_symptoms(check_up& result, const framework& user) {
     r.message = concat({user.title(), " ", ran.exit});
     r.remedy =
         "allow more time with --timeout; a first start on a new GPU may compile kernels for many minutes";
+  } else if (ran.failed_status != 0) {
+    r.message = concat({ran.failed_call, " failed with status ", ran.failed_status, " in ", user.title()});
+    r.remedy = "run it under convguard-exec, which cures such a call or says what is wrong with it";
   } else {
     r.message = concat({user.title(), " ", ran.exit.empty() ? "failed" : ran.exit.c_str(),
                         ", and no fault of CUDA or cuDNN explains that"});

@@ -46,6 +46,19 @@ void add_linked_by(framework& user, const std::string& asker) {
   }
 }
 
+void add_foreseen(framework& user, const framework& predicted, const run& ran) {
+  // One that opens a library by a name without a version does so for all, the driver too.
+  const bool opens_bare =
+      any(ran.unmet, [](const wanted_library& each) { return !contains(each.name, ".so."); });
+  std::vector<needed_library> foreseen = predicted.needs;
+  if (opens_bare && !foreseen.empty()) foreseen.push_back({&driver_library, {}, false, foreseen[0].paths});
+  for (needed_library& need : foreseen) {
+    if (opens_bare && !need.linked) need.names = {os::library_name(need.library->stem, "")};
+    if (user.need_of(need.library) == nullptr) user.needs.push_back(need);
+  }
+  for (const wanted_library& each : ran.unmet) add_linked_by(user, each.asker);
+}
+
 bool owns(const framework& user, const std::string& path) {
   const std::string file = os::real_path(path);
   return any(user.members, [&file](const package& member) {
@@ -60,6 +73,7 @@ void observe(framework& user, run ran) {
   user.needs.clear();
   if (ran.worked() || ran.ending == run::outcome::cpu_build) ran.unmet.clear();
   for (const wanted_library& each : ran.unmet) {
+    if (each.name == linux_driver) continue;  // which the rules about the machine speak of
     user.needs.push_back({each.library,
                           {each.name},
                           each.is_linked,
@@ -83,12 +97,7 @@ void observe(framework& user, run ran) {
     user.needs.push_back(
         {library, {name}, foreseen != nullptr && foreseen->linked, paths_for(predicted, library, {}), path});
   }
-  if (was_cut_short) {
-    for (const needed_library& need : predicted.needs) {
-      if (user.need_of(need.library) == nullptr) user.needs.push_back(need);
-    }
-    for (const wanted_library& each : ran.unmet) add_linked_by(user, each.asker);
-  }
+  if (was_cut_short) add_foreseen(user, predicted, ran);
 
   // From CUDA 11 on, a library's name has only the major version.
   const int named = cuda_version_in_names(user);

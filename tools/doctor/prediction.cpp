@@ -100,7 +100,7 @@ int cuda_version_of(const framework& found, const binary& leading) {
 /// The names under which a binary opens a library. None if it holds the function's name for another reason,
 /// as one with the runtime built in does: that shows when neither the file's name nor a requirement goes with
 /// it.
-std::vector<std::string> names_opened(const framework& found, const std::vector<std::string>& mentions,
+std::vector<std::string> names_opened(const framework& found, const binary& asking,
                                       const nvidia_library& library) {
   const bool is_cudnn = &library == cudnn_library;
   const std::string suffix = !is_cudnn               ? suffix_under(library, found.cuda_version)
@@ -108,16 +108,12 @@ std::vector<std::string> names_opened(const framework& found, const std::vector<
                                                      : "";
   const std::string expected = os::library_name(library.stem, suffix);
   std::vector<std::string> names;
-  for (const std::string& name : mentions) {
+  for (const std::string& name : asking.mentions) {
     if (library_named(name) == &library) names.push_back(name);
   }
   const bool declared = requirement_for(found.described, library) != nullptr ||
                         !recorded_version(found.described, "cuda_version").empty();
-  // A framework that spells out the name of cuDNN's file does so for all that it opens.
-  const bool spells_names =
-      any(mentions, [](const std::string& name) { return library_named(name) == cudnn_library; });
-  if (declared && !spells_names && !suffix.empty() &&
-      std::find(names.begin(), names.end(), expected) == names.end())
+  if (declared && !suffix.empty() && std::find(names.begin(), names.end(), expected) == names.end())
     names.insert(names.begin(), expected);
   if (names.empty() && is_cudnn) {
     for (const char* major : {"9", "8", "7", ""}) names.push_back(os::library_name("cudnn", major));
@@ -126,21 +122,27 @@ std::vector<std::string> names_opened(const framework& found, const std::vector<
 }
 
 void add_opened(framework& found, const candidate& owner) {
-  std::vector<std::string> mentions;
-  for (const binary& each : owner.binaries) {
-    for (const std::string& text : each.mentions) add_once(mentions, text);
-  }
   for (const binary& asking : owner.binaries) {
     // TensorFlow wants every library at the start, whichever binary is to use it.
     if (&asking != owner.binaries.data() && !opens(asking, *cudnn_library) && !found.is("tensorflow"))
       continue;
     for (const nvidia_library& library : nvidia_libraries) {
       if (!opens(asking, library) || found.need_of(&library) != nullptr) continue;
-      std::vector<std::string> names = names_opened(found, mentions, library);
+      std::vector<std::string> names = names_opened(found, asking, library);
       if (!names.empty())
         found.needs.push_back(
             {&library, std::move(names), false, paths_of(asking, owner, found.python_rpath)});
     }
+  }
+}
+
+/// CuPy opens each of the toolkit's libraries from Python, when it is first used.
+void add_toolkit(framework& found) {
+  for (const nvidia_library& library : nvidia_libraries) {
+    const std::string suffix = suffix_under(library, found.cuda_version);
+    if (!suffix.empty() && found.need_of(&library) == nullptr)
+      found.needs.push_back(
+          {&library, {os::library_name(library.stem, suffix)}, false, {found.python_rpath, {}}});
   }
 }
 
@@ -200,6 +202,7 @@ void predict_needs(framework& found, const candidate& owner, const environment& 
   add_linked(found, owner);
   found.cuda_version = cuda_version_of(found, owner.binaries[0]);
   add_opened(found, owner);
+  if (found.is("cupy")) add_toolkit(found);
   add_preloaded(found, examined, owner.binaries[0]);
 }
 

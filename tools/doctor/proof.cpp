@@ -245,13 +245,6 @@ class prover {
 
 }  // namespace
 
-int as_cudnn_9_status(int status) {
-  constexpr std::array<int, 10> of_old{0, 1001, 4004, 2000, 4000, 4000, 3007, 4000, 5000, 3000};
-  return status < 0 || status >= 1000 ? status
-         : status < 10                ? of_old[static_cast<std::size_t>(status)]
-                                      : 4000;
-}
-
 void prove(check_up& result, const libraries& loaded, int device) {
   result.proof_tried = true;
   try {

@@ -97,8 +97,9 @@ inline std::vector<wanted_library> unmet_in(const std::vector<event>& events) {
     });
   };
   const auto is_settled = [&](const wanted_library& each) {
-    // A missing driver is a fault of the machine, but a machine with one may lack this name for it.
-    if (each.library == &driver_library) return each.error.empty() || each.name != "libcuda.so";
+    // Programs look for a driver to learn whether there is a GPU. A machine with one may lack its bare name.
+    if (each.library == &driver_library)
+      return each.error.empty() || (!each.is_linked && each.name != "libcuda.so");
     // Programs do without the libraries that have no entry point, unless they link them or fail
     // over them.
     const auto names_it = [&each](const event& e) {

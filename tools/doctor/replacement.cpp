@@ -90,7 +90,7 @@ cure replace_framework(const cg::facts& known, const subject& whose) {
 
   cure planned;
   planned.summary = concat(
-      {user.cuda_version / 1000 > offered && !has_old_card
+      {user.cuda_version / 1000 > offered && (!has_old_card || user.cuda_version < 13000)
            ? concat({"install a driver for CUDA ", user.cuda_version / 1000, ", or else "})
            : "",
        "install a build of ", user.known != nullptr ? user.known->module : user.title(), " for CUDA ", chosen,

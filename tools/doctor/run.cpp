@@ -110,7 +110,10 @@ run read_events(std::string_view record, const os::child_result& child) {
   const auto saw = [&events](std::string_view kind) {
     return any(events, [kind](const event& e) { return e.kind == kind; });
   };
-  const bool failed = !read.error.empty() || !read.failed_call.empty() ||
+  // A program that ends well after cuDNN has refused a call has another way to do that work.
+  const int family = as_cudnn_9_status(read.failed_status) / 1000;
+  const bool went_on = read.exit.empty() && saw("convolved") && (family == 2 || family == 3);
+  const bool failed = !read.error.empty() || (!read.failed_call.empty() && !went_on) ||
                       (!read.exit.empty() && !(read.was_stopped && saw("convolved")));
   read.ending = saw("finished")    ? run::outcome::worked
                 : saw("cpu-build") ? run::outcome::cpu_build
@@ -179,6 +182,13 @@ void leave_guard([[maybe_unused]] char** arguments) {
 #if !defined(_WIN32)
   if (convguard::preload::take_away()) execv("/proc/self/exe", arguments);
 #endif
+}
+
+int as_cudnn_9_status(int status) {
+  constexpr std::array<int, 10> of_old{0, 1001, 4004, 2000, 4000, 4000, 3007, 4000, 5000, 3000};
+  return status < 0 || status >= 1000 ? status
+         : status < 10                ? of_old[static_cast<std::size_t>(status)]
+                                      : 4000;
 }
 
 bool is_named_as_python(std::string_view path) {

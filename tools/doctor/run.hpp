@@ -54,6 +54,9 @@ run read_run(std::string_view record);
 /// In a guarded program, starts the doctor again without the guard, whose cures would hide faults.
 void leave_guard(char** arguments);
 
+/// Diagnosis knows cuDNN 9's numbers for the statuses.
+int as_cudnn_9_status(int status);
+
 /// Such as python, python3.13t or python.exe, and not python_demo.py.
 bool is_named_as_python(std::string_view path);
 

@@ -33,7 +33,8 @@ bool is_of_driver_or_device(const shared_fault& f) {
   using cg::cause;
   return has(std::array{cause::no_driver, cause::stub_driver, cause::driver_too_old, cause::driver_mismatch,
                         cause::driver_not_ready, cause::no_device, cause::devices_hidden, cause::device_busy,
-                        cause::device_inaccessible, cause::gpu_unsupported, cause::hardware_fault},
+                        cause::device_inaccessible, cause::gpu_unsupported, cause::framework_unfit,
+                        cause::hardware_fault},
              f.found.cause);
 }
 

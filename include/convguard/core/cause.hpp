@@ -1,4 +1,4 @@
-// Why something failed. The codes are public and stay stable; docs/causes.md has a cure for each.
+// Why something failed. The codes are public and stay stable; docs/doctor.md has a cure for each.
 #pragma once
 
 #include <array>
@@ -8,7 +8,7 @@
 
 namespace convguard {
 
-/// The reason for a failure. docs/causes.md explains each.
+/// The reason for a failure. docs/doctor.md explains each.
 enum class cause {
   unknown,
   no_driver,

@@ -37,12 +37,17 @@ def install(name: Optional[str], prefix: Optional[str], guard_options: Sequence[
         name = "convguard-{}-{}".format(re.sub("[^a-z0-9._-]", "", _environment_name().lower()), place)
     title = f"Python ({_environment_name()}, guarded)"
     start = [sys.executable, "-m", "ipykernel_launcher", "--ext=convguard", "-f", "{connection_file}"]
+    # Jupyter expands a dollar sign, with the server's own variables.
+    variables = {
+        each: os.environ[each].replace("$", "$$") for each in _KEPT_VARIABLES if os.environ.get(each)
+    }
+    if "LD_LIBRARY_PATH" in variables:
+        variables["LD_LIBRARY_PATH"] += ":${LD_LIBRARY_PATH}"
     spec = {
         "argv": [program("convguard-exec"), "--quiet", *guard_options, "--", *start],
         "display_name": title,
         "language": "python",
-        # Jupyter would expand a dollar sign.
-        "env": {each: os.environ[each].replace("$", "$$") for each in _KEPT_VARIABLES if each in os.environ},
+        "env": variables,
     }
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)  # Jupyter copies the folder with its mode

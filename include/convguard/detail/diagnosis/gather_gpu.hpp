@@ -88,12 +88,15 @@ CONVGUARD_COLD inline void gather_driver(facts& known) {
   for (int i = 0; i < count; ++i) known.devices.push_back(gather_device(cuda, i));
 }
 
-/// Jupyter tells a kernel its notebook in one variable. No other is kept.
+/// Jupyter writes a kernel's notebook in one variable. No other is kept.
 CONVGUARD_COLD inline void identify(facts::process& holder) {
   for (const unsigned pid : os::ancestors()) holder.is_ancestor = holder.is_ancestor || pid == holder.pid;
   const std::string command = os::command_of(holder.pid);
-  holder.is_kernel =
-      contains(command, "ipykernel") || (contains(command, "/kernel-") && contains(command, ".json"));
+  for (std::string_view rest = command; !rest.empty();) {
+    const std::string_view word = take_until(rest, {"\0", 1});
+    const bool is_connection = starts_with(os::name_of(word), "kernel-") && contains(word, ".json");
+    holder.is_kernel = holder.is_kernel || is_connection || starts_with(word, "ipykernel");
+  }
   if (holder.is_kernel) holder.notebook = os::variable_of(holder.pid, "JPY_SESSION_NAME");
 }
 
