@@ -146,6 +146,21 @@ TEST_CASE("a cure lasts, whatever characters the path holds") {
   CHECK_FALSE(fs::exists(here.path() + "/x"));
 }
 
+TEST_CASE("no command overwrites a library that another framework runs with") {
+  const machine here;
+  const std::string file = "nvidia/curand/lib/libcurand.so.10";
+  here.add_wheel("nvidia_curand_cu12-10.3.5", file);
+  here.write(here.site + "cupy_cuda11x-13.0.dist-info/METADATA", "");
+  here.write(here.site + "cupy_cuda11x-13.0.dist-info/RECORD", "cupy/__init__.py,,\n");
+  here.write(here.site + "cupy/__init__.py", R"(import ctypes
+try: ctypes.CDLL("libcudart.so.11.0")
+except OSError: ctypes.CDLL("/nowhere/libcurand.so.10"))");
+  const outcome said = here.examine("open " + here.path() + "/" + here.site + file);
+  INFO(said.text);
+  CHECK(contains(said.advice(), "separate environments: the cure would take nvidia-curand-cu12 from torch"));
+  CHECK_FALSE(said.json().contains("command"));
+}
+
 TEST_CASE("a project's own tool makes the change") {
   const auto [folder, lock, start] = GENERATE(table<std::string, std::string, std::string>(
       {{"app/.venv", "uv.lock", "uv add --project "},
@@ -197,9 +212,21 @@ TEST_CASE("the user's own program is diagnosed, and runs without the guard's cur
   CHECK(lacking.json().at("environment") == here.prefix);
 
   here.card = {"--fail", "cudnnCreate=CUDNN_STATUS_INTERNAL_ERROR@1"};
-  const outcome failed = here.start("", words{guard, "--"} + examine + convolves);
+  const outcome failed = here.start("", words{guard, "--"} + examine + words{BIN_FOLDER "/legacy_before"});
   CHECK(failed.json().at("ok") == false);
   CHECK(failed.json().at("attempts").at(0).at("call") == "cudnnCreate");
+}
+
+TEST_CASE("a program whose convolutions cannot be seen is neither blamed nor called well") {
+  const machine here;
+  here.add_wheel("nvidia_cublas_cu11-11.11.3", "nvidia/cublas/lib/libcublas.so.11");
+  const outcome said =
+      here.start("open " + here.path() + "/" + here.site + "nvidia/cublas/lib/libcublas.so.11",
+                 words{doctor, "--"} + here.own_program());
+  INFO(said.text);
+  CHECK(said.failure.empty());
+  CHECK(said.says("not checked: whether the program convolved"));
+  CHECK_FALSE(said.says("All is well"));
 }
 
 TEST_CASE("a program that is late is asked to end, with all that it has started") {

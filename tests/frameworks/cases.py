@@ -302,6 +302,12 @@ def tensorflow_beside_a_pytorch_that_pins_an_older_cudnn(env: Environment) -> No
     env.settings |= LEGACY_API
 
 
+@case("onnxruntime", "framework-unfit", remedy="separate environment")
+def onnxruntime_for_the_cpu_beside_a_pytorch_with_cudnn_8(env: Environment) -> None:
+    env.with_uv("torch==2.2.2", "numpy<2", "onnxruntime", "onnx")
+    env.settings |= LEGACY_API
+
+
 @case("jax", "framework-unfit")
 def jax_for_the_cpu(env: Environment) -> None:
     env.with_uv("jax==0.10.2")

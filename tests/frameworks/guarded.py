@@ -273,6 +273,20 @@ def an_engine_is_wrong(trial: Trial) -> str:
     return trial.is_cured("gave a wrong result, so convguard serves it", guard=["--verify"])
 
 
+def onnxruntime_beside_pytorch(env: Environment) -> None:
+    env.with_uv(*cases.TORCH, "onnxruntime-gpu==1.18.0", "onnx", "numpy<2")
+
+
+@in_each(onnxruntime_beside_pytorch)
+def falls_back_to_the_cpu_while_pytorch_convolves(trial: Trial) -> str:
+    env, script = trial.env, PROGRAMS / "use_two_frameworks.py"
+    for tool in ("convguard-doctor", "convguard-exec"):
+        said = env.simulate([env.build / "bin" / tool, "--", env.python, script])
+        is_told = "onnxruntime-gpu 1.18.0 needs libcu" in said.stdout + said.stderr
+        require(is_told and "All is well" not in said.stdout, f"{tool} should name the library", said)
+    return "the doctor and the guard both tell of it"
+
+
 def tensorflow_2_0(env: Environment) -> None:
     cases.tensorflow_2_0(env, "10.0")
     env.simulator_options += ["--handle", "400MiB"]

@@ -2,8 +2,8 @@
 add_executable(
   convguard-doctor
   advice.cpp arguments.cpp binary.cpp checklist.cpp cure.cpp examination.cpp frameworks.cpp installers.cpp
-  judge_framework.cpp libraries.cpp main.cpp needs.cpp observation.cpp packages.cpp prediction.cpp projects.cpp
-  proof.cpp replacement.cpp run.cpp sites.cpp summary.cpp verdict.cpp)
+  judge_framework.cpp libraries.cpp main.cpp needs.cpp neighbours.cpp observation.cpp packages.cpp prediction.cpp
+  projects.cpp proof.cpp replacement.cpp run.cpp sites.cpp summary.cpp verdict.cpp)
 convguard_program(convguard-doctor UNITY OPTIMIZE 0 INSTALL)
 target_include_directories(convguard-doctor PRIVATE "${PROJECT_SOURCE_DIR}/include" "${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_definitions(convguard-doctor PRIVATE "LIBRARY_FOLDER=\"${CMAKE_INSTALL_LIBDIR}\"")

@@ -117,6 +117,11 @@ void add_advice(check_up& result, const subject& whose) {
       add_line(result.notes, {"the program ", user.ran->exit, ", and had met no fault by then"});
     if (result.findings.empty()) tell_of_pool(result, user);
   }
+  if (whose.user != nullptr && whose.user->ran && whose.user->ran->ending == run::outcome::unwatched)
+    add_line(result.notes, {"not checked: whether the program convolved on the GPU",
+                            whose.user->known != nullptr
+                                ? "; with --env and no command, the doctor has the framework convolve"
+                                : ""});
   for (const std::string& gap : known.gaps) add_line(result.notes, {"not known: ", gap});
 }
 

@@ -105,6 +105,9 @@ class checklist {
     if (whose_.user == nullptr) return;
     const std::optional<run>& ran = whose_.user->ran;
     if (!ran) return row(mark::skipped, "its run", {"not run, so what follows is predicted from its files"});
+    if (ran->ending == run::outcome::unwatched)
+      return row(mark::skipped, "its run",
+                 {"met no fault, but the doctor sees only the convolutions of cuDNN 9"});
     row(ran->worked() ? mark::ok : mark::failed, "its run",
         {ran->worked()                           ? "convolved on the GPU"
          : whose_.user->is_cpu_build()           ? "has no code for GPUs"
@@ -168,9 +171,11 @@ class checklist {
         : std::all_of(cudnn.libraries.begin(), cudnn.libraries.end(), is_sound)
             ? unless({cause::cudnn_incomplete, cause::cudnn_mixed})
             : unless({cause::cudnn_incomplete, cause::cudnn_mixed, cause::dependency_missing});
+    const auto sound =
+        static_cast<std::size_t>(std::count_if(cudnn.libraries.begin(), cudnn.libraries.end(), is_sound));
     row(outcome, "libraries",
-        {std::count_if(cudnn.libraries.begin(), cudnn.libraries.end(), is_sound), " of ",
-         cudnn.libraries.size(), " are in place"});
+        {sound, " of ", cudnn.libraries.size(), " are in place",
+         outcome == mark::ok && sound < cudnn.libraries.size() ? "; the others are not needed here" : ""});
     for (const cg::facts::library& library : cudnn.libraries) {
       if (!is_sound(library)) row(mark::none, "", {describe(library)});
     }

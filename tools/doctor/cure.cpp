@@ -23,30 +23,6 @@ bool is_about_cudnn(const fault& f) {
              f.cause);
 }
 
-/// The release that the framework's own copy of libcudnn is of, or else the oldest that it accepts; or 0.
-int least_cudnn_of(const framework& user) {
-  const needed_library* const need = user.need_of(cudnn_library);
-  const std::string_view name = need != nullptr ? std::string_view(need->names.front()) : "";
-  const int named = contains(name, ".so.") ? parse_cudnn_version(name.substr(name.find(".so.") + 4)) : 0;
-  return named > 0 && cudnn_major(named) != cudnn_major(user.least_cudnn) ? named
-                                                                          : std::max(named, user.least_cudnn);
-}
-
-/// The other frameworks that take their cuDNN from the environment, or will.
-std::vector<const framework*> sharers_of_cudnn(const subject& whose) {
-  std::vector<const framework*> others;
-  for (const auto* list : {&whose.found.frameworks, &whose.found.bystanders}) {
-    for (const framework& other : *list) {
-      const needed_library* const need = other.need_of(cudnn_library);
-      const std::string file = need != nullptr ? os::real_path(need->loaded_from) : "";
-      const bool has_its_own = other.worked() && !contains(file, "/nvidia/cudnn/") &&
-                               os::folder_of(file) != os::real_path(whose.found.examined.prefix + "/lib");
-      if (&other != whose.user && need != nullptr && !has_its_own) others.push_back(&other);
-    }
-  }
-  return others;
-}
-
 class library_cure {
  public:
   library_cure(const check_up& result, const subject& whose)
@@ -209,9 +185,12 @@ class library_cure {
                                              : suffix_under(library, cuda * 1000 + 80)}),
            bare);
     // One that was there, whole, and was not found shows that the loader does not look there.
-    const bool was_missed =
-        need != nullptr && need->was_refused && present != nullptr && present->is_intact();
+    const bool was_missed = (need != nullptr ? need->was_refused : &library == nvrtc_library) &&
+                            present != nullptr && present->is_intact();
     if (was_missed || !is_reached(library, folder)) put_on_path(folder);
+    if (&library == cudnn_library && present == nullptr && has_old_card() &&
+        examined_.find(wheel_name(*nvrtc_library, cuda)) != nullptr)
+      reach_nvrtc(planned_.wanted, examined_, cuda);
     // cuDNN 8 does not look for cuBLAS in the wheel that it brings along.
     if (&library == cudnn_library && present == nullptr && tool_ != installer::conda &&
         least_cudnn() < 90000 && cuda >= 11 &&
@@ -458,22 +437,13 @@ class library_cure {
 
 }  // namespace
 
-const framework* rival_for_cudnn(const subject& whose, int cudnn, int cuda) {
-  for (const framework* other : sharers_of_cudnn(whose)) {
-    const int its_cudnn = cudnn_major(least_cudnn_of(*other)), its_cuda = other->cuda_version / 1000;
-    if (its_cudnn == 0 || its_cuda == 0 || (its_cudnn == cudnn && its_cuda == cuda)) continue;
-    // Wheels that differ in both have neither a name nor a file in common.
-    if (its_cudnn == cudnn || its_cuda == cuda || whose.found.examined.find("cudnn") != nullptr) return other;
-  }
-  return nullptr;
-}
-
 void plan_cure(check_up& result, const subject& whose) {
 #if !defined(_WIN32)
   if (result.findings.empty()) return;
   library_cure libraries(result, whose);
   const bool replaces = libraries.needs_other_build();
-  const cure planned = replaces ? replace_framework(result.report.facts, whose) : libraries.plan();
+  cure planned = replaces ? replace_framework(result.report.facts, whose) : libraries.plan();
+  if (planned.obstacle.empty()) planned.obstacle = harm_of(planned.wanted, whose);
   const std::string words =
       planned.summary.empty() ? to_words(planned.wanted, whose.found.examined) : planned.summary;
   for (fault& f : result.findings) {

@@ -115,8 +115,6 @@ void prove(check_up& result, const libraries& loaded, int device);
 // cure.cpp
 /// Fills in `cure`, and marks the findings that it cures.
 void plan_cure(check_up& result, const subject& whose);
-/// Another framework of the environment that this cuDNN would break, or null. Both are major versions.
-const framework* rival_for_cudnn(const subject& whose, int cudnn, int cuda);
 
 // advice.cpp
 void add_advice(check_up& result, const subject& whose);

@@ -129,7 +129,7 @@ check_up examine(const subject& whose, const options& asked, void (*announce)(co
     result.symptom.cuda_error = result.symptom.cudnn_status = 0;
     result.symptom.no_engines = false;
   }
-  if (ran != nullptr && !ran->worked()) add_symptoms(result, *whose.user);
+  if (ran != nullptr && !ran->met_no_fault()) add_symptoms(result, *whose.user);
   result.symptom.clues = cg::detail::gather_clues(known);
   conclude(result, whose, asked.fatal_stages);
   add_advice(result, whose);

@@ -133,6 +133,7 @@ void explain_record(doctor::command_line& given) {
   constexpr unsigned patience = 20;
   const std::string record(std::istreambuf_iterator<char>(std::cin), {});
   const doctor::survey found = survey_of_program(doctor::read_run(record), given);
+  if (found.frameworks[0].worked()) return;
   const doctor::verdict only = supervise({found, found.frameworks.data()}, given.asked, {}, patience);
   const std::string path = concat({os::environment("CONVGUARD_REPORT_FILE")});
   if (path.empty() || !append_to_file(path.c_str(), to_explanation(found, only, wants_json(path))))

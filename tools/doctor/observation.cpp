@@ -59,12 +59,18 @@ void add_foreseen(framework& user, const framework& predicted, const run& ran) {
   for (const wanted_library& each : ran.unmet) add_linked_by(user, each.asker);
 }
 
-bool owns(const framework& user, const std::string& path) {
-  const std::string file = os::real_path(path);
-  return any(user.members, [&file](const package& member) {
-    return any(member.libraries, [&file](const package::file& each) { return each.path == file; });
-  });
+/// The framework's own file that a run knew by this path, or opened by this name alone; empty if it has none.
+std::string own_file(const framework& user, const std::string& known_as) {
+  const std::string path = os::real_path(known_as);
+  for (const package& member : user.members) {
+    for (const package::file& each : member.libraries) {
+      if (each.path == path || os::name_of(each.path) == known_as) return each.path;
+    }
+  }
+  return {};
 }
+
+bool owns(const framework& user, const std::string& known_as) { return !own_file(user, known_as).empty(); }
 
 }  // namespace
 
@@ -72,7 +78,8 @@ void observe(framework& user, run ran) {
   const framework predicted = user;
   user.needs.clear();
   if (ran.worked() || ran.ending == run::outcome::cpu_build) ran.unmet.clear();
-  for (const wanted_library& each : ran.unmet) {
+  for (wanted_library& each : ran.unmet) {
+    if (owns(user, each.asker)) each.asker = own_file(user, each.asker);
     if (each.name == linux_driver) continue;  // which the rules about the machine speak of
     user.needs.push_back({each.library,
                           {each.name},
@@ -116,6 +123,19 @@ void observe_program(survey& found, run ran) {
   const auto likeliest =
       std::max_element(found.frameworks.begin(), found.frameworks.end(),
                        [&](const framework& a, const framework& b) { return rank(a) < rank(b); });
+  // The convolutions that were seen may all be another framework's, while this one fell back to the CPU.
+  const auto runs_too = [&](const framework& other) {
+    return &other != &*likeliest && other.known != nullptr && !other.is_cpu_build() &&
+           std::get<1>(rank(other));
+  };
+  if (any(found.frameworks, runs_too) && likeliest->known != nullptr && std::get<0>(rank(*likeliest))) {
+    if (ran.worked()) ran.ending = run::outcome::unproven;
+    const auto is_anothers = [&](const std::string& path) {
+      const needed_library* const need = likeliest->need_of(library_named(os::name_of(path)));
+      return need == nullptr || !has(need->names, os::name_of(path));
+    };
+    ran.loaded.erase(std::remove_if(ran.loaded.begin(), ran.loaded.end(), is_anothers), ran.loaded.end());
+  }
   framework user;
   if (likeliest != found.frameworks.end() &&
       (std::get<0>(rank(*likeliest)) || std::get<1>(rank(*likeliest)))) {

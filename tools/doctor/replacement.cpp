@@ -48,6 +48,7 @@ void replace_wheels(cure& planned, const known_build& build, const subject& whos
   // pin.
   if (build.cudnn != nullptr && contains(build.cudnn, "==")) {
     wanted.install.emplace_back(build.cudnn);
+    reach_nvrtc(planned.wanted, examined, build.cuda);
   } else if (build.cudnn != nullptr && examined.project.tool == project_tool::none) {
     wanted.reinstall.emplace_back(build.cudnn);
   }
@@ -84,7 +85,11 @@ cure replace_framework(const cg::facts& known, const subject& whose) {
   const environment& examined = whose.found.examined;
   const int capability = device_in_use(known) != nullptr ? device_in_use(known)->compute_capability : 75;
   const bool has_old_card = capability < 75;
-  const int offered = known.driver.cuda_version / 1000, cuda = std::min(has_old_card ? 12 : 13, offered);
+  const int offered = known.driver.cuda_version / 1000;
+  int cuda = std::min(has_old_card ? 12 : 13, offered);
+  for (const framework* other : sharers_of_cudnn(whose)) {
+    if (other->worked() && other->cuda_version >= 12000) cuda = std::min(cuda, other->cuda_version / 1000);
+  }
   const known_build* const build = build_for(user, cuda, capability);
   const int chosen = build != nullptr ? build->cuda : cuda;
 

@@ -124,6 +124,16 @@ run read_events(std::string_view record, const os::child_result& child) {
   return read;
 }
 
+/// Only the calls of cuDNN 9 are always seen. A program may link an older one, or convolve with cuBLAS.
+bool is_out_of_sight(const run& ran) {
+  const auto has_loaded = [&ran](const char* start) {
+    return any(ran.loaded,
+               [start](const std::string& path) { return starts_with(os::name_of(path), start); });
+  };
+  return ran.unmet.empty() && (has_loaded("libcudnn") || has_loaded("libcublas")) &&
+         !has_loaded("libcudnn.so.9");
+}
+
 struct recorded_run {
   os::child_result child;
   run read;
@@ -169,6 +179,8 @@ run run_command(const std::vector<std::string>& command, unsigned seconds) {
     throw std::system_error(done.child.start_error, std::generic_category(),
                             "cannot run " + printable(command[0]));
   if (done.read.program.empty()) done.read.program = command[0];
+  if (done.read.ending == run::outcome::unproven && is_out_of_sight(done.read))
+    done.read.ending = run::outcome::unwatched;
   return std::move(done.read);
 }
 

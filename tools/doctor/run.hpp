@@ -15,6 +15,7 @@ struct run {
     failed,
     cpu_build,  ///< The framework says that it has no code for GPUs.
     unproven,   ///< It ended well, but no convolution on the GPU was seen.
+    unwatched,  ///< The same, but it uses the GPU through libraries whose calls cannot be seen.
   };
 
   outcome ending = outcome::failed;
@@ -36,6 +37,7 @@ struct run {
   std::optional<std::size_t> free_bytes;  ///< At that failure, or else at the first convolution.
 
   [[nodiscard]] bool worked() const { return ending == outcome::worked; }
+  [[nodiscard]] bool met_no_fault() const { return worked() || ending == outcome::unwatched; }
 };
 
 /// The user pressed Ctrl-C while a framework ran.

@@ -92,13 +92,19 @@ const verdict& leading(const std::vector<verdict>& verdicts) {
 
 /// Says that all is well only of what was checked.
 std::string good_news(const survey& found, const std::vector<verdict>& verdicts) {
-  std::vector<std::string> sound, likely;
+  std::vector<std::string> sound, unfinished, likely;
   for (std::size_t i = 0; i < found.frameworks.size(); ++i) {
+    const framework& user = found.frameworks[i];
     if (verdicts[i].faults.empty())
-      (found.frameworks[i].ran ? sound : likely).push_back(found.frameworks[i].title());
+      (!user.ran                                 ? likely
+       : user.worked() && !user.ran->was_stopped ? sound
+                                                 : unfinished)
+          .push_back(user.title());
   }
   std::vector<std::string> news;
   if (!sound.empty()) add_line(news, {"All is well with ", joined(sound, ", "), "."});
+  if (!unfinished.empty())
+    add_line(news, {"No fault was seen in the run of ", joined(unfinished, ", "), "."});
   if (!likely.empty())
     add_line(news, {"No fault is predicted for ", joined(likely, ", "), ", which did not run."});
   if (!news.empty()) return joined(news, " ");

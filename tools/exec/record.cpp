@@ -136,15 +136,17 @@ void run_doctor(const std::string& record) {
   close(input);
 }
 
+bool has_worked() { return has_convolved || convolutions_seen > 0; }
+
 /// Whether the doctor may have something to say that the guard has not said.
 bool needs_doctor(int status, const std::string& record) {
-  const bool has_worked = has_convolved || convolutions_seen > 0;
   const bool lacks_library = !doctor::unmet_in(doctor::events_in(record)).empty();
   static std::atomic<bool> has_gone_on{false};
-  if (status == 0) return lacks_library && !has_worked && !has_gone_on.exchange(true);
+  if (status == 0) return lacks_library && !has_gone_on.exchange(true);
   has_gone_on = has_gone_on || lacks_library;
   // A framework that refuses a cuDNN or a card has started the driver, and convolved nothing.
-  const bool may_have_refused = !has_worked && is_loaded("libcuda") && detail::contains(record, "-packages/");
+  const bool may_have_refused =
+      !has_worked() && is_loaded("libcuda") && detail::contains(record, "-packages/");
   return !has_published() && (lacks_library || has_failed || may_have_refused);
 }
 
@@ -219,9 +221,11 @@ void consult_doctor(int status, std::string_view error) noexcept {
   quietly([&] {
     if (is_for_doctor()) return write_down(loaded_modules(true));
     if (status == 0 && kept_bytes == 0) return;
-    const std::string record = concat({program_event(), std::string_view(kept.data(), kept_bytes),
-                                       loaded_modules(false), encoded(doctor::event{"raised", error, {}}),
-                                       encoded(doctor::event{"ended", concat({status}), {}})});
+    const std::string record = concat(
+        {program_event(), std::string_view(kept.data(), kept_bytes),
+         status == 0 && has_worked() ? encoded(doctor::event{"convolved", "cudnnBackendExecute", {}}) : "",
+         loaded_modules(false), encoded(doctor::event{"raised", error, {}}),
+         encoded(doctor::event{"ended", concat({status}), {}})});
     if (needs_doctor(status, record)) run_doctor(record);
   });
 }
