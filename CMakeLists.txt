@@ -12,6 +12,7 @@ project(
 option(CONVGUARD_INSTALL "Generate install rules" ${PROJECT_IS_TOP_LEVEL})
 option(CONVGUARD_BUILD_TOOLS "Build the doctor, convguard-exec, and the tools whose libraries are found" ${PROJECT_IS_TOP_LEVEL})
 option(CONVGUARD_BUILD_TESTS "Build the tools, simulator, tests, examples and benchmarks" OFF)
+option(CONVGUARD_OPEN_CUDNN "Open cuDNN at first use instead of linking it, so that programs start without it" OFF)
 option(CONVGUARD_WHEEL "Build only what the Python wheel holds; pip sets this" OFF)
 mark_as_advanced(CONVGUARD_WHEEL)
 
@@ -22,7 +23,7 @@ add_library(convguard INTERFACE)
 add_library(convguard::convguard ALIAS convguard)
 target_compile_features(convguard INTERFACE cxx_std_17)
 target_include_directories(convguard INTERFACE "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
-target_link_libraries(convguard INTERFACE cuDNN::cuDNN CUDARuntime::cudart Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(convguard INTERFACE CUDARuntime::cudart Threads::Threads ${CMAKE_DL_LIBS})
 
 if(CONVGUARD_WHEEL)
   include(cmake/wheel.cmake)
@@ -33,6 +34,7 @@ find_package(CUDARuntime 12 REQUIRED)
 find_package(cuDNN 9 REQUIRED)
 
 include(cmake/compiled.cmake)
+_convguard_use_cudnn(convguard)
 _convguard_define_compiled()
 
 if(CONVGUARD_BUILD_TESTS)

@@ -8,6 +8,29 @@ function(_convguard_add_compiled_library target)
   target_link_libraries(${target} PUBLIC convguard::convguard)
 endfunction()
 
+# Gives the headers' target its cuDNN: linked, or with CONVGUARD_OPEN_CUDNN opened at first use.
+function(_convguard_use_cudnn target)
+  set(provider cuDNN::cuDNN)
+  if(CONVGUARD_OPEN_CUDNN)
+    set(provider convguard::open_cudnn)
+  endif()
+  set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES "$<BUILD_INTERFACE:${provider}>")
+  if(NOT CONVGUARD_OPEN_CUDNN OR TARGET ${provider})
+    return()
+  endif()
+  add_library(convguard_open_cudnn STATIC EXCLUDE_FROM_ALL "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/open_cudnn.cpp")
+  set_target_properties(convguard_open_cudnn PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_link_libraries(convguard_open_cudnn PRIVATE ${target})
+  add_library(${provider} INTERFACE IMPORTED GLOBAL)
+  set_target_properties(${provider} PROPERTIES INTERFACE_LINK_LIBRARIES convguard_open_cudnn
+                        INTERFACE_INCLUDE_DIRECTORIES "${cuDNN_INCLUDE_DIR}"
+                        INTERFACE_COMPILE_DEFINITIONS CONVGUARD_DETAIL_OPENS_CUDNN)
+  # Where it was found, as for a library that is linked.
+  if(NOT WIN32 AND NOT CMAKE_SKIP_RPATH AND NOT cuDNN_LIBRARY_DIR IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    set_target_properties(${provider} PROPERTIES INTERFACE_LINK_OPTIONS "LINKER:-rpath,${cuDNN_LIBRARY_DIR}")
+  endif()
+endfunction()
+
 function(_convguard_define_compiled)
   # One serves every directory. Without C++, even a target that is never built would stop the generator.
   if(TARGET convguard::compiled OR NOT CMAKE_CXX_COMPILER_LOADED)

@@ -10,5 +10,5 @@ install(EXPORT convguard NAMESPACE convguard:: FILE convguard-targets.cmake DEST
 write_basic_package_version_file(convguard-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
 install(FILES cmake/convguard-config.cmake "${PROJECT_BINARY_DIR}/convguard-config-version.cmake"
               cmake/FindCUDARuntime.cmake cmake/FindcuDNN.cmake cmake/nvidia_search.cmake
-              cmake/compiled.cmake cmake/implementation.cpp cmake/drop_ins.cpp
+              cmake/compiled.cmake cmake/implementation.cpp cmake/drop_ins.cpp cmake/open_cudnn.cpp
         DESTINATION "${package_dir}")

@@ -77,6 +77,20 @@ if(PROJECT_IS_TOP_LEVEL)
   endforeach()
 endif()
 
+# Makes a program that links convguard::compiled open cuDNN at first use, whatever CONVGUARD_OPEN_CUDNN says.
+# Programs that link cuDNN can still share that library.
+function(convguard_open_cudnn target)
+  if(NOT TARGET convguard_cudnn_forwarders)
+    add_library(convguard_cudnn_forwarders OBJECT "${PROJECT_SOURCE_DIR}/cmake/open_cudnn.cpp")
+    convguard_program(convguard_cudnn_forwarders)
+    target_link_libraries(convguard_cudnn_forwarders PRIVATE convguard::headers)
+    target_compile_definitions(convguard_compiled PUBLIC CONVGUARD_DETAIL_OPENS_CUDNN)
+  endif()
+  target_link_libraries(${target} PRIVATE convguard_cudnn_forwarders)
+  # This drops cuDNN, and keeps its folder on the run path.
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--as-needed>)
+endfunction()
+
 # For the programs of the GPU kit, which may meet an older cuDNN 9 than the one that they were built with.
 # Its one file holds the drop-ins too, which compiles faster than two.
 _convguard_add_compiled_library(convguard_any_cudnn "${PROJECT_SOURCE_DIR}/cmake/implementation.cpp")

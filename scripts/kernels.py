@@ -17,14 +17,16 @@ ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "include/convguard/detail/kernels"
 HEADER = FOLDER / "ptx.hpp"
 
-# Another release of clang writes other PTX. PTX 6.0 is the first that has shfl.sync, and drivers from
-# CUDA 9 on read it.
+# Another release of clang writes other PTX.
 COMPILE = [
     *("clang++-14", "-x", "cuda", "-std=c++17", "--cuda-device-only", "-nocudainc", "-nocudalib"),
-    *("--cuda-gpu-arch=sm_50", "-Xclang", "-target-feature", "-Xclang", "+ptx60", "--cuda-path=/nonexistent"),
-    *("-O2", "-mllvm", "-inline-threshold=100000", "-Wall", "-Wextra", "-Wconversion", "-Werror"),
+    *("--cuda-path=/nonexistent", "-O2", "-mllvm", "-inline-threshold=100000"),
+    *("-Wall", "-Wextra", "-Wconversion", "-Werror"),
     *("-I", str(ROOT / "include"), "-S", "-o", "-", str(FOLDER / "device.cu")),
 ]
+# The oldest card and PTX that a kernel needs. PTX 6.0 is the first that has shfl.sync.
+TARGETS = {"wmma_f16": (70, 63), "wmma_bf16": (80, 70), "wmma_tf32": (80, 70)}
+ANY_CARD = (50, 60)
 ARCHITECTURES = (75, 80, 86, 89, 90, 100, 120)
 LINE = 2000
 LINES_IN_A_LITERAL = 8  # MSVC takes at most 16,380 characters in one
@@ -36,6 +38,7 @@ OPENING = """\
 #pragma once
 
 #include <array>
+#include <string>
 
 namespace convguard::detail::kernels {
 
@@ -47,6 +50,17 @@ struct module_text {
 /// One module for each `kernel`, so that a program compiles only those that it uses.
 inline constexpr std::array<module_text, %d> module_texts{{
 """
+CLOSING = """\
+}};
+
+inline std::string text_of(std::size_t kernel) {
+  std::string ptx;
+  for (const char* piece : module_texts[kernel].pieces) ptx += piece != nullptr ? piece : "";
+  return ptx;
+}
+
+}  // namespace convguard::detail::kernels
+"""
 
 
 def kernel_names() -> list[str]:
@@ -57,7 +71,10 @@ def kernel_names() -> list[str]:
 
 def compile_kernel(name: str) -> list[str]:
     """Its PTX in long lines, without comments."""
-    ptx = subprocess.run([*COMPILE, f"-DKERNEL={name}"], stdout=subprocess.PIPE, text=True, check=True).stdout
+    card, version = TARGETS.get(name, ANY_CARD)
+    target = [f"--cuda-gpu-arch=sm_{card}", "-Xclang", "-target-feature", "-Xclang", f"+ptx{version}"]
+    command = [*COMPILE, *target, f"-DKERNEL={name}"]
+    ptx = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     directives, entry, body = re.sub(r"//.*", "", ptx).partition(".visible .entry")
     body = re.sub(r"([,;]) ", r"\1", " ".join((entry + body).split()))
     lines = textwrap.wrap(body, LINE, break_long_words=False, break_on_hyphens=False)
@@ -72,9 +89,7 @@ def header_of(modules: dict[str, list[str]]) -> str:
         most = max(most, len(starts))
         pieces = ['R"ptx(' + "\n".join(lines[at : at + LINES_IN_A_LITERAL]) + '\n)ptx"' for at in starts]
         rows.append(f'{{"convguard_{name}", {{{", ".join(pieces)}}}}},\n')
-    return (
-        OPENING % (most, len(modules)) + "".join(rows) + "}};\n\n}  // namespace convguard::detail::kernels\n"
-    )
+    return OPENING % (most, len(modules)) + "".join(rows) + CLOSING
 
 
 def assemble(name: str, ptx: str, architecture: int) -> tuple[int, list[str]]:
@@ -99,9 +114,10 @@ def assemble(name: str, ptx: str, architecture: int) -> tuple[int, list[str]]:
 
 
 def faults_of(name: str, ptx: str, pool: ThreadPoolExecutor) -> list[str]:
-    results = list(pool.map(lambda architecture: assemble(name, ptx, architecture), ARCHITECTURES))
+    cards = [each for each in ARCHITECTURES if each >= TARGETS.get(name, ANY_CARD)[0]]
+    results = list(pool.map(lambda architecture: assemble(name, ptx, architecture), cards))
     faults = [fault for _, found in results for fault in found]
-    if name.startswith("packed") and not ("ld.global.v4" in ptx and "st.global.v4" in ptx):
+    if name.startswith(("packed", "bias")) and not ("ld.global.v4" in ptx and "st.global.v4" in ptx):
         faults.append(f"{name} has no 16-byte accesses")
     registers = max(count for count, _ in results)
     print(f"{name:<28} {len(ptx) // 1024:3} KiB of PTX, at most {registers:3} registers")

@@ -12,13 +12,14 @@ namespace ours {
 #include <cuda_runtime_api.h>
 #include <cudnn.h>
 
-#include "exec/abi/cudnn_functions.h"
+#include <convguard/detail/base/cudnn_table.hpp>
 
 #if CUDNN_VERSION >= 90800
 #include "abi_constants.inc"
 #endif
 
-#define SAME_SIGNATURE(Result, name, ...) static_assert(std::is_same_v<Result(__VA_ARGS__), decltype(name)>);
+#define SAME_SIGNATURE(Result, name, count, ...) \
+  static_assert(std::is_same_v<Result(__VA_ARGS__), decltype(name)>);
 CONVGUARD_CUDNN_FUNCTIONS(SAME_SIGNATURE)
 
 #define SAME_PLACE(Type, field) (offsetof(ours::Type, field) == offsetof(Type, field))

@@ -31,7 +31,9 @@ assert all(measure["holds"] for measure in figures["measures"] if not measure.ge
 assert all(row["tuned_us"] > 0 and row["peer_us"] > 0 for row in figures["tuned"])
 assert any(not row["problem"].endswith(" 1") for row in figures["tuned"]), "no depthwise layer was timed"
 for timed in (
-    "direct_us",
+    "tiled_us",
+    "plain_us",
+    "depthwise_us",
     "engine_0_us",
     "epilogue_us",
     "copy_us",

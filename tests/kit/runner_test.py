@@ -58,10 +58,11 @@ class RunnerTest(unittest.TestCase):
         ):
             self.assertIn(words, failure)
 
-    def test_a_program_that_is_missing_or_silent_is_a_failure(self) -> None:
+    def test_a_program_that_is_missing_has_failed_and_one_that_is_late_has_not(self) -> None:
         self.assertEqual(self.steps.ask("absent", [self.folder / "absent"], self.steps.deadline, ["a"]), [])
         self.assertEqual(self.steps.ask("silent", ["sleep", "600"], time.monotonic() + 0.2, ["a"]), [])
-        self.assertEqual([failure.split(":")[0] for failure in self.steps.failures], ["absent", "silent"])
+        self.assertEqual([failure.split(":")[0] for failure in self.steps.failures], ["absent"])
+        self.assertIn("it ran out of time", self.steps.notes[0])
 
     def test_patience_shrinks_with_the_time_allowed(self) -> None:
         self.steps.patience = 40
@@ -96,7 +97,7 @@ class RunnerTest(unittest.TestCase):
     def test_a_test_that_is_cut_off_is_named(self) -> None:
         visit = self.visit()
         self.steps.until = time.monotonic() + 0.2
-        checks.run_tests(visit, "Tests", [(sys.executable, "-c", "import time; time.sleep(600)")], False)
+        checks.run_tests(visit, "Tests", [(sys.executable, "-c", "import time; time.sleep(600)")])
         self.assertIn(f"cut off: {sys.executable}", visit.report.text())
 
     def test_a_verdict_on_a_small_sample_says_so(self) -> None:

@@ -10,13 +10,14 @@ convguard_add_test(library_test
     bad_input_test.cpp context_test.cpp memory_test.cpp fallback_test.cpp fault_test.cpp history_test.cpp
     verification_test.cpp capture_test.cpp lifetime_test.cpp frontend_errata_test.cpp planner_test.cpp
     real_cards_test.cpp decision_test.cpp cuts_test.cpp callers_test.cpp
-    activations_test.cpp layers_test.cpp builtin_test.cpp blocks_test.cpp speed_test.cpp sizes_test.cpp
+    activations_test.cpp layers_test.cpp builtin_test.cpp tiled_test.cpp blocks_test.cpp speed_test.cpp sizes_test.cpp
     logging_test.cpp call_options_test.cpp range_test.cpp arguments_test.cpp bans_test.cpp
   LIBRARIES convguard_any_cudnn convguard_test_checks convguard_sim_control nlohmann_json::nlohmann_json
   ARGS "~[faults]~[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_kernels library_test ARGS "[kernels]" DEVICE any LABELS asan TIMEOUT 900)
 convguard_test_command(library_test_faults library_test ARGS "[faults]" DEVICE simulator LABELS asan TIMEOUT 1800)
-target_compile_definitions(library_test PRIVATE "GPU_FOLDER=\"${PROJECT_SOURCE_DIR}/gpus\"")
+# The cards are compiled in, since the GPU kit carries this program away from the checkout.
+target_include_directories(library_test PRIVATE "${PROJECT_BINARY_DIR}/tools/convguard/generated")
 convguard_test_command(planner_with_gpu library_test ARGS "[planner]" DEVICE simulator)
 convguard_test_command(planner_without_gpu library_test ARGS "[no-gpu]" ENVIRONMENT CUDA_VISIBLE_DEVICES=-1)
 

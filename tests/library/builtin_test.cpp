@@ -1,21 +1,19 @@
 // The last rung, going on without cuDNN, and our kernels' own failures.
-#include <filesystem>
-
 #include <convguard/autotune.hpp>
 
+#include "library/cards.hpp"
 #include "library/harness.hpp"
 
 namespace test {
 namespace {
 
 namespace kernels = cg::detail::kernels;
+using among = kernels::launch_planner::among;
 
 std::vector<std::string> shipped_cards() {
   if (!sim::present()) return {"the real one"};
   std::vector<std::string> names;
-  for (const auto& file : std::filesystem::directory_iterator(GPU_FOLDER)) {
-    if (file.path().extension() == ".json") names.push_back(file.path().stem());
-  }
+  for (const auto& [name, description] : shipped_descriptions()) names.push_back(name);
   return names;
 }
 
@@ -44,9 +42,11 @@ TEST_CASE("with no workspace every problem finishes on the device, on every card
   CHECK(builtin > 10);
 }
 
-TEST_CASE("the direct convolution is right beyond one tile, and repeats its bits", "[kernels]") {
+TEST_CASE("our convolution is right beyond one tile, and repeats its bits", "[kernels]") {
   const any_gpu machine;
-  cg::context gpu;
+  cg::options o;
+  o.policy.allow_tf32 = false;
+  cg::context gpu(o);
   const cg::direction way = GENERATE(from_range(directions));
   trial t(with_beta(layer({3, 22, 13, 19}, {38, 11, 3, 2}, cg::geometry{}.padding(1).stride({1, 2}).groups(2),
                           cg::dtype::f32, way, GENERATE(cg::layout::nchw, cg::layout::nhwc)),
@@ -63,12 +63,12 @@ TEST_CASE("a sum of millions of terms takes several launches", "[kernels]") {
   const any_gpu machine;
   cg::context gpu;
   trial t(
-      with_beta(layer({1, 1, 2100000}, {1, 1, 1}, {}, cg::dtype::f32, cg::direction::backward_filter), 0.5));
+      with_beta(layer({1, 1, 2100000}, {1, 1, 1}, {}, cg::dtype::f64, cg::direction::backward_filter), 0.5));
   fill(t, role::x, 1);
   fill(t, role::y, 2);
   fill(t, role::w, 8);
   REQUIRE(run_recipe(gpu, t, builtin_recipe()));
-  CHECK(oracle::element(t.output(), cg::dtype::f32, 0) == 4200004);
+  CHECK(oracle::element(t.output(), cg::dtype::f64, 0) == 4200004);
   if (sim::present()) CHECK(sim::control().calls_to("cuLaunchKernel") == 2);
 }
 
@@ -77,8 +77,8 @@ TEST_CASE("no launch of a large convolution does more than a fraction of a secon
       cg::detail::canonical(layer({64, 256, 128, 128}, {256, 256, 3, 3}, cg::geometry{}.padding(1),
                                   cg::dtype::f32, GENERATE(from_range(directions))));
   constexpr int multiprocessors = 4;
-  const auto launches =
-      kernels::launch_planner::plan(cg::detail::kernel_work::convolution, p, multiprocessors, true);
+  const auto launches = kernels::launch_planner::plan({cg::detail::kernel_work::convolution, {p}},
+                                                      multiprocessors, GENERATE(among::plain, among::all));
   const double products = 64.0 * 256 * 128 * 128 * 256 * 9;
   // A multiprocessor does some 10^11 a second at best, and we allow for a twentieth of that.
   CHECK(products / static_cast<double>(launches.size()) / multiprocessors < 0.25 * 5e9);
@@ -107,7 +107,8 @@ TEST_CASE("the last rung serves what no engine may, and says what would make it 
   for (int i = 0; i < 3; ++i) CHECK(t.run(gpu) == no_fault);
   CHECK(t.info.rung == "builtin");
   CHECK(asked >= 1);
-  CHECK(machine->calls_to("cuLaunchKernel") == 3);  // so it was not timed
+  CHECK_FALSE(t.info.tuned);
+  CHECK(machine->calls_to("cudaEventRecord") == 0);  // so it was not timed
   REQUIRE(o.notices.size() == 1);
   CHECK(o.notices[0].kind == cg::notice_kind::warning);
   CHECK_THAT(o.notices[0].message, ContainsSubstring("slow") && ContainsSubstring(remedy));
@@ -253,6 +254,20 @@ TEST_CASE("the CPU does the steps whose kernels do not load or launch, and says 
         }) == 1);
 }
 
+TEST_CASE("a bias gradient is right in each type", "[kernels]") {
+  const any_gpu machine;
+  cg::context gpu;
+  const auto sum_of_ones = [&gpu](auto one, cg::layout order) {
+    using real = decltype(one);
+    const cg::device_buffer dy(std::vector<real>(3 * 5 * 4000, one)), db(5 * sizeof one);
+    cg::backward_bias(gpu, {dy.data<real>(), {3, 5, 4000}, order}, {db.data<real>(), {5}});
+    CHECK(db.download<real>() == std::vector<real>(5, 12000));
+  };
+  const cg::layout order = GENERATE(cg::layout::nchw, cg::layout::nhwc);
+  sum_of_ones(1.0, order);
+  sum_of_ones(1.0F, order);
+}
+
 TEST_CASE("making room for a kernel does not lose the scratch memory of a bias gradient") {
   const simulated machine;
   machine->fail("cuKernelGetFunction", cudaErrorMemoryAllocation, sim::nth(1));
@@ -267,16 +282,17 @@ TEST_CASE("the simulator finds an access of our kernels that is out of bounds, m
   machine.context_is_lost = true;
   const cg::device_buffer memory(std::vector<float>(1024));
   const cg::detail::view all{cg::tensor(cg::dtype::f32, {1, 4, 8, 8}).desc(), {}};
-  kernels::launch planned = kernels::launch_planner::plan(cg::detail::kernel_work::epilogue,
-                                                          cg::detail::blend_task(&all, all, 2, 0).p, 1, true)
-                                .at(0);
+  kernels::launch planned =
+      kernels::launch_planner::plan(
+          {cg::detail::kernel_work::epilogue, cg::detail::blend_task(&all, all, 2, 0)}, 1, among::all)
+          .at(0);
   auto* const x = memory.data<float>();
   cg::buffers at{x, nullptr, x + 512};
   std::string expected;
   SECTION("one item too many") { ++planned.given.items.last, expected = "out-of-bounds"; }
   SECTION("a wide access to a narrow address") { at.x = x + 1, expected = "misaligned"; }
   SECTION("a load of what another thread stores") { at.y = x + 4, expected = "race"; }
-  kernels::set_addresses(planned.given, cg::direction::forward, cg::detail::addresses_of(at, {}));
+  planned.set_addresses(cg::detail::addresses_of(at, {}));
   kernels::loaded_kernel(planned.which).start(planned, nullptr);
   CHECK(cudaDeviceSynchronize() != cudaSuccess);
   CHECK(machine->take_faults().at(0).kind == expected);

@@ -4,15 +4,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "library/cards.hpp"
 #include "library/harness.hpp"
 
 namespace test {
 namespace {
 
-std::string h100() {
-  std::ifstream file(GPU_FOLDER "/h100.json");
-  return {std::istreambuf_iterator<char>(file), {}};
-}
+std::string h100() { return shipped_descriptions().at("h100"); }
 
 /// A 1x1 filter makes it a plain matrix product.
 cg::problem product_layer() { return layer({8, 1024, 14, 14}, {256, 1024, 1, 1}); }

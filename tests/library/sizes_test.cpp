@@ -42,7 +42,7 @@ TEST_CASE("an engine that fails or is wrong at one length is not tried at the ne
   for (std::int64_t length = 400; length <= 600; ++length)
     REQUIRE(trial(audio(length)).run(length % 2 == 0 ? gpu : twin) == no_fault);
   CHECK(gpu.total_counters().recoveries == 1);
-  CHECK(gpu.plan(audio(4000)).why_slow.empty());
+  CHECK(gpu.plan(audio(4000)).why_slow == cg::context().plan(audio(4000)).why_slow);
 }
 
 TEST_CASE("an engine is verified once at each size") {

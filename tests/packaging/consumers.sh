@@ -88,6 +88,20 @@ consume FetchContent "$quick" "-Dconvguard_git_url=file://$repository"
 consume_compiled FetchContent
 consume add_subdirectory "$quick" "-Dconvguard_folder=$repository"
 
+say "Consumers that open cuDNN"
+opens_cudnn() {
+  local project=$work/$1-opens
+  cp -r tests/packaging/consumer "$project"
+  cp "$example" "$project/main.cpp"
+  quietly cmake -S "$project" -B "$project/build" -DCONVGUARD_OPEN_CUDNN=ON "${as_a_user[@]}" "$2"
+  quietly cmake --build "$project/build"
+  if readelf -d "$project/build/consumer" | grep 'NEEDED.*cudnn'; then die "$1 links cuDNN"; fi
+  simulate "$project/build/consumer"
+}
+opens_cudnn archive "-DCMAKE_PREFIX_PATH=$work/moved archive" &
+opens_cudnn add_subdirectory "-Dconvguard_folder=$repository"
+wait $!
+
 say "Without ICU, the doctor and convguard-exec are still built"
 quietly cmake -S "$repository" -B "$work/no-icu" -G Ninja -DCMAKE_DISABLE_FIND_PACKAGE_ICU=ON
 quietly ninja -C "$work/no-icu" -n convguard-doctor convguard-exec convguard_preload

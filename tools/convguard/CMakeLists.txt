@@ -29,6 +29,7 @@ convguard_program(convguard-cli UNITY INSTALL)
 set_target_properties(convguard-cli PROPERTIES OUTPUT_NAME convguard)
 target_link_libraries(convguard-cli PRIVATE convguard::compiled convguard_arguments convguard_json_objects
                                             convguard_shapes)
+convguard_open_cudnn(convguard-cli)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_libraries(convguard-cli PRIVATE convguard_deviceless)
 endif()

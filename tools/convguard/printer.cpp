@@ -35,7 +35,7 @@ bool errors_go_to_terminal() {
 
 std::string describe_engine(const plan_info& plan) {
   return concat({plan.engine >= 0         ? concat({"engine ", plan.engine})
-                 : plan.rung == "builtin" ? "convguard's own convolution"
+                 : plan.rung == "builtin" ? concat({"convguard's own ", plan.kernel, " kernel"})
                                           : "no engine needed",
                  plan.tensor_core ? " on tensor cores" : "", plan.generic ? ", generic" : "",
                  plan.runtime_compiled ? ", compiled at run time" : "",

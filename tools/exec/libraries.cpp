@@ -173,16 +173,9 @@ thread_local char restored_error[1024];  // NOLINT(modernize-avoid-c-arrays): it
 
 }  // namespace
 
-void* find_cudnn_function(const char* name) {
-  using namespace convguard::preload;
-  if (guarded_cudnn() == nullptr) return nullptr;
-  void* const next = preloaded_symbol(name);
-  return next != nullptr ? next : convguard::deviceless::unreplaced_symbol(guarded_cudnn(), name);
-}
-
 void cudnnGetLastErrorString(char* message, std::size_t size) {
   static constexpr char name[] = "cudnnGetLastErrorString";  // NOLINT(modernize-avoid-c-arrays)
-  cudnn_function<void(char*, std::size_t), name>{}(message, size);
+  convguard::detail::cudnn_function<void(char*, std::size_t), name>{}(message, size);
   if (size > 0 && message != nullptr && message[0] == '\0')
     std::snprintf(message, size, "%s", restored_error);
   restored_error[0] = '\0';
@@ -195,3 +188,10 @@ void restore_last_error(const char* text) {
 }
 
 }  // namespace programs_cudnn
+
+void* convguard::detail::find_cudnn_function(const char* name) {
+  using namespace convguard::preload;
+  if (guarded_cudnn() == nullptr) return nullptr;
+  void* const next = preloaded_symbol(name);
+  return next != nullptr ? next : convguard::deviceless::unreplaced_symbol(guarded_cudnn(), name);
+}

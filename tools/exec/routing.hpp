@@ -123,23 +123,6 @@ struct cudnn_hook<Guard, Own, Launches, Result (*)(Parameters...)> {
 
 }  // namespace convguard::preload
 
-// clang-format off
-#define CONVGUARD_EACH_1(M, H) M(H, 0)
-#define CONVGUARD_EACH_2(M, H) CONVGUARD_EACH_1(M, H), M(H, 1)
-#define CONVGUARD_EACH_3(M, H) CONVGUARD_EACH_2(M, H), M(H, 2)
-#define CONVGUARD_EACH_4(M, H) CONVGUARD_EACH_3(M, H), M(H, 3)
-#define CONVGUARD_EACH_5(M, H) CONVGUARD_EACH_4(M, H), M(H, 4)
-#define CONVGUARD_EACH_6(M, H) CONVGUARD_EACH_5(M, H), M(H, 5)
-#define CONVGUARD_EACH_7(M, H) CONVGUARD_EACH_6(M, H), M(H, 6)
-#define CONVGUARD_EACH_8(M, H) CONVGUARD_EACH_7(M, H), M(H, 7)
-#define CONVGUARD_EACH_9(M, H) CONVGUARD_EACH_8(M, H), M(H, 8)
-#define CONVGUARD_EACH_10(M, H) CONVGUARD_EACH_9(M, H), M(H, 9)
-#define CONVGUARD_EACH_13(M, H) CONVGUARD_EACH_10(M, H), M(H, 10), M(H, 11), M(H, 12)
-#define CONVGUARD_EACH_18(M, H) CONVGUARD_EACH_13(M, H), M(H, 13), M(H, 14), M(H, 15), M(H, 16), M(H, 17)
-// clang-format on
-#define CONVGUARD_PARAMETER(Hook, i) std::tuple_element_t<i, Hook::parameters> argument_##i
-#define CONVGUARD_ARGUMENT(Hook, i) argument_##i
-
 /// Defines cuDNN's function `name`, of `count` parameters, for `Hook`. The version is not the symbol's
 /// default, so only a module that was linked with cuDNN 9 binds to it.
 #define CONVGUARD_EXPORT(name, Hook, count)                                                 \

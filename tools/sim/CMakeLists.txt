@@ -29,12 +29,24 @@ add_library(convguard_sim_setup OBJECT setup/setup.cpp)
 sim_part(convguard_sim_setup 1)
 target_link_libraries(convguard_sim_setup PRIVATE nlohmann_json::nlohmann_json)
 
+file(GLOB interpreter CONFIGURE_DEPENDS ptx/*.cpp)
+add_library(convguard_sim_ptx STATIC ${interpreter})
+sim_part(convguard_sim_ptx 2 UNITY)
+target_include_directories(convguard_sim_ptx INTERFACE .)
+target_compile_options(convguard_sim_ptx PRIVATE -ftree-vectorize -fvisibility=hidden -ffp-contract=off)
+
+# For `./run kernels --check`.
+add_executable(kernel-profile profile/main.cpp)
+sim_part(kernel-profile 1)
+target_link_libraries(kernel-profile PRIVATE convguard_sim_ptx)
+convguard_test_command(kernel_targets kernel-profile)
+
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
 add_library(convguard_sim SHARED ${sources})
 set_source_files_properties(src/core/unsimulated.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 sim_part(convguard_sim 2 UNITY)
 target_include_directories(convguard_sim PRIVATE src)
-target_link_libraries(convguard_sim PRIVATE convguard_deviceless convguard_sim_setup nlohmann_json::nlohmann_json)
+target_link_libraries(convguard_sim PRIVATE convguard_deviceless convguard_sim_ptx convguard_sim_setup nlohmann_json::nlohmann_json)
 target_link_options(convguard_sim PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map"
                     LINKER:--no-undefined)
 target_compile_options(convguard_sim PRIVATE -ftree-vectorize -fno-semantic-interposition -fvisibility-inlines-hidden)
@@ -74,7 +86,7 @@ file(GLOB tests CONFIGURE_DEPENDS tests/*.cpp)
 convguard_add_test(
   simulator_test
   SOURCES ${tests}
-  LIBRARIES convguard::sim_control cuDNN::cuDNN CUDARuntime::cudart
+  LIBRARIES convguard::sim_control convguard_sim_ptx cuDNN::cuDNN CUDARuntime::cudart
   DEVICE simulator
   DEPENDS convguard-sim)
 target_compile_definitions(simulator_test PRIVATE "SIM_LAUNCHER=\"$<TARGET_FILE:convguard-sim>\"")

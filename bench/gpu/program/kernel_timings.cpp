@@ -1,7 +1,6 @@
 // convguard's own kernels, against a copy and against cuDNN.
 #include <convguard/compat/descriptors.hpp>
-#include <convguard/detail/planning/launcher.hpp>
-#include <convguard/detail/planning/rewrite.hpp>
+#include <convguard/detail/kernels/driver.hpp>
 
 #include "convguard/operands.hpp"
 #include "peer.hpp"
@@ -12,27 +11,50 @@ namespace {
 
 namespace detail = cg::detail;
 
-/// For a schedule that needs neither an engine nor scratch memory.
-launcher launcher_of(const detail::schedule& steps, const cg::buffers& at) {
-  const auto plan =
-      std::make_shared<detail::plan>(detail::recipe{}, steps, detail::plan::engines{}, detail::target{});
-  if (const auto failure = plan->load_kernels()) throw std::runtime_error(failure->what_failed.status_name);
-  return [runs = std::make_shared<detail::launcher>(plan), at] {
-    if (const auto failed = runs->launch(nullptr, nullptr, detail::addresses_of(at, {}), nullptr))
-      throw std::runtime_error(failed->cause.what_failed.status_name);
+namespace own = detail::kernels;
+using among = own::launch_planner::among;
+
+/// Four times the L2 cache, so that a timing shows the memory and not the cache.
+std::size_t beyond_cache() {
+  int bytes = 0;
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrL2CacheSize, detail::current_device()));
+  return 4 * static_cast<std::size_t>(bytes);
+}
+
+launcher launcher_of(const detail::kernel_step& step, among choice, const cg::buffers& at,
+                     void* scratch = nullptr) {
+  int multiprocessors = 0;
+  check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, detail::current_device()));
+  std::vector<std::pair<own::loaded_kernel, own::launch>> all;
+  for (own::launch& each : own::launch_planner::plan(step, multiprocessors, choice)) {
+    each.set_addresses(detail::addresses_of(at, step.what.p), scratch);
+    all.emplace_back(own::loaded_kernel(each.which), each);
+  }
+  return [all]() mutable {
+    for (auto& [code, planned] : all) code.start(planned, nullptr);
   };
 }
 
-void race_direct_convolution(const peer& by_hand, const cg::problem& p, const cg::buffers& at, json& row) {
-  detail::recipe how;
-  how.builtin = true;
-  const launcher ours = launcher_of(detail::rewriter::apply(detail::canonical(p), how).value(), at);
+/// A depthwise layer meets the generic engine, and any other the best one.
+void race_convolution(const peer& by_hand, const cg::problem& p, const cg::buffers& at, json& row) {
+  const detail::kernel_step step{detail::kernel_work::convolution,
+                                 {detail::canonical(p)},
+                                 {detail::compute_capability(detail::current_device()),
+                                  cg::policy{}.allow_tf32, by_hand.workspace.bytes()}};
+  const launcher tiled = launcher_of(step, among::all, at, by_hand.workspace.data());
+  if (p.geometry.group_count == 1) {
+    const best_engine best(by_hand, p, at);
+    const std::vector<double> times =
+        race({tiled, launcher_of(step, among::plain, at), by_hand.launcher_for(best.chosen(), at)});
+    row.real("tiled_us", times[0]).real("plain_us", times[1]).real("peer_us", times[2]);
+    return;
+  }
   const backend::graph graph(by_hand.handle.get(), p, [](std::int64_t engine) { return engine == 0; });
   for (const backend::object& config : graph.each_engine()) {
     const std::optional<backend::plan> generic = graph.build(config);
     if (!generic || generic->workspace_bytes > by_hand.workspace.bytes()) continue;
-    const std::vector<double> times = race({ours, by_hand.launcher_for(*generic, at)});
-    row.real("direct_us", times[0]).real("engine_0_us", times[1]);
+    const std::vector<double> times = race({tiled, by_hand.launcher_for(*generic, at)});
+    row.real("depthwise_us", times[0]).real("engine_0_us", times[1]);
     return;
   }
 }
@@ -45,10 +67,9 @@ void race_epilogue(const cg::tensor_desc& y, void* from, void* per_channel, json
   pass.p.activation = cg::activation::silu;
   pass.p.bias.emplace();
   pass.set(detail::role::bias, {cg::tensor(y.type, {1, y.shape[1], 1, 1}).desc(), {detail::role::bias}});
-  detail::schedule steps;
-  steps.add(detail::kernel_work::epilogue, pass);
   const std::vector<double> times =
-      race({launcher_of(steps, {from, nullptr, to.data(), per_channel}),
+      race({launcher_of({detail::kernel_work::epilogue, pass}, among::all,
+                        {from, nullptr, to.data(), per_channel}),
             [&] { check(cudaMemcpyAsync(to.data(), from, to.bytes(), cudaMemcpyDeviceToDevice, nullptr)); }});
   row.real("epilogue_us", times[0]).real("copy_us", times[1]);
 }
@@ -75,15 +96,19 @@ void race_bias_gradient(const peer& by_hand, cg::context& gpu, const cg::tensor_
 }  // namespace
 
 int time_own_kernels() {
-  const peer by_hand{cg::handle(), cg::device_buffer(small_limit)};
+  const peer by_hand{cg::handle(), cg::device_buffer(512 * mib)};
   cg::context gpu;
   return answer_each([&](const cg::problem& p, json& row) {
     const cg::cli::operands data(p, 1);
-    race_direct_convolution(by_hand, p, data.addresses(), row);
-    if (p.direction != cg::direction::backward_data) return;  // for which y is random, and is only read
-    const cg::device_buffer per_channel(std::vector<float>(static_cast<std::size_t>(p.y.shape[1])));
-    race_epilogue(p.y, data.addresses().y, per_channel.data(), row);
-    race_bias_gradient(by_hand, gpu, p.y, data.addresses().y, per_channel.data(), row);
+    race_convolution(by_hand, p, data.addresses(), row);
+    if (p.direction != cg::direction::backward_data) return;  // once for each layer
+    cg::tensor_desc y = p.y;
+    y.shape[0] *= static_cast<std::int64_t>(beyond_cache() / y.span_bytes()) + 1;
+    const cg::device_buffer large(y.span_bytes()),
+        per_channel(std::vector<float>(static_cast<std::size_t>(y.shape[1])));
+    check(cudaMemset(large.data(), 0x3c, large.bytes()));  // ordinary numbers in f16 and in f32
+    race_epilogue(y, large.data(), per_channel.data(), row);
+    race_bias_gradient(by_hand, gpu, y, large.data(), per_channel.data(), row);
   });
 }
 

@@ -160,10 +160,8 @@ outcome starting_with_little_memory() {
   }
   if (!handle_was_short) start.with(std::nullopt, "start-and-fill");
 
-  // The ballast comes in pieces of 2 MiB, so it does not leave exactly what it is asked to.
-  const bool level_was_met =
-      assumed.free <= room_to_start + 4 * mib && assumed.free + 4 * mib >= room_to_start;
-  found.judge((level_was_met && !assumed.whole()) || !start.all_retried(), level_was_met);
+  // What a start takes grows with the card, so it is measured and not judged.
+  found.judge(!start.all_retried(), !start.failures().empty());
   found.answer =
       concat({"The context takes ", format_bytes(context), ", the handle ", format_bytes(roomy.taken[1]),
               " and the first kernels ", format_bytes(roomy.taken[2]), ". With ", format_bytes(assumed.free),

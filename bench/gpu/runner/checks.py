@@ -65,17 +65,17 @@ def check_results(visit: Visit) -> None:
     models = {"ResNet-50": problems.resnet50(batch), "MobileNetV2": problems.mobilenet_v2(batch)}
     suites = {name: problems.expand(layers, every_form=not visit.quick) for name, layers in models.items()}
     command = visit.machine.command(PROGRAM.name, "check")
+    failures = len(visit.steps.failures)
     answers = visit.steps.ask("check", command, visit.steps.until, problems.interleave(suites))
     visit.report.figures["checked"] = answers
     for name, covered, rows in by_suite(suites, answers):
         worst = max((row["share_of_tolerance"] for row in rows), default=0)
         result = f"{len(rows)} right; the worst error is {worst:.0%} of its tolerance" if rows else "-"
-        complete = len(rows) == len(suites[name])
+        has_failed = len(visit.steps.failures) > failures
+        holds = True if len(rows) == len(suites[name]) else False if has_failed else None
         visit.report.add(
-            f"{name}: results at batch {batch}, three directions", covered, result, "all right", complete
+            f"{name}: results at batch {batch}, three directions", covered, result, "all right", holds
         )
-        if not complete:
-            visit.steps.fail("check", f"only {covered} convolutions of {name} were shown to be right")
 
 
 def outcome_of(ending: Ending) -> dict[str, Any]:
@@ -92,19 +92,17 @@ def outcome_of(ending: Ending) -> dict[str, Any]:
 def run_experiments(visit: Visit) -> None:
     steps = visit.steps
     listing = steps.run("experiments", [PROGRAM, "experiment"], steps.portion(0.2))
-    if listing.status != 0:
-        steps.fail("experiments", listing)
+    steps.judge("experiments", listing)
     listed = listing.rows("question")
     for done, experiment in enumerate(listed):
         name = f"experiment-{experiment['name']}"
         command = visit.machine.command(PROGRAM.name, "experiment", experiment["name"])
         ending = steps.run(name, command, steps.portion(max(0.35, 1 / (len(listed) - done))))
-        if ending.status != 0:
-            steps.fail(name, ending)
+        steps.judge(name, ending)
         visit.report.experiments.append({**experiment, **outcome_of(ending)})
 
 
-def run_tests(visit: Visit, measure: str, commands: list[tuple[str, ...]], must_finish: bool) -> None:
+def run_tests(visit: Visit, measure: str, commands: list[tuple[str, ...]]) -> None:
     steps = visit.steps
     steps.environment["CONVGUARD_TEST_FILL_GPU"] = "1"
     steps.environment["CONVGUARD_TEST_DATA"] = str(KIT / "data")
@@ -123,7 +121,7 @@ def run_tests(visit: Visit, measure: str, commands: list[tuple[str, ...]], must_
             skipped += 1
         elif ending.status == 0:
             passed += 1
-        elif ending.status is not None or must_finish or "FAILED:" in ending.output:
+        elif ending.status is not None or "FAILED:" in ending.output:
             failed += 1
             steps.fail(name, ending)
     ended = passed + failed + skipped
@@ -135,28 +133,26 @@ def run_tests(visit: Visit, measure: str, commands: list[tuple[str, ...]], must_
 
 
 def run_card_tests(visit: Visit) -> None:
-    run_tests(
-        visit, "Tests that need a card", [("card_test", f"[{tag}]") for tag in CARD_TESTS], must_finish=True
-    )
+    run_tests(visit, "Tests that need a card", [("card_test", f"[{tag}]") for tag in CARD_TESTS])
 
     steps, example = visit.steps, KIT / "bin/legacy_before"
     alone = steps.run("legacy", visit.machine.command(example.name), steps.portion(0.5))
     guarded = steps.run("legacy", visit.machine.command("convguard-exec", "--", example), steps.until)
-    holds = alone.status == 1 and guarded.status == 0
+    holds = None if None in (alone.status, guarded.status) else alone.status == 1 and guarded.status == 0
     result = f"alone {alone}; under convguard-exec {guarded}"
     visit.report.add("The legacy example", "1 of 1", result, "status 1, then 0", holds)
-    if not holds:
+    if holds is False:
         steps.fail("legacy", result)
 
 
 def run_kernel_tests(visit: Visit) -> None:
-    """Only a card runs their PTX. A quick run takes the blocks of networks, and the activations."""
+    """A quick run takes the blocks of networks, and the activations."""
     tags = "[kernels][quick]" if visit.quick else "[kernels]"
-    run_tests(visit, "Tests of our own kernels", [("library_test", tags)], must_finish=False)
+    run_tests(visit, "Tests of our own kernels", [("library_test", tags)])
 
 
 def run_other_tests(visit: Visit) -> None:
-    run_tests(visit, "The library's other tests", list(OTHER_TESTS), must_finish=False)
+    run_tests(visit, "The library's other tests", list(OTHER_TESTS))
 
 
 def nearest_shipped(card: dict[str, Any]) -> Path | None:

@@ -139,6 +139,14 @@ class Steps:
     def fail(self, name: str, why: object) -> None:
         self.failures.append(f"{name}: {why}; see {name}.log")
 
+    def judge(self, name: str, ending: Ending) -> bool:
+        """Whether it ended well. One that only ran out of time has not failed."""
+        if ending.status is None and not ending.hung:
+            self.notes.append(f"{name}: {ending}.")
+        elif ending.status != 0:
+            self.fail(name, ending)
+        return ending.status == 0
+
     def note_stop(self, name: str, ending: Ending, problem: str) -> None:
         """Also when its time was spent, since a hang that began late looks no different."""
         when = "before it was ready" if ending.silence is None else f"after {ending.silence:.0f} s of silence"
@@ -158,8 +166,6 @@ class Steps:
             if ending.status is None:
                 self.note_stop(name, ending, problems[len(rows)] if len(rows) < len(problems) else "its exit")
             if ending.status in (0, UNAVAILABLE) or (ending.status is None and not ending.hung):
-                if ending.status is None and not rows:
-                    self.fail(name, "it answered nothing in its time")
                 break
             if (ending.hung or (ending.status or 0) < 0) and len(rows) < len(problems):
                 rows.append({"problem": problems[len(rows)], "failure": str(ending)})

@@ -87,14 +87,18 @@ def time_tuned(visit: Visit) -> None:
 
 def time_own_kernels(visit: Visit) -> None:
     for suite, covered, rows in by_suite(visit.suites, measure(visit, "kernels"), visit.quick):
-        for name, ours, theirs, target in (
-            ("the epilogue pass, against a copy", "epilogue_us", "copy_us", 0.85),
-            ("the bias gradient, against cuDNN's", "bias_gradient_us", "cudnn_bias_gradient_us", 1),
-            ("the direct convolution, against engine 0", "direct_us", "engine_0_us", 0.5),
+        for name, form, ours, theirs, target in (
+            ("the epilogue pass, against a copy", "", "epilogue_us", "copy_us", 0.85),
+            ("the bias gradient, against cuDNN's", "", "bias_gradient_us", "cudnn_bias_gradient_us", 1),
+            ("the tiled kernels in f32, against the best engine", "f32", "tiled_us", "peer_us", 0.5),
+            ("the same in f16 NHWC", "f16 nhwc", "tiled_us", "peer_us", 0.5),
+            ("the same in f16, against the plain kernels", "f16", "tiled_us", "plain_us", 10),
+            ("the depthwise kernels, against engine 0", "", "depthwise_us", "engine_0_us", 1),
         ):
-            timed = [row for row in rows if ours in row]
+            timed = [row for row in rows if ours in row and form in row["problem"]]
             counted = replace(covered, counted=str(len(timed)))
-            add_speed(visit, f"{suite}: {name}", counted, speeds(timed, ours, theirs), target)
+            if timed:
+                add_speed(visit, f"{suite}: {name}", counted, speeds(timed, ours, theirs), target)
 
 
 def time_pytorch(visit: Visit) -> None:
@@ -155,7 +159,17 @@ def time_guarded_pytorch(visit: Visit) -> None:
     if same is False:
         visit.steps.fail("resnet", "the guarded run gives other bits")
     speed = min(row["step_us"] for row in runs[False]) / min(row["step_us"] for row in runs[True])
-    holds = None if visit.machine.rehearsal else speed >= 0.99
+    # Runs of one kind differ too. A miss that is smaller than that difference says nothing.
+    times = [[row["step_us"] for row in side] for side in runs.values()]
+    noise = max(max(side) / min(side) - 1 for side in times)
+    is_clear = min(map(len, times)) > 1 and abs(speed - 0.99) > noise
+    holds = speed >= 0.99 if is_clear and not visit.machine.rehearsal else None
     visit.report.add(
-        f"{name}: speed", covered, f"{speed:.3f}x", "at least 0.99x", holds, timed=True, speed=speed
+        f"{name}: speed",
+        covered,
+        f"{speed:.3f}x, noise {noise:.1%}",
+        "at least 0.99x",
+        holds,
+        timed=True,
+        speed=speed,
     )

@@ -26,6 +26,7 @@ struct plan_info {
   bool runtime_compiled = false;  ///< cuDNN compiled the engine at run time.
   bool generic = false;           ///< The engine is cuDNN's slow catch-all.
   std::string why_slow = {};      ///< Why it is worse than the best plan for its problem; empty if it is not.
+  std::string kernel = {};        ///< On the rung "builtin": "plain", "tiled", "wmma" or "depthwise".
 };
 
 }  // namespace convguard

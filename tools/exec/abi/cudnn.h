@@ -3,13 +3,11 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstddef>
-#include <cstdint>
-#include <type_traits>
+
+#include <convguard/detail/base/cudnn_table.hpp>
 
 #include "cuda_runtime_api.h"
-#include "cudnn_functions.h"
 #include "cudnn_types.h"
 
 // What the headers use of later releases than 9.0 depends on the version that is loaded.
@@ -18,30 +16,9 @@
 
 inline namespace programs_cudnn {
 
-/// Null if there is none.
-void* find_cudnn_function(const char* name);
-
-template <class Function, const char* Name>
-struct cudnn_function;
-
-template <class Result, class... Parameters, const char* Name>
-struct cudnn_function<Result(Parameters...), Name> {
-  using type = Result(Parameters...);
-  static constexpr const char* name = Name;
-
-  Result operator()(Parameters... arguments) const {
-    static std::atomic<void*> known{nullptr};
-    void* function = known.load(std::memory_order_relaxed);
-    if (function == nullptr) known = function = find_cudnn_function(Name);
-    if (function != nullptr) return reinterpret_cast<Result (*)(Parameters...)>(function)(arguments...);
-    if constexpr (std::is_same_v<Result, cudnnStatus_t>) return CUDNN_STATUS_NOT_INITIALIZED;
-    return Result();
-  }
-};
-
-#define CONVGUARD_DECLARE(Result, name, ...)   \
-  inline constexpr char name##_name[] = #name; \
-  inline constexpr cudnn_function<Result(__VA_ARGS__), name##_name> name{};
+#define CONVGUARD_DECLARE(Result, name, count, ...) \
+  inline constexpr char name##_name[] = #name;      \
+  inline constexpr convguard::detail::cudnn_function<Result(__VA_ARGS__), name##_name> name{};
 CONVGUARD_CUDNN_FUNCTIONS(CONVGUARD_DECLARE)
 #undef CONVGUARD_DECLARE
 

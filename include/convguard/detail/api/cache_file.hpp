@@ -47,7 +47,7 @@ class file_store {
   }
 
   void keep(const plan_request& request, const choice& chosen, bool tuned) {
-    if (chosen.engines.empty()) return;
+    if (chosen.engines.empty() && !tuned) return;
     with_key(request.record, request.limit, with_typical_scales(canonical(request.what)),
              [&](const std::string& key) {
                log_.add(key, {tuned, write_choice(chosen)});

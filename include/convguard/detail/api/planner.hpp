@@ -35,7 +35,7 @@ struct planner_state {
       symptom s;
       s.planning_only = true;
       allow_builtin(search, settings.policy, r, s);
-      found.plan = search.builtin();
+      found.plan = search.builtin(limit);
     }
     found.why_slow = why_slow(search, *found.plan, p, limit, false);
     plan_info info = describe(found);

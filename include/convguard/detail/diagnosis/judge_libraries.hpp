@@ -251,8 +251,10 @@ CONVGUARD_COLD inline void judge_libraries(findings& out, const facts& known, co
   const facts::cudnn_info& cudnn = known.cudnn;
   if (!cudnn.examined) return;
   if (cudnn.version == 0 && cudnn.libraries.empty() && cudnn.path.empty()) {
-    auto& evidence = out.add(cause::cudnn_not_found, {"no cuDNN library was found"},
-                             {"install cuDNN, or put the folder that holds it on the library path"});
+    const std::string wanted =
+        cudnn.header_version > 0 ? concat({"cuDNN ", cudnn_major(cudnn.header_version)}) : "cuDNN";
+    auto& evidence = out.add(cause::cudnn_not_found, {"no ", wanted, " library was found"},
+                             {"install ", wanted, ", or put the folder that holds it on the library path"});
     add_searched(evidence, known);
     return add_other_copies(evidence, known);
   }

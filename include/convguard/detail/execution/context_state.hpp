@@ -62,7 +62,7 @@ struct context_state {
         cudnn_fault(std::move(begun.cudnn_fault)),
         handle(cudnn_fault ? nullptr : begun.handle.get()),
         handle_keeper(std::make_shared<handle_owner>(std::move(begun.handle))),
-        device(cudnn_fault ? target() : target(handle, shared->gpu)),
+        device(cudnn_fault ? target(shared->gpu) : target(handle, shared->gpu)),
         memory(shared->budget, followed_handle != nullptr ? std::nullopt : std::optional(stream)),
         plans(shared->settings.cache_capacity) {
     for (int i = 0; i < begun.retries; ++i) ++counts.handle_retries;

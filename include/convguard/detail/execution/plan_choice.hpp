@@ -58,6 +58,9 @@ class plan_choice {
     return false;
   }
 
+  /// It does without a workspace once any has been refused.
+  selection builtin() { return finder().builtin(wanted_bytes_ ? 0 : call_.limit()); }
+
   void adopt(selection found) {
     entry_.chosen = std::move(found);
     entry_.is_delegated = false;

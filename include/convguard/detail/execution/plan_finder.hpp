@@ -58,8 +58,8 @@ class plan_finder {
   }
 
   /// The last rung.
-  selection builtin() {
-    selection own{search_.builtin()};
+  selection builtin(std::size_t limit) {
+    selection own{search_.builtin(limit)};
     own.why_slow = evident_slowness(*own.plan, p_);
     return own;
   }
@@ -141,11 +141,11 @@ inline plan_info dry_run(const call& c, const problem p) {
     plan_finder finder(record, p);
     // Plans from before a fault go on running.
     if (c.context.cudnn_fault && (c.context.handle == nullptr || !finder.knows_own_choice()))
-      return describe(finder.builtin());
+      return describe(finder.builtin(c.limit()));
     selection found = finder.find(c.limit(), false);
     if (!found.plan) {
       allow_builtin(finder.search(), c.policy, record.completed(), record.symptom);
-      found = finder.builtin();
+      found = finder.builtin(c.limit());
     }
     plan_info info = describe(found);
     info.attempts = std::move(record.log());

@@ -143,6 +143,9 @@ class recovery {
       caller_.info.cached = true;
       caller_.info.tuned = false;
     }
+    if (chosen->has_failed_check() && news_ != news::none)
+      record_.tell(notice_kind::warning, {"a tiled kernel of convguard's gave a wrong result in its check of "
+                                          "itself, so the plain one serves, slowly"});
     caller_.info.uses_host = false;  // `note_launch` sets it, with the reason
     return true;
   }
@@ -297,16 +300,21 @@ class recovery {
       why_builtin_ = context_.cudnn_fault ? *context_.cudnn_fault
                                           : why_no_engine(record_, choice_.finder().search(), last_failure_);
     }
-    selection own = choice_.finder().builtin();
+    selection own = choice_.builtin();
     own.avoids_failure = last_failure_ && !context_.cudnn_fault;
     choice_.adopt(std::move(own));
     note(news::plan);
   }
 
+  /// Our own convolution is no stopgap where the tuner has found it the fastest.
+  [[nodiscard]] bool is_last_rung() const {
+    return entry_.chosen.plan->recipe().builtin && !entry_.chosen.was_tuned;
+  }
+
   CONVGUARD_COLD void finish() {
     if (entry_.retry.calls_left == 0) entry_.retry = {};  // a later stopgap starts with short waits again
-    const bool is_stopgap = entry_.is_delegated || entry_.retry.wanted_bytes ||
-                            entry_.retry.awaits_compiling || entry_.chosen.plan->recipe().builtin;
+    const bool is_stopgap =
+        entry_.is_delegated || entry_.retry.wanted_bytes || entry_.retry.awaits_compiling || is_last_rung();
     if (is_stopgap || context_.plans.last_stopgap(p_) != nullptr)
       context_.plans.note_stopgap(is_stopgap ? shared_entry_ : nullptr, p_);
     if (entry_.is_delegated) return caller_.info.rung == "last-resort" ? void() : note_delegation();
@@ -316,7 +324,7 @@ class recovery {
     if (call_.at != nullptr) note_launch();
     if (is_channel_sum(p_)) return announce();
     const bool has_learned = chosen.plan != first_plan_ || chosen.verified != was_verified_;
-    if (has_learned && !entry_.retry.wanted_bytes && !chosen.plan->recipe().builtin)
+    if (has_learned && !entry_.retry.wanted_bytes && !is_last_rung())
       choice_.finder().remember(
           chosen, !entry_.retry.awaits_compiling && (entry_.retry.calls_left == 0 || chosen.avoids_failure));
     announce();

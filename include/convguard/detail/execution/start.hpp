@@ -147,7 +147,7 @@ CONVGUARD_COLD inline started start(const effective_options& o, std::optional<in
   start_with_retries(o, device, lent, pool, result);
   const report& why = *result.cudnn_fault;
   notify(o, {notice_kind::warning,
-             concat({"going on without cuDNN, slowly: ", to_string(why)}),
+             concat({"going on without cuDNN: ", to_string(why)}),
              {},
              {},
              why.attempts,

@@ -64,6 +64,10 @@ class device_origin {
 
   [[nodiscard]] const process_origin& process() const noexcept { return process_; }
 
+  bool operator==(const device_origin& other) const noexcept {
+    return device_ == other.device_ && id_ == other.id_;
+  }
+
   /// Not to be asked in a forked child.
   [[nodiscard]] bool was_reset() const noexcept {
     constexpr int invalid_context = 201;

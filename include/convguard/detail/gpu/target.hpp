@@ -15,6 +15,8 @@ inline constexpr std::size_t first_version_with_descriptions = 90800;
 class target {
  public:
   target() = default;
+  /// For plans that call no cuDNN.
+  explicit target(const card_figures& gpu) : card_(gpu) {}
   target(cudnnHandle_t live, const card_figures& gpu)
       : handle_(live),
         card_(gpu),

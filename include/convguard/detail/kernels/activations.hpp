@@ -106,7 +106,15 @@ void activate(const Machine& m, activation function, Real parameter, std::array<
         return m.divide(x < 0 ? less : -less, less + 2);
       });
     case activation::elu: return apply([&](Real x) { return x < 0 ? parameter * negative_expm1(m, x) : x; });
-    case activation::silu: return apply([&](Real x) { return gated(x, sigmoid(m, x)); });
+    case activation::silu:
+      if constexpr (std::is_same_v<Real, float>) {
+        // The commonest of these has the shortest form. NaN passes through the divisor.
+        CONVGUARD_UNROLLED
+        for (Real& x : values) x = m.divide(m.larger(x, -1024), 1 + m.exp2(x * static_cast<float>(-log2_e)));
+        return;
+      } else {
+        return apply([&](Real x) { return gated(x, sigmoid(m, x)); });
+      }
     case activation::gelu: return apply([&](Real x) { return gated(x, normal_distribution(m, x)); });
     case activation::gelu_tanh:
       return apply([&](Real x) {  // (1 + tanh u) / 2 is the sigmoid of 2u

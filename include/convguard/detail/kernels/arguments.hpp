@@ -10,6 +10,7 @@
 
 #include <convguard/core/activation.hpp>
 #include <convguard/core/dtype.hpp>
+#include <convguard/detail/kernels/tiling.hpp>
 
 // On the GPU an array stays in registers only if every loop over it is unrolled. Other loops must not be, or
 // the code would grow many times over.
@@ -40,6 +41,7 @@ struct operand {
   std::array<int64_t, rank> strides{};  ///< In elements; 0 where the extent is 1, which broadcasts it.
   position extents{};
   dtype type = dtype::f32;
+  bool is_aligned = false;  ///< To 16 bytes.
 };
 
 /// Along one spatial axis, x = y * stride + tap * dilation - padding. A flipped filter has a negative
@@ -68,6 +70,7 @@ struct arguments {
   std::array<window, 3> windows{};
   uint32_t groups = 1;
   bool writes_x = false;  ///< Backward-data.
+  tiling tiles{};
 };
 
 /// What one access moves: 1, 2, 4, 8 or 16 bytes, at an address that is a multiple of that.

@@ -33,6 +33,7 @@ struct cpu_machine {
     return half_format(dtype::f16).encode(static_cast<double>(value));
   }
   static float exp2(float x) { return std::exp2(x); }
+  static float larger(float x, float least) { return x < least ? least : x; }
   template <class Real>
   static Real divide(Real a, Real b) {
     return a / b;
@@ -62,9 +63,8 @@ struct cpu_machine {
   }
 };
 
-template <class Machine>
-void run_grid(kernel which, uint32_t blocks, Machine m, const arguments& a) {
-  m.threads = int64_t{blocks} * block_size;
+inline void run_grid(kernel which, uint32_t blocks, const arguments& a) {
+  cpu_machine m{0, int64_t{blocks} * block_size};
   for (m.thread = 0; m.thread < m.threads; ++m.thread) run_thread(which, m, a);
 }
 

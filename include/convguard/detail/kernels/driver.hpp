@@ -32,6 +32,23 @@ Function* require_driver_function(const char* name) {
   return reinterpret_cast<Function*>(found);
 }
 
+CONVGUARD_COLD inline void* library_of(const std::string& ptx) {
+  using load = int(void**, const void*, void*, void*, unsigned, void*, void*, unsigned);
+  void* library = nullptr;
+  check_driver(require_driver_function<load>("cuLibraryLoadData")(&library, ptx.c_str(), nullptr, nullptr, 0,
+                                                                  nullptr, nullptr, 0),
+               "cuLibraryLoadData");
+  return library;
+}
+
+CONVGUARD_COLD inline void* kernel_in(void* library, const char* entry) {
+  void* found = nullptr;
+  check_driver(
+      require_driver_function<int(void**, void*, const char*)>("cuLibraryGetKernel")(&found, library, entry),
+      "cuLibraryGetKernel");
+  return found;
+}
+
 /// A CUkernel. It belongs to no CUDA context, and so outlives a device reset. It is never unloaded, since a
 /// captured graph may refer to it. Throws `call_failure`.
 CONVGUARD_COLD inline void* compiled(kernel which) {
@@ -42,31 +59,19 @@ CONVGUARD_COLD inline void* compiled(kernel which) {
   static table* const loaded = new table;
   const auto i = static_cast<size_t>(which);
   const std::lock_guard lock(loaded->mutex);
-  if (loaded->libraries[i] == nullptr) {
-    std::string ptx;
-    for (const char* piece : module_texts[i].pieces) ptx += piece != nullptr ? piece : "";
-    using load = int(void**, const void*, void*, void*, unsigned, void*, void*, unsigned);
-    void* library = nullptr;
-    check_driver(require_driver_function<load>("cuLibraryLoadData")(&library, ptx.c_str(), nullptr, nullptr,
-                                                                    0, nullptr, nullptr, 0),
-                 "cuLibraryLoadData");
-    loaded->libraries[i] = library;
-  }
-  if (loaded->kernels[i] == nullptr) {
-    void* found = nullptr;
-    check_driver(require_driver_function<int(void**, void*, const char*)>("cuLibraryGetKernel")(
-                     &found, loaded->libraries[i], module_texts[i].entry),
-                 "cuLibraryGetKernel");
-    loaded->kernels[i] = found;
-  }
+  if (loaded->libraries[i] == nullptr) loaded->libraries[i] = library_of(text_of(i));
+  if (loaded->kernels[i] == nullptr)
+    loaded->kernels[i] = kernel_in(loaded->libraries[i], module_texts[i].entry);
   return loaded->kernels[i];
 }
 
 /// A kernel that is loaded on the current device. Both calls throw `call_failure`.
 class loaded_kernel {
  public:
-  explicit loaded_kernel(kernel which) : launch_(require_driver_function<launch_function>("cuLaunchKernel")) {
-    void* const code = compiled(which);
+  explicit loaded_kernel(kernel which) : loaded_kernel(compiled(which)) {}
+
+  /// From a CUkernel.
+  explicit loaded_kernel(void* code) : launch_(require_driver_function<launch_function>("cuLaunchKernel")) {
     auto* const get_function = require_driver_function<int(void**, void*)>("cuKernelGetFunction");
     check_driver(in_context([&] { return get_function(&function_, code); }), "cuKernelGetFunction");
   }

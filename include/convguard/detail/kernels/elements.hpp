@@ -62,6 +62,7 @@ auto decode(const Machine& m, const Words& raw, size_t i) {
   } else if constexpr (Format::type == dtype::f32) {
     return bit_cast<float>(bits);
   } else if constexpr (Format::type == dtype::f16) {
+    if constexpr (Machine::has_wide_accesses && sizeof raw > 4) return m.from_f16_pair(raw[i / 2])[i % 2];
     return m.from_f16(static_cast<std::uint16_t>(bits));
   } else if constexpr (Format::type == dtype::bf16) {
     return bit_cast<float>(bits << 16);
@@ -90,6 +91,23 @@ uint64_t encode(const Machine& m, Real value) {
     const Real whole = m.is_nan(value) ? 0 : m.round(clamp(value, -half, half - 1));
     return static_cast<uint32_t>(static_cast<std::int32_t>(whole)) & (count - 1);
   }
+}
+
+/// What one access stores of `Count` values in a row.
+template <class Format, size_t Count, class Machine, class Real>
+words<Count * Format::bytes> encode_row(const Machine& m, const Real* values) {
+  words<Count * Format::bytes> raw{};
+  CONVGUARD_UNROLLED
+  for (size_t i = 0; i < Count; ++i) {
+    if constexpr (Machine::has_wide_accesses && Format::type == dtype::f16 && Count > 1) {
+      if (i % 2 == 0) raw[i / 2] = m.to_f16_pair(values[i], values[i + 1]);
+    } else {
+      const uint64_t bits = encode<Format>(m, values[i]);
+      raw[i * Format::bytes / 4] |= static_cast<uint32_t>(bits) << (i * Format::bytes % 4 * 8);
+      if constexpr (Format::bytes == 8) raw[2 * i + 1] = static_cast<uint32_t>(bits >> 32);
+    }
+  }
+  return raw;
 }
 
 template <class Format, class Machine>
@@ -124,15 +142,9 @@ void store(const Machine& m, const operand& t, int64_t at, const std::array<Real
     if constexpr (Format::type != dtype::int32 || std::is_same_v<Real, double>) {
       CONVGUARD_UNROLLED
       for (size_t done = 0; done < Count; done += each) {
-        words<each * Format::bytes> raw{};
-        CONVGUARD_UNROLLED
-        for (size_t i = 0; i < each; ++i) {
-          const uint64_t bits = encode<Format>(m, values[done + i]);
-          raw[i * Format::bytes / 4] |= static_cast<uint32_t>(bits) << (i * Format::bytes % 4 * 8);
-          if constexpr (Format::bytes == 8) raw[2 * i + 1] = static_cast<uint32_t>(bits >> 32);
-        }
-        m.template store<each * Format::bytes>(
-            t.address, (at + static_cast<int64_t>(done)) * int64_t{Format::bytes}, raw);
+        m.template store<each * Format::bytes>(t.address,
+                                               (at + static_cast<int64_t>(done)) * int64_t{Format::bytes},
+                                               encode_row<Format, each>(m, &values[done]));
       }
     }
   });

@@ -6,7 +6,8 @@
 
 namespace convguard::detail::kernels {
 
-/// Each is named for the type that it computes in.
+/// The plain kernels come first, and run on the CPU too. Each of those is named for the type that it computes
+/// in.
 enum class kernel {
   strided_epilogue_f32,
   strided_epilogue_f64,
@@ -20,9 +21,26 @@ enum class kernel {
   direct_convolution_int64,
   direct_filter_gradient_f32,
   direct_filter_gradient_f64,
+  bias_activation_f32,
+  bias_activation_f16,
+  bias_activation_bf16,
+  tiled_f32,
+  tiled_half,
+  wmma_f16,
+  wmma_bf16,
+  wmma_tf32,
+  depthwise,
+  channel_products,
+  sum_of_parts,
 };
 
-/// What one thread of a launch does.
+/// As `plan_info::kernel` has it.
+constexpr const char* family_of(kernel which) {
+  if (which < kernel::tiled_f32) return "plain";
+  return which < kernel::wmma_f16 ? "tiled" : which < kernel::depthwise ? "wmma" : "depthwise";
+}
+
+/// What one thread of a plain kernel does.
 template <class Machine>
 void run_thread(kernel which, const Machine& m, const arguments& a) {
   if constexpr (Machine::has_wide_accesses) {

@@ -4,18 +4,11 @@
 #include <algorithm>
 #include <vector>
 
-#include <convguard/detail/kernels/kernels.hpp>
-#include <convguard/detail/kernels/work.hpp>
+#include <convguard/detail/kernels/tiled_launches.hpp>
 #include <convguard/detail/problem/canonical.hpp>
 #include <convguard/detail/problem/overlap.hpp>
 
 namespace convguard::detail::kernels {
-
-struct launch {
-  kernel which = kernel::strided_epilogue_f32;
-  uint32_t blocks = 1;
-  arguments given;  ///< Complete but for the addresses.
-};
 
 /// A launch ends within a fraction of a second, since a display's watchdog allows about two. It has no more
 /// threads than run at once, each of which does at most `most_rounds` of 32 products.
@@ -45,6 +38,7 @@ inline operand operand_of(const tensor_desc* t, const axis_order& order) {
   if (t == nullptr || t->shape.empty()) return described;
   described.address = 1;
   described.type = t->type;
+  described.is_aligned = t->alignment >= full_alignment;
   for (size_t axis = 0; axis < rank; ++axis) {
     const auto own = static_cast<size_t>(order[axis]);
     described.extents[axis] = order[axis] < 0 ? 1 : static_cast<uint32_t>(t->shape[own]);
@@ -67,44 +61,28 @@ inline int64_t product(const position& extents, size_t from = 0) {
   return count;
 }
 
-/// The roles of `arguments::first`, `second` and `output`.
-constexpr std::array<role, 3> roles_of(direction way) {
-  if (way == direction::forward) return {role::x, role::w, role::y};
-  return way == direction::backward_data ? std::array{role::y, role::w, role::x}
-                                         : std::array{role::x, role::y, role::w};
-}
-
-inline void set_addresses(arguments& a, direction way, const addresses& at) {
-  const auto set = [&at](operand& t, role r) {
-    if (t.address != 0) t.address = address_of(at[index(r)]);
-  };
-  set(a.first, roles_of(way)[0]);
-  set(a.second, roles_of(way)[1]);
-  set(a.output, roles_of(way)[2]);
-  set(a.scale, role::scale);
-  set(a.bias, role::bias);
-  set(a.residual, role::residual);
-  set(a.second_bias, role::second_bias);
-  set(a.second_residual, role::second_residual);
-}
-
 class launch_planner {
  public:
-  /// `p` is canonical. Without `wide_accesses` it takes no kernel for packed tensors.
-  CONVGUARD_COLD static std::vector<launch> plan(kernel_work work, const problem& p, int multiprocessors,
-                                                 bool wide_accesses) {
-    launch_planner made(p, multiprocessors);
-    if (work == kernel_work::convolution) made.convolution();
-    if (work == kernel_work::channel_sum) made.channel_sum();
-    if (work == kernel_work::epilogue && !(wide_accesses && made.packed_epilogue())) made.strided_epilogue();
+  /// Which kernels may be chosen.
+  enum class among { for_cpu, plain, all };
+
+  CONVGUARD_COLD static std::vector<launch> plan(const kernel_step& step, int multiprocessors, among choice) {
+    launch_planner made(step, multiprocessors, choice);
+    if (step.work == kernel_work::convolution && !made.with_filter_copy(step)) made.convolution();
+    if (step.work == kernel_work::channel_sum && !made.channel_products()) made.channel_sum();
+    if (step.work == kernel_work::epilogue && (choice == among::for_cpu || !made.packed_epilogue()))
+      made.strided_epilogue();
     return std::move(made.launches_);
   }
 
  private:
-  launch_planner(const problem& p, int multiprocessors)
-      : p_(p),
+  launch_planner(const kernel_step& step, int multiprocessors, among choice)
+      : p_(step.what.p),
+        terms_(step.terms),
+        choice_(choice),
+        multiprocessors_(multiprocessors),
         resident_(multiprocessors * threads_for_each_multiprocessor),
-        wide_(p.output().type == dtype::f64 || p.output().type == dtype::int32) {}
+        wide_(p_.output().type == dtype::f64 || p_.output().type == dtype::int32) {}
 
   CONVGUARD_COLD void describe(const axis_order& order) {
     const auto of = [&](role r) { return operand_of(find_tensor(p_, r), order); };
@@ -165,6 +143,7 @@ class launch_planner {
       t->extents[pixel_axis] = static_cast<uint32_t>(pixels);
       t->strides[pixel_axis] = order == layout::nchw ? 1 : channels;
     }
+    if (bias_activation(order == layout::nchw ? pixels : 1)) return true;
     const int64_t count = wide_ ? 2 : narrowest == 4 ? 4 : 8;
     a_.items.last = packed.shape.product() / count;
     const uint32_t blocks = blocks_for(a_.items.last);
@@ -174,6 +153,45 @@ class launch_planner {
                                       : kernel::packed_epilogue_f32x8,
                          blocks, a_});
     return true;
+  }
+
+  /// For packed tensors, if their epilogue is the simple one. `pixels` in a row share a bias.
+  bool bias_activation(int64_t pixels) {
+    const dtype type = a_.output.type;
+    const auto count = static_cast<int64_t>(16 / size_of(type));
+    const int64_t channels = p_.y.shape[1], elements = p_.y.shape.product();
+    const auto is_alike = [type](const operand& t) { return t.address != 0 && t.type == type; };
+    const bool has_more = a_.beta != 0 || a_.scale.address != 0 || a_.second_bias.address != 0 ||
+                          a_.second_residual.address != 0 ||
+                          (a_.residual.address != 0 && (a_.residual_after || !is_alike(a_.residual)));
+    if ((type != dtype::f32 && !is_half(type)) || has_more || !is_alike(a_.first) || !is_alike(a_.bias) ||
+        p_.bias->shape[0] > 1 || p_.bias->strides[1] != 1 || elements % count != 0 || elements >> 31 != 0 ||
+        (pixels == 1 ? channels % count != 0 || !a_.bias.is_aligned : pixels < count))
+      return false;
+    a_.tiles.rows.digits[0].extent = divisor::of(static_cast<uint32_t>(pixels));
+    a_.tiles.rows.digits[1].extent =
+        divisor::of(static_cast<uint32_t>(pixels == 1 ? channels / count : channels));
+    a_.items.last = elements / count;
+    // At least four items for each thread spread the cost of its start.
+    launches_.push_back({type == dtype::f32   ? kernel::bias_activation_f32
+                         : type == dtype::f16 ? kernel::bias_activation_f16
+                                              : kernel::bias_activation_bf16,
+                         blocks_for(std::min(ceil_div(a_.items.last, 4), 3 * resident_)), a_});
+    return true;
+  }
+
+  /// A bias gradient is the gradient of a depthwise filter of one tap, but for the second input.
+  CONVGUARD_COLD bool channel_products() {
+    if (choice_ != among::all || p_.y.shape[0] > 1) return false;
+    const auto rank_of_x = static_cast<int>(p_.x.shape.size());
+    describe({1, -1, -1, -1, -1});
+    a_.first =
+        operand_of(&p_.x, {0, 1, rank_of_x > 4 ? 2 : -1, rank_of_x > 3 ? rank_of_x - 2 : -1, rank_of_x - 1});
+    a_.second.extents = a_.first.extents;
+    a_.groups = a_.first.extents[1];
+    launches_ = tiled_planner::plan(a_, direction::backward_filter, terms_, multiprocessors_);
+    for (launch& each : launches_) each.roles[2] = each.roles[2] == role::scratch ? role::scratch : role::y;
+    return !launches_.empty();
   }
 
   CONVGUARD_COLD void channel_sum() {
@@ -190,6 +208,32 @@ class launch_planner {
         product(a_.first.extents, 1), parts * a_.lanes);
   }
 
+  /// Backward-data reads a filter along its channels. Where the taps lie between those, a copy with the
+  /// channels last makes whole sectors of memory count.
+  CONVGUARD_COLD bool with_filter_copy(kernel_step step) {
+    constexpr size_t alignment = 256;
+    const tensor_desc copy{p_.w.type, full_alignment, p_.w.shape, packed_strides(p_.w.shape, layout::nhwc)};
+    if (choice_ != among::all || p_.direction != direction::backward_data || p_.w.strides[1] == 1 ||
+        p_.w.shape[1] < warp_size || terms_.workspace_limit < copy.span_bytes() + alignment)
+      return false;
+    step.what.p.w = copy;
+    step.terms.workspace_limit -= copy.span_bytes() + alignment;
+    const std::vector<launch> products = plan(step, multiprocessors_, choice_);
+    if (products[0].which < kernel::tiled_f32) return false;
+    size_t offset = 0;
+    for (const launch& each : products)
+      offset = std::max(offset, (each.scratch_bytes() + alignment - 1) / alignment * alignment);
+    const view from{p_.w, {}};
+    const kernel_step copying{kernel_work::epilogue, blend_task(&from, {copy, {}}, 1, 0)};
+    launch_planner copier(copying, multiprocessors_, choice_);
+    copier.strided_epilogue();
+    launches_ = std::move(copier.launches_);
+    launches_[0].roles = {role::w, role::w, role::scratch};
+    for (const launch& each : products) launches_.emplace_back(each).roles[1] = role::scratch;
+    for (launch& each : launches_) each.filter_offset = offset;
+    return true;
+  }
+
   CONVGUARD_COLD void convolution() {
     const size_t missing = rank - p_.x.shape.size();
     describe(missing == 0 ? axis_order{0, 1, 2, 3, 4} : axis_order{0, 1, -1, 2, 3});
@@ -202,6 +246,8 @@ class launch_planner {
               ? window{g.stride, -g.dilation, g.pad_begin + 1 - g.reach(p_.w.shape[axis])}
               : window{g.stride, g.dilation, g.pad_begin};
     }
+    if (choice_ == among::all) launches_ = tiled_planner::plan(a_, p_.direction, terms_, multiprocessors_);
+    if (!launches_.empty()) return;
     if (p_.direction == direction::backward_filter) {
       a_.lanes = warp_size;
       a_.step = locate(warp_size, gradient_terms(a_));
@@ -231,15 +277,27 @@ class launch_planner {
         resident_ / a_.lanes * std::max<int64_t>(most_rounds / (rounds + for_the_epilogue), 1);
     for (int64_t first = 0; first < items; first = a_.items.last) {
       a_.items = {first, std::min(items, first + most)};
-      launches_.push_back({which, blocks_for(a_.items.last - first), a_});
+      launches_.push_back({which, blocks_for(a_.items.last - first), a_, roles_of(p_.direction)});
     }
   }
 
   const problem& p_;
+  kernel_terms terms_;
+  among choice_;
+  int multiprocessors_;
   int64_t resident_;
   bool wide_;  // whether it computes in double
   arguments a_;
   std::vector<launch> launches_;
 };
+
+/// The workspace that a step would use on its terms, and the family of the kernel that would do it.
+CONVGUARD_COLD inline std::pair<size_t, const char*> needs_of(const kernel_step& step) {
+  constexpr int one_launch = 1 << 20;  // multiprocessors
+  const std::vector<launch> launches = launch_planner::plan(step, one_launch, launch_planner::among::all);
+  size_t bytes = 0;
+  for (const launch& each : launches) bytes = std::max(bytes, each.scratch_bytes());
+  return {bytes, family_of(leading_kernel(launches))};
+}
 
 }  // namespace convguard::detail::kernels

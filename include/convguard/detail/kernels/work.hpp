@@ -12,9 +12,17 @@ enum class kernel_work {
   channel_sum,  ///< y = alpha * (x summed for each channel) + beta * y. The samples of y are partial sums.
 };
 
+/// What a convolution or a channel sum may use. Its workspace is the start of the plan's scratch memory.
+struct kernel_terms {
+  int capability = 0;
+  bool allow_tf32 = false;
+  std::size_t workspace_limit = 0;
+};
+
 struct kernel_step {
   kernel_work work = kernel_work::epilogue;
-  task what;
+  task what;  ///< Its problem is canonical.
+  kernel_terms terms{};
 };
 
 /// y = alpha * x + beta * y, with nothing else yet. Without `from`, x counts as 0.

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <memory>
 
-#include <convguard/detail/kernels/launches.hpp>
 #include <convguard/detail/planning/plan.hpp>
 #include <convguard/detail/problem/validate.hpp>
 
@@ -45,6 +44,8 @@ CONVGUARD_COLD inline std::shared_ptr<plan> plan_channel_sum(const problem& p, s
   schedule steps;
   if (p.x.shape[0] == 0) {
     steps.scale(to, p.beta);
+  } else if (p.x.type != dtype::f64) {
+    steps.add(kernel_work::channel_sum, blend_task(&from, to, p.alpha, p.beta), {0, false, limit});
   } else {
     const std::int64_t parts = kernels::parts_for_sum(p.x);
     const view partial{tensor(row_of(p.x.type).compute, {parts, p.x.shape[1], 1}).desc(), {}};

@@ -24,6 +24,7 @@ struct recipe {
   std::int64_t cross_slices = 1;    ///< Of each spatial slice, along a second axis.
   std::int64_t phases = 1;          ///< A dilated axis is taken in this many interleaved parts.
   bool builtin = false;             ///< In place of all else, our own kernel does the whole problem.
+  bool flattened = false;           ///< Patches that do not overlap become the channels of a 1x1 layer.
 
   [[nodiscard]] std::int64_t slices() const {
     return batch_slices * spatial_slices * channel_slices * cross_slices * phases;
@@ -42,10 +43,10 @@ struct choice {
 CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
   if (r.builtin) return "builtin";
   const bool spatial = r.spatial_slices > 1 || r.cross_slices > 1 || r.phases > 1;
-  const std::string names =
-      concat({r.batch_slices > 1 ? "+split" : "", spatial ? "+spatial-split" : "",
-              r.channel_slices > 1 ? "+channel-split" : "", r.repacked ? "+repacked" : "",
-              r.padded ? "+padded" : "", r.unfused ? "+unfused" : "", r.widened ? "+widened" : ""});
+  const std::string names = concat(
+      {r.flattened ? "+flattened" : "", r.batch_slices > 1 ? "+split" : "", spatial ? "+spatial-split" : "",
+       r.channel_slices > 1 ? "+channel-split" : "", r.repacked ? "+repacked" : "", r.padded ? "+padded" : "",
+       r.unfused ? "+unfused" : "", r.widened ? "+widened" : ""});
   return names.empty() ? "whole" : names.substr(1);
 }
 

@@ -52,7 +52,8 @@ class ladder {
       if (!leader || tried.plan->estimated_seconds() < leader->estimated_seconds())
         leader = std::move(tried.plan);
     }
-    return leader;
+    std::shared_ptr<plan> better = leader ? rescue(*leader, limit) : nullptr;
+    return better ? better : leader;
   }
 
   /// What keeps the engine that cuDNN ranks first from running the whole problem, if `chosen` does otherwise.
@@ -79,16 +80,46 @@ class ladder {
     return {};
   }
 
-  /// The last rung, which serves every problem and calls no cuDNN.
-  std::shared_ptr<plan> builtin() {
+  /// For a 16-bit plan without tensor cores: what would give it some. Empty if nothing is known to.
+  CONVGUARD_COLD std::string way_to_tensor_cores(const plan& chosen) try {
+    if (!is_half(input_type(p_)) || chosen.sub_problems().empty() || chosen.info().tensor_core ||
+        p_.w.shape[1] == 1)
+      return {};
+    if (const std::shared_ptr<plan> better = rescue(chosen, unlimited);
+        better && better->info().tensor_core) {
+      return concat({"it uses no tensor cores, which the rung ", rung_name(better->recipe()),
+                     " would with a workspace of ", format_bytes(better->workspace_bytes())});
+    }
+    for (const layout order : {layout::nhwc, layout::nchw}) {
+      problem other = chosen.sub_problems()[0];
+      for (tensor_desc* t : {&other.x, &other.w, &other.y})
+        *t = {t->type, full_alignment, t->shape, packed_strides(t->shape, order)};
+      strip_epilogue(other);
+      settle_unit_strides(other);
+      const auto first = other == chosen.sub_problems()[0]
+                             ? nullptr
+                             : engines.first_allowed(other, false, false, {"whole", true});
+      if (first && first->tensor_core() && order != common_layout(p_))
+        return concat({"it uses no tensor cores, which it would with its channels ",
+                       order == layout::nhwc ? "last" : "first"});
+    }
+    return {};
+  } catch (const call_failure&) {
+    return {};
+  }
+
+  /// The last rung, which serves every problem and calls no cuDNN. It uses a workspace if it may.
+  std::shared_ptr<plan> builtin(std::size_t limit) {
     recipe how;
     how.builtin = true;
-    return std::make_shared<plan>(how, rewriter::apply(p_, how).value(), plan::engines{}, device_);
+    return std::make_shared<plan>(
+        how, rewriter::apply(p_, how, {device_.capability(), policy_.allow_tf32, limit}).value(),
+        plan::engines{}, device_);
   }
 
   /// The plan for one recipe, or null if it does not serve within `limit`.
   std::shared_ptr<plan> plan_for(const recipe& how, const engine_filter& filter, std::size_t limit) {
-    return try_recipe(how, filter, limit, cuts::small_slices).plan;
+    return how.builtin ? builtin(limit) : try_recipe(how, filter, limit, cuts::small_slices).plan;
   }
 
   /// The plan for a stored choice, or null if that no longer applies, is allowed, fits or builds. At another
@@ -96,6 +127,7 @@ class ladder {
   CONVGUARD_COLD std::shared_ptr<plan> rebuild(const choice& stored, std::size_t limit,
                                                bool same_size = true) {
     const recipe& how = stored.recipe;
+    if (how.builtin) return builtin(limit);
     std::int64_t slices = 1;
     for (const auto cut : all_cuts) {
       if (how.*cut < 1 || how.*cut > most_slices / slices) return nullptr;
@@ -136,6 +168,22 @@ class ladder {
   };
 
   [[nodiscard]] bool is_fused(const recipe& form) const { return has_epilogue(p_) && !form.unfused; }
+
+  /// A plan that should be faster than one without tensor cores, by a rewrite that only those are worth; or
+  /// null.
+  CONVGUARD_COLD std::shared_ptr<plan> rescue(const plan& present, std::size_t limit) {
+    if (present.sub_problems().empty() || present.engine(0).tensor_core()) return nullptr;
+    std::shared_ptr<plan> better;
+    for (const rung& r : rung_list::rescues(p_, policy_, is_generic(present.engine(0), p_.direction))) {
+      // A result that is wider than its inputs has rungs of its own.
+      if (r.form.unfused == has_epilogue(p_) && (input_type(p_) != p_.output().type || needs_f32_sums(p_)))
+        continue;
+      const std::shared_ptr<plan> tried = try_recipe(r.form, r.filter, limit, r.cuts).plan;
+      if (tried && tried->estimated_seconds() < (better ? *better : present).estimated_seconds())
+        better = tried;
+    }
+    return better;
+  }
 
   /// An engine that compiles at run time costs half a second: too much to try them all where others keep
   /// failing.

@@ -115,7 +115,7 @@ class launcher {
   void run_kernel(kernels::step& own, cudaStream_t stream) const {
     addresses at{};
     for (std::size_t i = 0; i < at.size(); ++i) at[i] = address(own.what().at[i]);
-    own.run(at, stream);
+    own.run(at, memory_, stream);
   }
 
   [[nodiscard]] bool writes_output(const detail::plan::step& s) const {

@@ -69,6 +69,11 @@ class plan {
            });
   }
 
+  /// Whether the plain kernel serves, because a tiled one was wrong in its check of itself.
+  [[nodiscard]] bool has_failed_check() const {
+    return recipe_.builtin && !steps_.empty() && steps_[0].own->has_failed_check();
+  }
+
   /// Loads our own kernels onto the current device. The CPU takes the steps whose kernels do not load.
   CONVGUARD_COLD std::optional<call_failure> load_kernels() try {
     if (kernels_ == kernel_state::given_up) return std::nullopt;
@@ -106,6 +111,9 @@ class plan {
     result.slices = slices_;
     result.uses_host = uses_host();
     result.rung = rung_name(recipe_);
+    if (recipe_.builtin)
+      result.kernel = steps_.empty() || *steps_[0].own->family() == '\0' ? "plain" : steps_[0].own->family();
+    result.tensor_core = result.kernel == "wmma";
     if (engines_.empty()) return result;
     result.engine = engines_[0]->number();
     result.fused = sub_problems_[0].bias.has_value();

@@ -14,16 +14,18 @@
 #include <convguard/detail/gpu/workspace.hpp>
 #include <convguard/detail/planning/choice.hpp>
 #include <convguard/detail/planning/fusion.hpp>
+#include <convguard/detail/planning/patches.hpp>
 #include <convguard/detail/planning/range.hpp>
-#include <convguard/detail/planning/schedule.hpp>
 
 namespace convguard::detail {
 
 class rewriter {
  public:
   /// Nothing if the recipe does not apply to this problem, or its slices cannot be cut.
-  CONVGUARD_COLD static std::optional<schedule> apply(const problem& canonical_problem, const recipe& how) {
+  CONVGUARD_COLD static std::optional<schedule> apply(const problem& canonical_problem, const recipe& how,
+                                                      const kernel_terms& for_builtin = {}) {
     rewriter r(canonical_problem, how);
+    r.for_builtin_ = for_builtin;
     if (!r.whole({canonical_problem})) return std::nullopt;
     return std::move(r.out_);
   }
@@ -45,8 +47,48 @@ class rewriter {
       if (t.p.direction == direction::backward_filter) out_.scale(t.get(role::w), t.p.beta);
       return true;
     }
-    if (how_.builtin) return out_.add(kernel_work::convolution, t), true;
+    if (how_.builtin) return out_.add(kernel_work::convolution, t, for_builtin_), true;
     if (may_wrap_int32(t.p) || (fused_ && fusion_of(t.p) == fusion::none)) return false;
+    return how_.flattened ? flattened(t) : by_channels(t);
+  }
+
+  /// Where the 1x1 layer's input is not the memory of x as it is, it is a copy.
+  CONVGUARD_COLD bool flattened(const task& t) {
+    if (!has_separate_patches(t.p) || how_.padded || how_.widened) return false;
+    const view x = t.get(role::x);
+    const std::int64_t channels = t.p.w.shape.product() / t.p.w.shape[0];
+    dims shape = t.p.y.shape;
+    shape[1] = channels;
+    order_ = evident_layout(t.p.y).value_or(layout::nhwc);
+    view flat{{x.desc.type, x.desc.alignment, shape, packed_strides(shape, order_)}, x.at};
+    const patch_copy pairs(t.p, flat.desc);
+    std::vector<std::pair<view, view>> pieces;
+    if (!pairs.is_needless()) {
+      flat = scratch(shape, x.desc.type, order_);
+      pieces = pairs.pieces(x, flat);
+      if (pieces.empty()) return false;
+    }
+    task product = t;
+    product.set(role::x, flat);
+    product.p.w.shape[1] = channels;
+    product.p.w.strides[1] = 1;
+    for (std::size_t axis = 2; axis < shape.size(); ++axis)
+      product.p.w.shape[axis] = product.p.geometry.strides[axis - 2] =
+          product.p.geometry.dilations[axis - 2] = 1;
+    const bool copies_out = t.p.direction == direction::backward_data && !pieces.empty();
+    // In f16 the convolution alone may overflow where its sum with beta * x does not, so then x goes both
+    // ways.
+    for (const auto& [of_x, of_flat] : pieces) {
+      if (!copies_out || t.p.beta != 0) out_.blend(of_x, of_flat, 0);
+    }
+    if (!by_channels(product)) return false;
+    for (const auto& [of_x, of_flat] : pieces) {
+      if (copies_out) out_.blend(of_flat, of_x, 0);
+    }
+    return true;
+  }
+
+  CONVGUARD_COLD bool by_channels(task t) {
     if (t.p.direction == direction::backward_data && !trim_output_padding(t)) return true;
     if (how_.channel_slices > 1 && t.p.geometry.group_count > 1) return false;
     if (how_.phases > 1 && !has_phases(t.p, how_.phases)) return false;
@@ -54,8 +96,9 @@ class rewriter {
     const std::int64_t channels = written_channels(t.p);
     const std::int64_t step = ceil_div(channels, how_.channel_slices * grain) * grain;
     out_.slices = 0;
+    const std::size_t taken = used_;
     for (std::int64_t first = 0; first < channels; first += step) {
-      used_ = 0;
+      used_ = taken;
       with_filter(step < channels ? channel_slice(t, first, std::min(step, channels - first)) : t);
     }
     return true;
@@ -261,6 +304,7 @@ class rewriter {
   }
 
   recipe how_;
+  kernel_terms for_builtin_;
   bool fused_;
   bool scales_late_ = false;  // our pass applies alpha and beta, and not the engine
   dtype result_type_;         // in which the engines write

@@ -42,8 +42,6 @@ struct rung {
 class rung_list {
  public:
   CONVGUARD_COLD static std::vector<rung> of(const problem& p, const policy& rules) {
-    const auto any = [](const dims& pads) { return *std::max_element(pads.begin(), pads.end()) > 0; };
-    const bool has_padding = any(p.geometry.pad_begin) || any(p.geometry.pad_end);
     recipe plain;
     plain.unfused = has_epilogue(p);
     const recipe repacked = with(plain, &recipe::repacked);
@@ -53,7 +51,8 @@ class rung_list {
     const bool must_widen = is_half(input_type(p)) && writes_f32 && !compiles_freely(rules);
     if (may_wrap_int32(p)) return {};
 
-    rung_list list(has_padding);
+    rung_list list(pads(p));
+    list.rungs_.reserve(64);
     // The parts of a split f16 gradient are f32, so its slices keep the tensor cores only when widened.
     if (p.direction == direction::backward_filter && p.w.type == dtype::f16 && p.geometry.group_count == 1)
       list.rival_ = rung{widened, {CUDNN_HEUR_MODE_A, generic_engine::ends_list, true}};
@@ -72,10 +71,36 @@ class rung_list {
     return std::move(list.rungs_);
   }
 
+  /// For when the best of those has no tensor cores. These rewrites may reach an engine that has them, or
+  /// that at least is not the generic one.
+  CONVGUARD_COLD static std::vector<rung> rescues(const problem& p, const policy& rules, bool is_generic) {
+    rung_list list(pads(p));
+    recipe plain;
+    plain.unfused = has_epilogue(p);
+    const auto add_forms = [&](bool recipe::*rewrite, const engine_filter& filter) {
+      if (may_fuse(p, rules)) list.add({with({}, rewrite)}, {{}, filter});
+      list.add({with(plain, rewrite), with(with(plain, rewrite), &recipe::repacked)}, {{}, filter});
+    };
+    engine_filter good{CUDNN_HEUR_MODE_A, generic_engine::ends_list};
+    // A depthwise layer gains too little from any engine to repay a copy.
+    if (is_generic && list.has_padding_ && p.w.shape[1] > 1) {
+      add_forms(&recipe::padded, good);
+      list.add({with(plain, &recipe::padded)}, {{}, {CUDNN_HEUR_MODE_FALLBACK, generic_engine::left_out}});
+    }
+    if (!is_generic) good.tensor_core = true;
+    if (has_separate_patches(p)) add_forms(&recipe::flattened, good);
+    return std::move(list.rungs_);
+  }
+
  private:
+  static bool pads(const problem& p) {
+    const auto any = [](const dims& pads) { return *std::max_element(pads.begin(), pads.end()) > 0; };
+    return any(p.geometry.pad_begin) || any(p.geometry.pad_end);
+  }
+
   using forms = std::initializer_list<recipe>;
 
-  explicit rung_list(bool has_padding) : has_padding_(has_padding) { rungs_.reserve(64); }
+  explicit rung_list(bool has_padding) : has_padding_(has_padding) {}
 
   static recipe with(recipe r, bool recipe::*rewrite) {
     r.*rewrite = true;

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include <convguard/detail/kernels/work.hpp>
+#include <convguard/detail/kernels/launches.hpp>
 #include <convguard/detail/planning/slicing.hpp>
 #include <convguard/detail/problem/canonical.hpp>
 
@@ -34,6 +34,11 @@ struct schedule {
   }
 
   void add(kernel_work work, const task& t) { steps.emplace_back(kernel_step{work, t}); }
+  /// For the only step of a schedule, which may use scratch memory.
+  void add(kernel_work work, const task& t, const kernel_terms& terms) {
+    steps.emplace_back(kernel_step{work, t, terms});
+    scratch_bytes = kernels::needs_of({work, t, terms}).first;
+  }
   CONVGUARD_COLD void blend(const view& from, const view& to, double beta) {
     add(kernel_work::epilogue, blend_task(&from, to, 1, beta));
   }

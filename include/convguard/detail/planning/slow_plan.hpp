@@ -21,7 +21,11 @@ CONVGUARD_COLD inline std::string evident_slowness(const plan& chosen, const pro
   if (how.widened) return "it runs in f32 on copies of its tensors, for lack of an engine for its types";
   if (how.padded) return "its padding is written out in a copy, for lack of a good engine that takes it";
   if (how.repacked) return "its tensors are copied, since no good engine takes their strides or alignment";
-  if (chosen.info().generic) return "it runs on cuDNN's generic engine";
+  if (chosen.info().generic)
+    return concat(
+        {"it runs on cuDNN's generic engine", valid.w.shape[1] == 1 && valid.geometry.group_count > 1
+                                                  ? "; tuning would try convguard's depthwise kernel"
+                                                  : ""});
   if (how.slices() > 1 && !is_large(valid))
     return concat({"it is cut into ", chosen.info().slices, " slices, since no good engine fits it whole"});
   return {};
@@ -31,7 +35,8 @@ CONVGUARD_COLD inline std::string evident_slowness(const plan& chosen, const pro
 inline std::string why_slow(ladder& search, const plan& chosen, const problem& valid, std::size_t limit,
                             bool tuned) {
   const std::string evident = tuned ? "" : evident_slowness(chosen, valid);
-  const std::string obstacle = search.obstacle_to_first_choice(chosen, limit);
+  std::string obstacle = search.obstacle_to_first_choice(chosen, limit);
+  if (obstacle.empty()) obstacle = search.way_to_tensor_cores(chosen);
   return concat({evident, evident.empty() || obstacle.empty() ? "" : "; ", obstacle});
 }
 

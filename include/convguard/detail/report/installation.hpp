@@ -25,6 +25,7 @@ struct linked_libraries {
   void* cudnn = nullptr;
   int runtime_header_version = 0;
   int cudnn_header_version = 0;
+  bool opens_cudnn = false;  ///< Then a null `cudnn` is one that has not been opened yet.
 };
 
 #if defined(CONVGUARD_DETAIL_PRELOAD)
@@ -38,9 +39,25 @@ CONVGUARD_COLD inline linked_libraries find_linked_libraries() {
 #if !defined(CONVGUARD_DETAIL_ANY_CUDNN_MINOR)  // for our programs that must run on any cuDNN 9
   linked.cudnn_header_version = CUDNN_VERSION;
 #endif
+#if defined(CONVGUARD_DETAIL_OPENS_CUDNN)
+  linked.opens_cudnn = true;
+#endif
   return linked;
 }
 #endif
+
+/// Null, with the reason in `cudnn`, if it is not found or does not load.
+CONVGUARD_COLD inline void* open_cudnn(facts::cudnn_info& cudnn) {
+  facts::library front;
+  front.name = os::library_name("cudnn", concat({CUDNN_MAJOR}));
+  front.needed_by = facts::need::everything;
+  front.path = os::find_library(front.name, nullptr);
+  // Where convguard is part of a library, that library's run path may lead to it.
+  void* const opened = front.path.empty() ? os::load_library(front.name).handle : inspect(front, true);
+  if (opened == nullptr && front.path.empty()) cudnn.searched = os::search_folders(nullptr);
+  if (opened == nullptr && !front.path.empty()) cudnn.libraries.push_back(front);
+  return opened;
+}
 
 /// The libraries of this process. They cannot change once loaded, so they are examined once.
 struct installation {
@@ -58,7 +75,8 @@ struct installation {
     facts::cudnn_info& cudnn = known.cudnn;
     cudnn.examined = true;
     cudnn.header_version = linked.cudnn_header_version;
-    if (linked.cudnn != nullptr) examine_cudnn(cudnn, linked.cudnn, CUDNN_MAJOR);
+    void* const front = linked.cudnn == nullptr && linked.opens_cudnn ? open_cudnn(cudnn) : linked.cudnn;
+    if (front != nullptr) examine_cudnn(cudnn, front, CUDNN_MAJOR);
     if (!is_unusable(cudnn)) {
       cudnn.version = static_cast<int>(cudnnGetVersion());
       cudnn.cuda_version = static_cast<int>(cudnnGetCudartVersion());

@@ -61,6 +61,7 @@ CONVGUARD_COLD inline void write_members(json_writer& json, const plan_info& pla
   json.boolean("fused", plan.fused).boolean("cached", plan.cached).boolean("tuned", plan.tuned);
   json.boolean("uses_host", plan.uses_host).boolean("runtime_compiled", plan.runtime_compiled);
   json.boolean("generic", plan.generic).boolean("winograd_or_fft", plan.winograd_or_fft);
+  if (!plan.kernel.empty()) json.text("kernel", plan.kernel);
   plan.why_slow.empty() ? json.null("why_slow") : json.text("why_slow", plan.why_slow);
 }
 

@@ -18,10 +18,12 @@ struct rewrite_word {
   std::string_view word;
   bool recipe::*flag;
 };
-inline constexpr std::array<rewrite_word, 4> rewrite_words{{{"repacked", &recipe::repacked},
+inline constexpr std::array<rewrite_word, 6> rewrite_words{{{"repacked", &recipe::repacked},
                                                             {"padded", &recipe::padded},
                                                             {"unfused", &recipe::unfused},
-                                                            {"widened", &recipe::widened}}};
+                                                            {"widened", &recipe::widened},
+                                                            {"flattened", &recipe::flattened},
+                                                            {"builtin", &recipe::builtin}}};
 
 CONVGUARD_COLD inline std::string write_choice(const choice& c) {
   const recipe& r = c.recipe;

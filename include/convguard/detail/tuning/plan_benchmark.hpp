@@ -84,6 +84,10 @@ class plan_benchmark {
   void screen_all(const recipe first) {
     constexpr std::size_t leading = 8;
     const std::vector<recipe> whole = forms_beside(first);
+    if (candidates_[0].plan->info().generic) {
+      std::shared_ptr<plan> own = request_.search.builtin(request_.limit);
+      if (own->info().kernel != "plain") screen(std::move(own));
+    }
     screen_engines(first, leading);
     for (const recipe& form : whole) screen_engines(form, leading);
     // Splitting pays when it brings an engine within the limit. Otherwise it can only help by keeping slices
@@ -134,7 +138,7 @@ class plan_benchmark {
   void screen_engines(const recipe how, std::size_t count,
                       cudnnBackendHeurMode_t ranking = CUDNN_HEUR_MODE_A) {
     engine_filter filter{ranking};
-    while (filter.skipped < count && has_time()) {
+    while (!how.builtin && filter.skipped < count && has_time()) {
       std::shared_ptr<plan> next = request_.search.plan_for(how, filter, request_.limit);
       if (!next) return;
       const std::size_t before = banned_.size();
@@ -293,7 +297,7 @@ class plan_benchmark {
 
   void log(const plan& p, attempt step) {
     step.rung = rung_name(p.recipe());
-    step.engine = p.engine(0).number();
+    step.engine = p.sub_problems().empty() ? -1 : p.engine(0).number();
     step.workspace_bytes = p.workspace_bytes();
     record_.log().push_back(std::move(step));
   }

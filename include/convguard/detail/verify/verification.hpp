@@ -24,6 +24,7 @@ inline void add_arithmetic(arithmetic& how, const engine_config& engine, directi
 
 inline arithmetic arithmetic_of(const plan& chosen) {
   arithmetic how;
+  how.tf32 = chosen.recipe().builtin && chosen.info().tensor_core;
   for (std::size_t i = 0; i < chosen.sub_problems().size(); ++i)
     add_arithmetic(how, chosen.engine(i), chosen.sub_problems()[i].direction);
   return how;

@@ -6,8 +6,6 @@
 #include <string>
 #include <vector>
 
-#include <convguard/detail/kernels/cpu_machine.hpp>
-
 #include "core/queue.hpp"
 #include "cudnn/kernel.hpp"
 
@@ -42,9 +40,9 @@ tensor layout_of(const own::operand& t) {
 }
 
 // The memory of one launch. The kernel sees addresses that hold a tensor's slot and its true alignment.
-class checked_memory {
+class checked_memory final : public ptx::global_memory {
  public:
-  checked_memory(const world& w, const kernel_uses& uses, own::arguments& given) : w_{w}, uses_{uses} {
+  checked_memory(const kernel_uses& uses, own::arguments& given) : uses_{uses} {
     const operand& output = uses[output_slot];
     stored_.resize(output.shape.span());
     for (std::size_t slot = 0; slot < uses.size(); ++slot) {
@@ -61,20 +59,19 @@ class checked_memory {
         });
       }
       std::uint64_t& address = (given.*kernel_tensors[slot].member).address;
-      address = (slot + 1) << slot_shift | address % 256;
+      v.address = address = (slot + 1) << slot_shift | address % 256;
     }
   }
 
-  template <std::size_t Bytes>
-  std::byte* reach(std::uint64_t address, std::int64_t byte, bool writes) {
-    const std::size_t slot = (address >> slot_shift) - 1;
-    const auto at = static_cast<std::size_t>(byte);
-    if (slot >= views_.size()) w_.refuse("out-of-bounds", "a tensor is absent", cudaErrorIllegalAddress);
+  std::byte* reach(std::uint64_t address, std::size_t bytes, bool writes) override {
+    const std::size_t slot = ((address + (std::uint64_t{1} << (slot_shift - 1))) >> slot_shift) - 1;
+    if (slot >= views_.size() || views_[slot].data == nullptr)
+      throw ptx::kernel_fault{"out-of-bounds", "an access is to no tensor"};
     const view& v = views_[slot];
-    if (at >= v.span || at + Bytes > v.span) fail("out-of-bounds", slot, byte, "lies outside it");
-    if ((address + at) % Bytes != 0)
-      fail("misaligned", slot, byte, "is misaligned", cudaErrorMisalignedAddress);
-    if (writes || v.meets_output || !v.in_gap.empty()) check_each_byte(slot, at, Bytes, writes);
+    const std::size_t at = address - v.address;
+    if (at >= v.span || at + bytes > v.span)
+      fail("out-of-bounds", slot, static_cast<std::int64_t>(at), "lies outside it");
+    if (writes || v.meets_output || !v.in_gap.empty()) check_each_byte(slot, at, bytes, writes);
     return v.data + at;
   }
 
@@ -90,10 +87,11 @@ class checked_memory {
   }
 
  private:
-  static constexpr unsigned slot_shift = 32;
+  static constexpr unsigned slot_shift = 48;
 
   struct view {
     std::byte* data = nullptr;
+    std::uint64_t address = 0;
     std::size_t span = 0;
     bool meets_output = false;
     std::vector<bool> in_gap;  // empty if it has none
@@ -113,56 +111,40 @@ class checked_memory {
     }
   }
 
-  [[noreturn]] [[gnu::noinline]] void fail(const char* kind, std::size_t slot, std::int64_t byte,
-                                           const char* fault,
-                                           cudaError_t status = cudaErrorIllegalAddress) const {
-    w_.refuse(kind,
-              "an access to byte " + std::to_string(byte) + " of " + kernel_tensors[slot].noun + " " + fault,
-              status);
+  [[noreturn]] [[gnu::noinline]] static void fail(const char* kind, std::size_t slot, std::int64_t byte,
+                                                  const char* fault) {
+    throw ptx::kernel_fault{
+        kind, "an access to byte " + std::to_string(byte) + " of " + kernel_tensors[slot].noun + " " + fault};
   }
 
-  const world& w_;
   const kernel_uses& uses_;
   std::array<view, kernel_tensors.size()> views_;
   std::vector<char> stored_;  // for each byte of the output
 };
 
-struct checking_machine : own::cpu_machine {
-  static constexpr bool has_wide_accesses = true;
-
-  checked_memory* memory = nullptr;
-
-  template <std::size_t Bytes>
-  [[nodiscard]] own::words<Bytes> load(std::uint64_t address, std::int64_t byte) const {
-    own::words<Bytes> raw{};
-    std::memcpy(raw.data(), memory->reach<Bytes>(address, byte, false), Bytes);
-    return raw;
-  }
-  template <std::size_t Bytes>
-  void store(std::uint64_t address, std::int64_t byte, const own::words<Bytes>& raw) const {
-    std::memcpy(memory->reach<Bytes>(address, byte, true), raw.data(), Bytes);
-  }
-};
-
-void run_checked(world& w, own::kernel which, unsigned blocks, own::arguments given,
+void run_checked(world& w, ptx::program& kernel, unsigned blocks, own::arguments given,
                  const kernel_uses& uses) {
   if (!w.setup.compute) {
     // Adding to what was never written gives garbage, so that covers nothing new.
     if (uses[output_slot].mode == access::write) uses[output_slot].mark_written();
     return;
   }
-  checked_memory memory{w, uses, given};
+  checked_memory memory{uses, given};
   try {
-    own::run_grid(which, blocks, checking_machine{{}, &memory}, given);
-  } catch (const cuda_failure& crash) {
-    w.sticky = crash.status;
+    for (unsigned block = 0; block < blocks; ++block)
+      kernel.run_block({&given, blocks, own::block_size, memory}, block);
+  } catch (const ptx::kernel_fault& crash) {
+    w.report(crash.kind, kernel.entry() + ": " + crash.what);
+    w.sticky =
+        std::string_view{crash.kind} == "misaligned" ? cudaErrorMisalignedAddress : cudaErrorIllegalAddress;
   }
   memory.mark_written();
 }
 
 }  // namespace
 
-void submit_checked(world& w, stream& on, own::kernel which, unsigned blocks, const own::arguments& given) {
+void submit_checked(world& w, stream& on, ptx::program& kernel, unsigned blocks,
+                    const own::arguments& given) {
   kernel_uses uses;
   std::vector<operand> present;
   double milliseconds = 0.004;
@@ -182,7 +164,7 @@ void submit_checked(world& w, stream& on, own::kernel which, unsigned blocks, co
   }
   submit(w, on,
          {w.current_call, std::move(present),
-          [&w, which, blocks, given, uses] { run_checked(w, which, blocks, given, uses); }, milliseconds});
+          [&w, &kernel, blocks, given, uses] { run_checked(w, kernel, blocks, given, uses); }, milliseconds});
 }
 
 }  // namespace sim

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 #include <string>
 #include <string_view>
-
-#include <convguard/detail/kernels/ptx.hpp>
 
 #include "core/queue.hpp"
 #include "core/unsimulated.hpp"
@@ -16,8 +15,6 @@ namespace sim {
 
 namespace {
 
-using convguard::detail::kernels::module_texts;
-
 // A handle holds its kernel's number. A function's also holds the context that it was made for.
 constexpr object_id own_handle_tag = 0xF0F0, tag_shift = 48, context_shift = 8;
 
@@ -27,11 +24,20 @@ void* own_handle(std::size_t kernel, object_id context = 0) {
 }
 std::size_t kernel_in(const void* handle) { return address_of(handle) % (1U << context_shift); }
 
-bool has_text(const convguard::detail::kernels::module_text& module, std::string_view image) {
+struct loaded_text {
+  explicit loaded_text(const char* image) : text{image}, kernel{text} {}
+
   std::string text;
-  for (const char* piece : module.pieces) text += piece != nullptr ? piece : "";
-  return text == image;
+  ptx::program kernel;
+};
+
+// The library never unloads one, whatever becomes of the machine. The world's lock guards them.
+std::deque<loaded_text>& loaded_texts() {
+  static auto* const all = new std::deque<loaded_text>;
+  return *all;
 }
+
+ptx::program& program_of(const void* handle) { return loaded_texts().at(kernel_in(handle)).kernel; }
 
 }  // namespace
 
@@ -44,24 +50,31 @@ bool is_own_handle(const void* handle) { return address_of(handle) >> tag_shift 
 
 cudaError_t load_own_library(void** library, const char* image) {
   return cuda_call(call::cuLibraryLoadData, [&](world&) {
-    const auto* const found = std::find_if(module_texts.begin(), module_texts.end(),
-                                           [&](const auto& module) { return has_text(module, image); });
-    if (found == module_texts.end())
+    auto& all = loaded_texts();
+    const auto is_it = [image](const loaded_text& each) { return each.text == image; };
+    const auto number = static_cast<std::size_t>(std::find_if(all.begin(), all.end(), is_it) - all.begin());
+    try {
+      if (number == all.size()) all.emplace_back(image);
+    } catch (const ptx::unreadable& unknown) {
+      end_unsimulated(std::string{"a kernel of convguard's cannot be interpreted: "} + unknown.what());
+    }
+    if (all[number].kernel.parameter_bytes() != sizeof(convguard::detail::kernels::arguments))
       end_unsimulated("the program has the kernels of another release of convguard; build both from one");
-    give(library, own_handle(static_cast<std::size_t>(found - module_texts.begin())));
+    give(library, own_handle(number));
   });
 }
 
 cudaError_t get_own_kernel(void** kernel, void* library, const char* name) {
   return cuda_call(call::cuLibraryGetKernel, [&](world&) {
     require(name != nullptr);
-    require(std::strcmp(name, module_texts.at(kernel_in(library)).entry) == 0, cudaErrorSymbolNotFound);
+    require(program_of(library).entry() == name, cudaErrorSymbolNotFound);
     give(kernel, library);
   });
 }
 
 cudaError_t get_own_function(void** function, void* kernel) {
   return cuda_call(call::cuKernelGetFunction, [&](world& w) {
+    require(program_of(kernel).target() <= w.gpu.compute_capability, cudaErrorInvalidPtx);
     give(function, own_handle(kernel_in(kernel), w.device_at(w.thread().device).context));
   });
 }
@@ -77,8 +90,7 @@ cudaError_t launch_own_kernel(void* function, dim3 grid, dim3 block, cudaStream_
       w.refuse("dead-object", "the function belongs to another context than the stream",
                cudaErrorInvalidResourceHandle);
     }
-    submit_checked(w, on, static_cast<own::kernel>(kernel_in(function)), grid.x,
-                   *static_cast<const own::arguments*>(parameters[0]));
+    submit_checked(w, on, program_of(function), grid.x, *static_cast<const own::arguments*>(parameters[0]));
   });
 }
 

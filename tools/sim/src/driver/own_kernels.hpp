@@ -1,5 +1,4 @@
-// convguard's own kernels. Their PTX is recognised by its text, and the source that it was compiled from runs
-// in its place, with a check of every access.
+// convguard's own kernels. Their PTX is interpreted, with a check of every access.
 #pragma once
 
 #include "core/world.hpp"
