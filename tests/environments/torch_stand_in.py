@@ -1,4 +1,4 @@
-"""Plays PyTorch. It opens libraries and calls cuDNN by names that no binary shows, and STEPS says what it does."""
+"""Plays PyTorch. It does as STEPS says, and reaches libraries by names that no binary shows."""
 
 import ctypes
 import os

@@ -14,7 +14,7 @@ PROGRAMS = Path(__file__).resolve().parent / "programs"
 SIMULATOR_STATUSES = (69, 70)  # the simulator gave up, which says nothing of the installation
 PYTHON = "3.11"  # every pinned release has a wheel for it
 
-# The machine's own CUDA is hidden, by emptying the loader's cache and the toolkit's folder in a mount namespace.
+# A mount namespace hides the machine's own CUDA, by emptying the loader's cache and the toolkit's folder.
 # Some frameworks look in that folder by themselves.
 WITHOUT_SYSTEM_CUDA = [
     *("unshare", "--map-root-user", "--mount", "sh", "-c"),
@@ -136,7 +136,7 @@ class Environment:
             self.call(*self.installer, "remove", "-y", "--force", "-p", self.prefix, package)
 
     def start_kernel(self, notebook: str, size: str) -> None:
-        """From now on each program runs beside a process that looks like a Jupyter kernel, and holds that much."""
+        """From now on each program runs beside a stand-in for a Jupyter kernel, which holds that much."""
         self.beside = [sys.executable, str(PROGRAMS / "beside_kernel.py"), notebook, size]
 
     def put_wheels_on_path(self) -> None:
@@ -153,11 +153,12 @@ class Environment:
         self.library_path.append(str(target / "nvidia/cudnn/lib"))
 
     def paste(self, command: str) -> None:
-        """Runs a command as a user's shell would. Only what lasts counts: then a new shell activates the environment."""
+        """Runs a command in a shell. Only what lasts counts, so a new shell then activates the environment."""
         self.call("sh", "-c", command)
         if self.sync:
             self.call(*self.sync)
-        activate = 'for file in "$0"/bin/activate "$0"/etc/conda/activate.d/convguard.sh; do [ ! -f "$file" ] || . "$file"; done'
+        scripts = '"$0"/bin/activate "$0"/etc/conda/activate.d/convguard.sh'
+        activate = f'for file in {scripts}; do [ ! -f "$file" ] || . "$file"; done'
         shown = self.call("bash", "-c", activate + "; env -0", self.prefix)
         variables = dict(entry.split("=", 1) for entry in shown.split("\0") if entry)
         self.library_path = [folder for folder in variables.get("LD_LIBRARY_PATH", "").split(":") if folder]

@@ -3,7 +3,7 @@
     python probe.py MODULE DEVICE RECORD
 
 The environment's own Python runs this, so it keeps to Python 3.5. Each function also launches a kernel of the
-framework's own, which shows whether its build has code for the card. The doctor checks cuDNN's numbers itself.
+framework's own, which shows whether its build has code for the card. The doctor checks cuDNN's numbers.
 """
 
 import importlib
@@ -11,7 +11,8 @@ import inspect
 import os
 import sys
 import traceback
-from typing import Any, Iterable
+from collections.abc import Iterable
+from typing import Any
 
 
 class NoGpuCode(Exception):
@@ -37,7 +38,7 @@ def run_tensorflow(tf: Any, device: int) -> None:
     # Graphs and sessions work in every release. An input that is fed keeps the optimiser from folding it all.
     v1 = getattr(tf.compat, "v1", tf)
     with v1.Graph().as_default(), v1.Session() as session:
-        name = "/device:GPU:{}".format(device)
+        name = f"/device:GPU:{device}"
         if not any(each.name.endswith(name) for each in session.list_devices()):
             raise NoGpu
         with v1.device(name):
@@ -54,7 +55,7 @@ def run_jax(jax: Any, device: int) -> None:
 
 
 def onnx_model() -> bytes:
-    """Sigmoid(Conv(x, w)). It is spelt out in protobuf, since onnxruntime does not come with the onnx package."""
+    """Sigmoid(Conv(x, w)). It is spelt out in protobuf, since the onnx package may be absent."""
 
     def field(number: int, *parts: bytes) -> bytes:
         return bytes([number << 3 | 2, sum(map(len, parts))]) + b"".join(parts)
@@ -121,7 +122,7 @@ def run_ctranslate2(ct2: Any, device: int) -> None:
 def run_paddle(paddle: Any, device: int) -> None:
     if not paddle.is_compiled_with_cuda():
         raise NoGpuCode
-    paddle.set_device("gpu:{}".format(device))
+    paddle.set_device(f"gpu:{device}")
     y = paddle.nn.functional.conv2d(paddle.ones([2, 8, 16, 16]), paddle.ones([8, 8, 3, 3]))
     paddle.matmul(y, y).numpy()
 

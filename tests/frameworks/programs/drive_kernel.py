@@ -1,4 +1,4 @@
-"""Starts the Jupyter kernel that is named, runs each further argument as a cell, and prints their output as JSON."""
+"""Starts the named Jupyter kernel, runs each further argument as a cell, and prints the output as JSON."""
 
 import json
 import sys

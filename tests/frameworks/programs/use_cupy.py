@@ -1,4 +1,4 @@
-"""Runs a CuPy convolution and a product on the GPU. They are its own kernels, so the numbers are not compared."""
+"""Runs a CuPy convolution and a product on the GPU. They are its own kernels, so no numbers are checked."""
 
 import cupy  # type: ignore[import-not-found, unused-ignore]
 from cupyx.scipy import signal  # type: ignore[import-not-found, unused-ignore]

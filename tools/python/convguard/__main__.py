@@ -45,9 +45,10 @@ def install_kernel(arguments: List[str]) -> None:
 def print_path(arguments: List[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="python -m convguard",
-        usage="%(prog)s doctor|exec|kernel [ARGUMENT]...\n       %(prog)s --cmake-dir|--include-dir|--version",
-        description="doctor checks this environment, exec runs a program guarded, and kernel installs a guarded "
-        "Jupyter kernel. Each has its own --help.",
+        usage="%(prog)s doctor|exec|kernel [ARGUMENT]...\n"
+        "       %(prog)s --cmake-dir|--include-dir|--version",
+        description="doctor checks this environment, exec runs a program guarded, and kernel installs a "
+        "guarded Jupyter kernel. Each has its own --help.",
     )
     choice = parser.add_mutually_exclusive_group()
     for flag, answer, meaning in (

@@ -33,7 +33,7 @@ def _variables() -> Dict[str, str]:
     variables = dict(os.environ)
     variables["PYTHONPATH"] = os.pathsep.join(_added_to_path())
     if sys.platform == "linux":
-        # The loader read this as the process started. A later value would help the check, and not this process.
+        # The loader read this as the process started. A later value would help only the check.
         variables.pop("LD_LIBRARY_PATH", None)
         for entry in Path("/proc/self/environ").read_bytes().split(b"\0"):
             name, _, value = os.fsdecode(entry).partition("=")

@@ -126,11 +126,11 @@ struct gpu_machine {
 // Each needs those before it.
 // clang-format off
 #pragma clang attribute push(ON_GPU, apply_to = function)
-#include "tiles.cu"
-#include "products.cu"
-#include "implicit_gemm.cu"
-#include "depthwise.cu"
-#include "bias_activation.cu"
+#include <convguard/detail/kernels/tiles.cu>
+#include <convguard/detail/kernels/products.cu>
+#include <convguard/detail/kernels/implicit_gemm.cu>
+#include <convguard/detail/kernels/depthwise.cu>
+#include <convguard/detail/kernels/bias_activation.cu>
 #pragma clang attribute pop
 // clang-format on
 
