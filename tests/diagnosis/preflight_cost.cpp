@@ -25,7 +25,7 @@ double milliseconds_in_new_process(void (*work)()) {
     work();
     std::printf("%f", 1000.0 * static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
   };
-  return std::stod(os::run_isolated(timed, {}, 60).output);
+  return std::stod(os::run_isolated(timed, {}, {60}).output);
 }
 
 }  // namespace

@@ -153,7 +153,7 @@ class Environment:
         self.library_path.append(str(target / "nvidia/cudnn/lib"))
 
     def paste(self, command: str) -> None:
-        """Runs a command in a shell. Only what lasts counts, so a new shell then activates the environment."""
+        """Runs a command in a shell. Only what lasts counts, so a new one then activates the environment."""
         self.call("sh", "-c", command)
         if self.sync:
             self.call(*self.sync)

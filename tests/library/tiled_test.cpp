@@ -73,23 +73,25 @@ TEST_CASE("the tiled kernels match the definition in each type, layout and direc
   CHECK(with_workspace > 3);
 }
 
-TEST_CASE("without a workspace, a long filter gradient takes several launches", "[kernels]") {
+TEST_CASE("with little or no workspace, a long filter gradient takes several launches", "[kernels]") {
   const any_gpu machine;
-  cg::options o;
-  o.policy.workspace_limit = 0;
-  cg::context gpu(o);
-  trial t(with_beta(layer({1, 2, 140000}, {2, 1, 1}, cg::geometry{}.groups(2), cg::dtype::f32,
+  const cg::context gpu;
+  const std::int64_t groups = GENERATE(1, 2);
+  const std::size_t limit = GENERATE(0U, 64U);
+  trial t(with_beta(layer({1, groups, 270000}, {2, 1, 1}, cg::geometry{}.groups(groups), cg::dtype::f32,
                           cg::direction::backward_filter),
                     0.5));
   fill(t, role::x, 1);
   fill(t, role::y, 2);
   fill(t, role::w, 8);
   std::vector<cg::attempt> log;
-  const auto plan = cg::detail::ladder(t.p, rules_of(gpu), log).builtin(0);
+  const auto plan = cg::detail::ladder(t.p, rules_of(gpu), log).builtin(limit);
+  const cg::device_buffer memory(plan->workspace_bytes());
+  CHECK((memory.bytes() > 0) == (limit > 0));
   REQUIRE_FALSE(plan->load_kernels().has_value());
-  REQUIRE_FALSE(cg::detail::launcher(plan).launch(nullptr, gpu.stream(), t.at, nullptr).has_value());
-  CHECK(plan->info().kernel == "depthwise");
-  CHECK(oracle::element(t.output(), cg::dtype::f32, 1) == 280004);
+  REQUIRE_FALSE(cg::detail::launcher(plan).launch(nullptr, gpu.stream(), t.at, memory.data()).has_value());
+  CHECK(plan->info().kernel != "plain");
+  CHECK(oracle::element(t.output(), cg::dtype::f32, 1) == 540004);
 }
 
 TEST_CASE("the last rung takes whatever an epilogue and a view can have", "[kernels]") {
@@ -151,6 +153,44 @@ TEST_CASE("only the tuner puts our kernel in place of the generic engine") {
   o.tuning = {};
   CHECK(cg::context(o).plan(t.p).kernel == "depthwise");
   std::filesystem::remove(file);
+}
+
+TEST_CASE("a rewrite for speed gives way to an engine when our kernels do not load") {
+  const simulated machine(card("h100", false));
+  const cg::problem patches =
+      layer({32, 3, 16, 224, 224}, {768, 3, 2, 16, 16}, cg::geometry{}.stride({2, 16, 16}), cg::dtype::bf16);
+  const bool loads = GENERATE(true, false);
+  if (!loads) machine->fail("cuKernelGetFunction", cudaErrorJitCompilerNotFound);
+  cg::context gpu;
+  const cg::plan_info ran = blank_tensors(patches).run(gpu);
+  CHECK(ran.rung == (loads ? "flattened" : "whole"));
+  CHECK_FALSE(ran.uses_host);
+}
+
+TEST_CASE("the last rung keeps off TF32 where NVIDIA's variable forbids it") {
+  const simulated machine;
+  const environment_variable no_tf32("NVIDIA_TF32_OVERRIDE", "0");
+  cg::options o;
+  o.policy.finish_without_cudnn = true;
+  machine->fail("cudnnCreate", CUDNN_STATUS_INTERNAL_ERROR);
+  o.retry.retries = 0;
+  cg::context gpu(o);
+  CHECK(gpu.plan(small_layer(cg::direction::forward, cg::dtype::f32)).kernel == "tiled");
+}
+
+TEST_CASE("without cuDNN, the last rung gets its workspace when memory returns") {
+  const simulated machine(card("h100", false));
+  watched_options o;
+  o.policy.finish_without_cudnn = true;
+  machine->fail("cudnnCreate", CUDNN_STATUS_INTERNAL_ERROR);
+  cg::context gpu(o);
+  blank_tensors gradient(
+      layer({32, 64, 56, 56}, {64, 64, 3, 3}, {}, cg::dtype::f32, cg::direction::backward_filter));
+  machine->set_free(mib);
+  CHECK(gradient.run(gpu).workspace_bytes == 0);
+  machine->set_holders({});
+  for (int i = 0; i < 8; ++i) gradient.run(gpu);
+  CHECK(gradient.run(gpu).workspace_bytes > 0);
 }
 
 TEST_CASE("patches that do not overlap give the same result as a 1x1 layer") {

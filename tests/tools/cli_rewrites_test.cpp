@@ -27,5 +27,14 @@ TEST_CASE_METHOD(sandbox, "a 16-bit plan without tensor cores tells what would g
   CHECK(one_object(0, layer + " --layout nhwc").at("tensor_core") == true);
 }
 
+TEST_CASE_METHOD(sandbox, "a kernel of ours that wins the tuning is kept in the cache file", "[cli]") {
+  const std::string layer =
+      " --type bf16 --input 2x64x512 --filter 64x1x4 --groups 64 --pad 3 --pad-end 0 --cache ";
+  one_object(0, "convguard-sim -- convguard tune" + layer + "kept");
+  CHECK(one_object(0, "convguard-sim -- convguard run" + layer + "kept").at("kernel") == "depthwise");
+  write("other", "no cache");
+  one_object(1, "convguard-sim -- convguard tune" + layer + "other");
+}
+
 }  // namespace
 }  // namespace programs

@@ -17,5 +17,5 @@ int main(int argc, char** argv) {
     cg::forward(gpu, x, x, x);
   });
   if (!done) std::puts(to_json(done.report()).c_str());
-  return cg::detail::os::run_isolated([] {}, {argv + 1, argv + argc}, 1).failure.empty() ? 0 : 1;
+  return cg::detail::os::run_isolated([] {}, {argv + 1, argv + argc}, {1}).failure.empty() ? 0 : 1;
 }

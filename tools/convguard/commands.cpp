@@ -172,7 +172,7 @@ worker start_tuning(const request& asked, printer& out) {
     const plan_info plan = convolution(*gpu, p).plan();
     if (plan.runtime_compiled) *gpu = context(given);  // this one might put off compiling the next size
     const bool stored = store->take_stored();
-    if (plan.cached || plan.engine < 0) return result{plan, std::nullopt};
+    if (plan.cached || (plan.engine < 0 && !plan.tuned)) return result{plan, std::nullopt};
     if (!plan.tuned && !asked.policy.deterministic) report_untimed(plan.attempts);
     if (!stored) {
       detail::refuse(cause::invalid_usage, {"the choice could not be written to ", path},

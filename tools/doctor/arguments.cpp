@@ -123,7 +123,7 @@ int expected_version(const given_option& given) {
 /// Or else that of the project in which the working folder lies. conda's base environment comes last, since
 /// many shells activate it unasked.
 std::string active_environment() {
-  const std::string conda = concat({os::environment("CONDA_PREFIX")});
+  std::string conda = concat({os::environment("CONDA_PREFIX")});
   const bool is_base = concat({os::environment("CONDA_DEFAULT_ENV")}) == "base";
   for (const std::string& each :
        {concat({os::environment("VIRTUAL_ENV")}), is_base ? "" : conda, environment_here()}) {

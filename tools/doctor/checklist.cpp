@@ -1,5 +1,6 @@
 // Words one check-up: its rows of the checklist, and its facts as JSON.
 #include <algorithm>
+#include <cmath>
 #include <initializer_list>
 #include <string>
 #include <utility>
@@ -114,7 +115,7 @@ class checklist {
          : ran->ending == run::outcome::unproven ? "no convolution on the GPU was seen"
          : ran->exit.empty()                     ? "failed"
                                                  : ran->exit.c_str(),
-         " (", static_cast<int>(ran->seconds * 10 + 0.5) / 10.0, " s)"});
+         " (", std::round(ran->seconds * 10) / 10, " s)"});
   }
 
   void runtime() {

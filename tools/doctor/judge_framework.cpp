@@ -126,6 +126,7 @@ void judge_code(findings& out, const cg::facts::device& device, const framework&
                            {"use a build that has code for this GPU, such as one for ",
                             is_too_new ? "a newer" : "an older", " CUDA"});
   std::vector<std::string> built_for;
+  built_for.reserve(code.machine_code.size() + code.ptx.size());
   for (const int each : code.machine_code) built_for.push_back(capability_text(each));
   for (const int each : code.ptx) built_for.push_back(capability_text(each) + " and later");
   if (!built_for.empty())

@@ -107,8 +107,8 @@ summary summarise(cg::dtype type, cg::layout order, bool on_tensor_cores, std::s
       const totals t = measure({cg::detail::kernel_work::convolution,
                                 {p},
                                 {on_tensor_cores ? 90 : 60, on_tensor_cores, cg::unlimited}});
-      const double products =
-          static_cast<double>(p.y.shape.product()) * static_cast<double>(p.w.shape.product() / p.w.shape[0]);
+      const double products = static_cast<double>(p.y.shape.product()) *
+                              static_cast<double>(p.w.shape.product()) / static_cast<double>(p.w.shape[0]);
       if (shows_layers) {
         std::printf("%3.0f%% multiply-adds, %3.0f%% useful bytes, %5ld blocks: %s\n",
                     100 * t.multiply_adds / t.instructions, 100 * t.loaded_bytes / t.sector_bytes, t.blocks,

@@ -55,8 +55,8 @@ void for_each_piece(const warp& w, const instruction& in, place address, Visit v
   }
   if (w.how.profile == nullptr) return;
   // A card takes 16 bytes from each of eight lines at a time.
-  std::vector<std::uint64_t> words;
-  for (std::size_t i = 0; i < warp_size; ++i) words.push_back((start + i / 4 * pitch) / 4 + i % 4);
+  std::vector<std::uint64_t> words(warp_size);
+  for (std::size_t i = 0; i < warp_size; ++i) words[i] = (start + i / 4 * pitch) / 4 + i % 4;
   w.how.profile->bank_conflict = std::max(w.how.profile->bank_conflict, bank_conflict(words));
 }
 

@@ -80,6 +80,11 @@ class recovery {
       entry_.chosen = {};
       return step::choose;
     }
+    if (is_due && context_.cudnn_fault && entry_.retry.wanted_bytes && is_last_rung()) {
+      entry_.retry.back_off();
+      if (!memory_.grow(*entry_.retry.wanted_bytes, headroom::keep))
+        return step::builtin;  // now with its workspace
+    }
     if (is_due && !context_.cudnn_fault) {
       const bool was_held_back = entry_.retry.wanted_bytes || entry_.chosen.avoids_failure;
       if (choice_.improve()) note(was_held_back ? news::restoration : news::plan);
@@ -128,6 +133,12 @@ class recovery {
   CONVGUARD_COLD bool prepare() {
     const std::shared_ptr<plan> chosen = entry_.chosen.plan;
     if (caller_.launcher.plan() != chosen || chosen->uses_host()) load_kernels(*chosen);
+    if ((chosen->uses_host() || chosen->has_failed_check()) && may_be_optional(chosen->recipe()) &&
+        !is_last_rung() && caller_.launcher.plan() != chosen &&
+        !std::exchange(choice_.finder().search().spares_own_kernels, true)) {
+      entry_.chosen = {};
+      return false;
+    }
     if (call_.at != nullptr || !record_.capture) {
       if (const std::size_t bytes = chosen->workspace_bytes();
           bytes > 0 && !record_.capture && must_verify(call_, entry_.chosen))

@@ -98,7 +98,7 @@ inline void channel_products(const arguments& a) {
     for (size_t j = 0; j < thread_columns; ++j) sums[j] += more[j];
   }
   if (thread >= across || count == 0) return;
-  if (t.parts > 1) return part_at(a.output, part, 0, row, column).store({}, sums);
+  if (t.parts > 1) return store_part(a, part, 0, row, column, sums);
   const output_columns here(t, place.output, 0, 0, column);
   const eight kept = a.beta != 0 ? here.read(a.output) : eight{};
   CONVGUARD_UNROLLED

@@ -190,7 +190,7 @@ class gemm_block {
 
   void write_part() const {
     for_own_sums(false, [&](const output_row& /*unused*/, uint32_t row, uint32_t column, const eight& sums) {
-      part_at(a_.output, part_, group_, row, column).store({}, sums);
+      store_part(a_, part_, group_, row, column, sums);
     });
   }
 

@@ -139,7 +139,8 @@ class product_builder {
     int64_t count = 1;
     size_t used = 0;
     for (const long_digit& next : all) {
-      if ((count *= next.extent) >= most_in_a_number) return false;
+      count *= next.extent;
+      if (count >= most_in_a_number) return false;
       if (next.extent <= 1) continue;
       digit& before = into.digits[used > 0 ? used - 1 : 0];
       const int64_t n = before.extent.value;

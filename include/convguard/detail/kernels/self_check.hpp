@@ -67,9 +67,12 @@ CONVGUARD_COLD inline bool passes_check(kernel which, const loaded_kernel& code,
   };
   static table* const known = new table;
   const device_origin here = device_origin::here();
-  const std::lock_guard lock(known->mutex);
-  for (const verdict& each : known->all) {
-    if (each.which == which && each.where == here) return each.passed;
+  {
+    // Not held during the check, which waits for the device. Another thread may have work to launch first.
+    const std::lock_guard lock(known->mutex);
+    for (const verdict& each : known->all) {
+      if (each.which == which && each.where == here) return each.passed;
+    }
   }
   constexpr size_t room = 4096;  // for each tensor
   const relaxed_capture_scope relaxed;
@@ -80,7 +83,10 @@ CONVGUARD_COLD inline bool passes_check(kernel which, const loaded_kernel& code,
     passed = passed && is_right_on(code, small_like(step, which >= kernel::depthwise, order), stream.get(),
                                    static_cast<char*>(memory.get()), room);
   }
-  known->all.push_back({here, which, passed});
+  {
+    const std::lock_guard lock(known->mutex);
+    known->all.push_back({here, which, passed});
+  }
   return passed;
 }
 

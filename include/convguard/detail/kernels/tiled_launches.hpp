@@ -108,11 +108,11 @@ class tiled_planner {
     const int64_t columns = is_depthwise_ && t.first.along_terms ? thread_columns : block_columns;
     const int64_t rows = is_depthwise_ ? 1 : block_rows, tiles = divide(t, rows, columns);
     cut_into_parts(t, tiles, t.terms.count);
-    // Without the room for parts, a long sum takes several launches, which add to the output, unless that has
-    // only 16 bits to hold the running sum.
-    const bool is_long = t.parts == 1 && t.terms_of_part > most_terms;
-    if (is_long && way_ != direction::backward_filter) return false;
-    if (is_long && !is_half(a.output.type)) t.terms_of_part = most_terms;
+    // A long sum takes several launches, which add to its parts, or else to the output if that can hold it.
+    const bool is_long = t.terms_of_part > most_terms;
+    if (is_long && t.parts == 1 && (way_ != direction::backward_filter || is_half(a.output.type)))
+      return false;
+    if (is_long) t.terms_of_part = most_terms;
     if (t.parts > 1) {
       a.output = parts_of(t);
       a.beta = 0;

@@ -132,6 +132,18 @@ inline columns_at<format<dtype::f32>> part_at(const operand& parts, uint32_t par
   return columns_of<format<dtype::f32>>(parts, at, 1, thread_columns);
 }
 
+/// A later launch adds to what the earlier ones have left.
+inline void store_part(const arguments& a, uint32_t part, uint32_t group, uint32_t row, uint32_t column,
+                       eight sums) {
+  const auto place = part_at(a.output, part, group, row, column);
+  if (a.terms.first != 0) {
+    const eight earlier = place.load({});
+    CONVGUARD_UNROLLED
+    for (size_t i = 0; i < thread_columns; ++i) sums[i] += earlier[i];
+  }
+  place.store({}, sums);
+}
+
 /// One thread's columns, in the kernels that use no shared memory. Neighbours store elements that are.
 struct thread_item {
   uint32_t row, column, group;

@@ -39,6 +39,9 @@ struct choice {
   std::vector<engine_choice> engines;  ///< One for each distinct problem that the recipe leaves.
 };
 
+/// Whether the recipe may have been taken for speed, where an engine would serve with no kernel of ours.
+inline bool may_be_optional(const recipe& r) { return r.builtin || r.flattened || r.padded; }
+
 /// Such as "whole" or "split+repacked".
 CONVGUARD_COLD inline std::string rung_name(const recipe& r) {
   if (r.builtin) return "builtin";

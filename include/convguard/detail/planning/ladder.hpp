@@ -25,6 +25,8 @@ class ladder {
   }
 
   selector engines;
+  /// Set when our kernels have failed. No plan then takes them up only for the sake of speed.
+  bool spares_own_kernels = false;
 
   /// The best plan with an engine that needs at most `limit`, or null.
   CONVGUARD_COLD std::shared_ptr<plan> best(std::size_t limit) {
@@ -112,9 +114,11 @@ class ladder {
   std::shared_ptr<plan> builtin(std::size_t limit) {
     recipe how;
     how.builtin = true;
+    // NVIDIA's libraries obey this variable.
+    const bool allows_tf32 = policy_.allow_tf32 && concat({os::environment("NVIDIA_TF32_OVERRIDE")}) != "0";
     return std::make_shared<plan>(
-        how, rewriter::apply(p_, how, {device_.capability(), policy_.allow_tf32, limit}).value(),
-        plan::engines{}, device_);
+        how, rewriter::apply(p_, how, {device_.capability(), allows_tf32, limit}).value(), plan::engines{},
+        device_);
   }
 
   /// The plan for one recipe, or null if it does not serve within `limit`.
@@ -127,6 +131,7 @@ class ladder {
   CONVGUARD_COLD std::shared_ptr<plan> rebuild(const choice& stored, std::size_t limit,
                                                bool same_size = true) {
     const recipe& how = stored.recipe;
+    if (spares_own_kernels && may_be_optional(how)) return nullptr;
     if (how.builtin) return builtin(limit);
     std::int64_t slices = 1;
     for (const auto cut : all_cuts) {
@@ -172,7 +177,8 @@ class ladder {
   /// A plan that should be faster than one without tensor cores, by a rewrite that only those are worth; or
   /// null.
   CONVGUARD_COLD std::shared_ptr<plan> rescue(const plan& present, std::size_t limit) {
-    if (present.sub_problems().empty() || present.engine(0).tensor_core()) return nullptr;
+    if (spares_own_kernels || present.sub_problems().empty() || present.engine(0).tensor_core())
+      return nullptr;
     std::shared_ptr<plan> better;
     for (const rung& r : rung_list::rescues(p_, policy_, is_generic(present.engine(0), p_.direction))) {
       // A result that is wider than its inputs has rungs of its own.

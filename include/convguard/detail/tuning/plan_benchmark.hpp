@@ -83,7 +83,12 @@ class plan_benchmark {
   /// In the order of promise, so that a short budget loses the least.
   void screen_all(const recipe first) {
     constexpr std::size_t leading = 8;
-    const std::vector<recipe> whole = forms_beside(first);
+    std::vector<recipe> whole = forms_beside(first);
+    if (first.flattened || first.padded) {  // only the estimate has said that these pay
+      recipe as_given = first;
+      as_given.flattened = as_given.padded = false;
+      for (const recipe& form : forms_beside(as_given)) whole.push_back(form);
+    }
     if (candidates_[0].plan->info().generic) {
       std::shared_ptr<plan> own = request_.search.builtin(request_.limit);
       if (own->info().kernel != "plain") screen(std::move(own));
@@ -106,8 +111,7 @@ class plan_benchmark {
     }
   }
 
-  /// Fused or not, and repacked or not. Padding and widening are last resorts, and stay as the ladder has
-  /// them.
+  /// Fused or not, and repacked or not. The other rewrites stay as they are.
   [[nodiscard]] std::vector<recipe> forms_beside(recipe r) const {
     for (const auto cut : all_cuts) r.*cut = 1;
     std::vector<recipe> forms;
@@ -262,7 +266,7 @@ class plan_benchmark {
     const std::optional<call_failure> failure = p.load_kernels();
     if (failure)
       why_not_tuned = concat({failure->what_failed.call, " gave ", failure->what_failed.status_name});
-    return !failure;
+    return !failure && !p.has_failed_check();
   }
 
   void react_to(const plan& failed, const launch_error& error) {

@@ -124,7 +124,7 @@ class checked_memory final : public ptx::global_memory {
 
 void run_checked(world& w, ptx::program& kernel, unsigned blocks, own::arguments given,
                  const kernel_uses& uses) {
-  if (!w.setup.compute) {
+  if (!w.setup.compute && !uses[output_slot].memory->host_visible()) {
     // Adding to what was never written gives garbage, so that covers nothing new.
     if (uses[output_slot].mode == access::write) uses[output_slot].mark_written();
     return;
