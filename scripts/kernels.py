@@ -13,6 +13,8 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from ptx_registers import renumbered
+
 ROOT = Path(__file__).resolve().parent.parent
 FOLDER = ROOT / "include/convguard/detail/kernels"
 HEADER = FOLDER / "ptx.hpp"
@@ -76,7 +78,7 @@ def compile_kernel(name: str) -> list[str]:
     command = [*COMPILE, *target, f"-DKERNEL={name}"]
     ptx = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     directives, entry, body = re.sub(r"//.*", "", ptx).partition(".visible .entry")
-    body = re.sub(r"([,;]) ", r"\1", " ".join((entry + body).split()))
+    body = renumbered(re.sub(r"([,;]) ", r"\1", " ".join((entry + body).split())))
     lines = textwrap.wrap(body, LINE, break_long_words=False, break_on_hyphens=False)
     return [line for line in directives.splitlines() if line.strip()] + lines
 

@@ -50,6 +50,11 @@ std::vector<fs::path> dependencies() {
       const std::string name = library["name"];
       if (name.find("cudnn") == std::string::npos && library["state"] == "ok")
         found.emplace_back(library["path"]);
+      if (name.rfind("libnvrtc", 0) != 0 || library["state"] != "ok") continue;
+      const std::string folder = found.back().parent_path();
+      for (const auto& entry : fs::directory_iterator(folder)) {
+        if (entry.path().filename().string().rfind("libnvrtc-builtins.so.", 0) == 0) found.push_back(entry);
+      }
     }
     return found;
   }();

@@ -222,6 +222,8 @@ survey find_frameworks(environment examined, bool all_users) {
     };
     const bool has_needs = one.need_of(cudnn_library) != nullptr || one.need_of(cublas_library) != nullptr ||
                            !one.damaged.empty();
+    // With no Python to run it and no binary to read, only its requirements are left to go by.
+    if (found.examined.python.empty() && user.binaries.empty() && !has_needs && !one.is_cpu_build()) continue;
     if (user.known != nullptr || all_users || (has_needs && !has_known && !any(candidates, is_base))) {
       found.frameworks.push_back(std::move(one));
     } else {

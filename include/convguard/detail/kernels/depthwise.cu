@@ -67,8 +67,7 @@ inline void channel_products(const arguments& a) {
   start.bounds += both_exist;
 
   const uint32_t begin = static_cast<uint32_t>(a.terms.first) + part * t.terms_of_part;
-  const uint32_t end =
-      begin + clamp<uint32_t>(static_cast<uint32_t>(a.terms.last) - begin, 0, t.terms_of_part);
+  const uint32_t end = begin + terms_from(a, begin);
   eight sums{};
   with_input_format<float>(a.first.type, [&](auto type) {
     CONVGUARD_ROLLED

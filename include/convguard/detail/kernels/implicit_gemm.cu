@@ -108,7 +108,7 @@ class gemm_block {
 
   void run() {
     const uint32_t begin = static_cast<uint32_t>(a_.terms.first) + part_ * t_.terms_of_part;
-    const uint32_t count = clamp<uint32_t>(static_cast<uint32_t>(a_.terms.last) - begin, 0, t_.terms_of_part);
+    const uint32_t count = terms_from(a_, begin);
     table_rows_and_columns();
     Product product;
     // Each round stores the tile that the one before has fetched, fetches the next, and multiplies the

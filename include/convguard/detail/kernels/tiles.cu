@@ -132,6 +132,12 @@ inline columns_at<format<dtype::f32>> part_at(const operand& parts, uint32_t par
   return columns_of<format<dtype::f32>>(parts, at, 1, thread_columns);
 }
 
+/// How many terms a part that begins there has in this launch. In the last launch it may have none.
+inline uint32_t terms_from(const arguments& a, uint32_t begin) {
+  const auto last = static_cast<uint32_t>(a.terms.last);
+  return begin < last ? clamp<uint32_t>(last - begin, 0, a.tiles.terms_of_part) : 0;
+}
+
 /// A later launch adds to what the earlier ones have left.
 inline void store_part(const arguments& a, uint32_t part, uint32_t group, uint32_t row, uint32_t column,
                        eight sums) {
