@@ -310,6 +310,7 @@ TEST_CASE("the first releases of cuDNN 9 tell of a missing part with NOT_INITIAL
        {"graph", "ops", "cnn", "adv", "heuristic", "engines_precompiled", "engines_runtime_compiled"})
     cudnn.link(part(name), EARLY_STAND_IN);
   cudnn.link("libcudnn.so.9", EARLY_STAND_IN);
+  cudnn.link("libnvrtc.so.12", EARLY_STAND_IN);
   const auto examine = [&] {
     return run(with({"LD_LIBRARY_PATH=" + cudnn.path()}) + simulated({"--driver", "none"}) +
                without_loader_cache() + words{doctor, "--json", "--built-against", "any"});
