@@ -45,7 +45,7 @@ def renumbered(body: str) -> str:
     blocks = END_OF_BLOCK.split(body)
     blocks_with = Counter(register for block in blocks for register in registers_in(block))
     taken: Counter[str] = Counter()
-    local_names = {}
+    local_names: dict[str, str] = {}
     for block in blocks:
         own = {register for register in written_first(block) if blocks_with[register] == 1}
         here: Counter[str] = Counter()
