@@ -4,7 +4,7 @@ include(GNUInstallDirs)
 
 set(package_dir "${CMAKE_INSTALL_DATADIR}/cmake/convguard")
 
-install(DIRECTORY include/ TYPE INCLUDE PATTERN "*.cu" EXCLUDE) # ptx.hpp holds what those compile to
+install(DIRECTORY include/ TYPE INCLUDE)
 install(TARGETS convguard EXPORT convguard INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT convguard NAMESPACE convguard:: FILE convguard-targets.cmake DESTINATION "${package_dir}")
 write_basic_package_version_file(convguard-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
