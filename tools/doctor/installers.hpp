@@ -27,6 +27,11 @@ struct changes {
   void merge(changes more);
 };
 
+/// "jax" for "jax[cuda12]>=0.5".
+inline std::string_view name_in(std::string_view requirement) {
+  return requirement.substr(0, requirement.find_first_of("[<>="));
+}
+
 /// Passes each list of `wanted` to `visit`.
 template <class Visitor>
 void for_each_list(changes& wanted, Visitor visit) {

@@ -7,8 +7,7 @@ namespace {
 using namespace cg::detail;
 
 bool asks_for(const std::vector<std::string>& requirements, std::string_view name) {
-  return any(requirements,
-             [name](std::string_view each) { return each.substr(0, each.find_first_of("[<>=")) == name; });
+  return any(requirements, [name](std::string_view each) { return name_in(each) == name; });
 }
 
 /// Whether the package's file is taken away, or overwritten by that library's wheel for another CUDA.

@@ -114,21 +114,23 @@ void observe(framework& user, run ran) {
 }
 
 void observe_program(survey& found, run ran) {
-  const auto rank = [&ran](const framework& user) {
-    const bool has_asked =
-        any(ran.unmet, [&user](const wanted_library& each) { return owns(user, each.asker); });
-    const bool is_loaded = any(ran.loaded, [&user](const std::string& path) { return owns(user, path); });
-    return std::tuple(has_asked, is_loaded, !user.is_cpu_build(), user.known != nullptr);
+  const auto has_asked = [&ran](const framework& user) {
+    return any(ran.unmet, [&user](const wanted_library& each) { return owns(user, each.asker); });
+  };
+  const auto is_loaded = [&ran](const framework& user) {
+    return any(ran.loaded, [&user](const std::string& path) { return owns(user, path); });
+  };
+  const auto rank = [&](const framework& user) {
+    return std::tuple(has_asked(user), is_loaded(user), !user.is_cpu_build(), user.known != nullptr);
   };
   const auto likeliest =
       std::max_element(found.frameworks.begin(), found.frameworks.end(),
                        [&](const framework& a, const framework& b) { return rank(a) < rank(b); });
   // The convolutions that were seen may all be another framework's, while this one fell back to the CPU.
   const auto runs_too = [&](const framework& other) {
-    return &other != &*likeliest && other.known != nullptr && !other.is_cpu_build() &&
-           std::get<1>(rank(other));
+    return &other != &*likeliest && other.known != nullptr && !other.is_cpu_build() && is_loaded(other);
   };
-  if (any(found.frameworks, runs_too) && likeliest->known != nullptr && std::get<0>(rank(*likeliest))) {
+  if (any(found.frameworks, runs_too) && likeliest->known != nullptr && has_asked(*likeliest)) {
     if (ran.worked()) ran.ending = run::outcome::unproven;
     const auto is_anothers = [&](const std::string& path) {
       const needed_library* const need = likeliest->need_of(library_named(os::name_of(path)));
@@ -137,8 +139,7 @@ void observe_program(survey& found, run ran) {
     ran.loaded.erase(std::remove_if(ran.loaded.begin(), ran.loaded.end(), is_anothers), ran.loaded.end());
   }
   framework user;
-  if (likeliest != found.frameworks.end() &&
-      (std::get<0>(rank(*likeliest)) || std::get<1>(rank(*likeliest)))) {
+  if (likeliest != found.frameworks.end() && (has_asked(*likeliest) || is_loaded(*likeliest))) {
     user = *likeliest;
     found.frameworks.erase(likeliest);
   } else {

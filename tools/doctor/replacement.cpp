@@ -35,8 +35,7 @@ void replace_wheels(cure& planned, const known_build& build, const subject& whos
   const framework& user = *whose.user;
   const environment& examined = whose.found.examined;
   package_changes& wanted = planned.wanted.by(user.described.installer);
-  const std::string_view requirement = build.requirement,
-                         name = requirement.substr(0, requirement.find_first_of("[<>="));
+  const std::string_view requirement = build.requirement, name = name_in(requirement);
   for (const package& member : user.members) {
     // The installer takes 2.10.0+cpu for 2.10.0, and would leave it in place. Other builds have other names.
     const bool stays = member.name == name || (user.is("jax") && !starts_with(member.name, "jax-cuda"));

@@ -16,15 +16,14 @@ using among = own::launch_planner::among;
 
 /// Four times the L2 cache, so that a timing shows the memory and not the cache.
 std::size_t beyond_cache() {
-  int bytes = 0;
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrL2CacheSize, detail::current_device()));
-  return 4 * static_cast<std::size_t>(bytes);
+  return 4 *
+         static_cast<std::size_t>(detail::device_attribute(detail::current_device(), cudaDevAttrL2CacheSize));
 }
 
 launcher launcher_of(const detail::kernel_step& step, among choice, const cg::buffers& at,
                      void* scratch = nullptr) {
-  int multiprocessors = 0;
-  check(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, detail::current_device()));
+  const int multiprocessors =
+      detail::device_attribute(detail::current_device(), cudaDevAttrMultiProcessorCount);
   std::vector<std::pair<own::loaded_kernel, own::launch>> all;
   for (own::launch& each : own::launch_planner::plan(step, multiprocessors, choice)) {
     each.set_addresses(detail::addresses_of(at, step.what.p), scratch);
